@@ -1,0 +1,150 @@
+// A parsed file is copied into a plain tree, within limits. Each alias becomes
+// a copy of its own, so an override changes only the place that it names.
+// Merge keys follow PyYAML, in precedence and in order. A key given twice with
+// different values is refused, where PyYAML would silently keep the last.
+// Tags such as !include are carried along and never acted on.
+
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	maxDepth  = 64
+	maxValues = 200_000  // keys included
+	maxText   = 16 << 20 // bytes in all scalars
+)
+
+func tooDeep() error {
+	return fmt.Errorf("nested more than %d deep; flatten it, or look for an alias inside its own anchor", maxDepth)
+}
+
+func tooMany() error {
+	return fmt.Errorf("more than %d values or %d MiB once aliases are expanded; keep bulk data in a file of its own", maxValues, maxText>>20)
+}
+
+type expander struct{ values, text int }
+
+// expand fails with a lineError.
+func expand(n *yaml.Node) (*yaml.Node, error) { return new(expander).copy(n, 0) }
+
+func (e *expander) copy(n *yaml.Node, depth int) (*yaml.Node, error) {
+	if n.Kind == yaml.AliasNode {
+		n = n.Alias
+	}
+	e.values++
+	e.text += len(n.Value) + len(n.Tag)
+	if depth > maxDepth {
+		return nil, &lineError{n.Line, tooDeep()}
+	} else if e.values > maxValues || e.text > maxText {
+		return nil, &lineError{n.Line, tooMany()}
+	}
+	out := &yaml.Node{Kind: n.Kind, Tag: n.Tag, Value: n.Value, Line: n.Line}
+	if n.Kind == yaml.ScalarNode {
+		out.Style = n.Style & yaml.DoubleQuotedStyle
+		return out, setType(out, n.Style)
+	}
+	for _, child := range n.Content {
+		c, err := e.copy(child, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		if n.Kind == yaml.SequenceNode || len(out.Content)%2 == 1 {
+			if c.Tag == mergeTag {
+				c.Tag = strTag // << merges only as a key
+			}
+		}
+		out.Content = append(out.Content, c)
+	}
+	if n.Kind == yaml.MappingNode {
+		return out, merge(out)
+	}
+	return out, nil
+}
+
+// setType replaces the library's guess at a scalar's type, or checks the type
+// that the file states.
+func setType(n *yaml.Node, style yaml.Style) error {
+	if style == 0 && n.Tag != mergeTag {
+		n.Tag = plainTag(n.Value)
+		return nil
+	}
+	switch n.Tag {
+	case intTag, floatTag, boolTag, nullTag, dateTag:
+		if plainTag(n.Value) != n.Tag && (n.Tag != floatTag || !isDecimal(n.Value) && plainTag(n.Value+".") != floatTag) {
+			return errorAt(n.Line, fmt.Sprintf("%s is not a valid %s; correct it or remove the tag", brief(n.Value), n.Tag))
+		}
+	case listTag, mapTag:
+		return errorAt(n.Line, fmt.Sprintf("a single value is tagged %s; remove the tag", n.Tag))
+	}
+	return nil
+}
+
+// merge replaces a map's << entries by what they name, and checks its keys.
+func merge(m *yaml.Node) error {
+	var inherited, own []*yaml.Node
+	for pair := range slices.Chunk(m.Content, 2) {
+		if pair[0].Tag != mergeTag {
+			own = append(own, pair...)
+			continue
+		}
+		sources := pair[1:]
+		if pair[1].Kind == yaml.SequenceNode {
+			sources = pair[1].Content
+		}
+		for _, source := range slices.Backward(sources) { // the first listed wins
+			if source.Kind != yaml.MappingNode {
+				return errorAt(pair[0].Line, "<< can only merge maps; give it a map or a list of maps")
+			}
+			inherited = append(inherited, source.Content...)
+		}
+	}
+
+	m.Content = nil
+	position := map[string]int{}
+	ownLine := map[string]int{}
+	all := append(inherited, own...)
+	for i := 0; i < len(all); i += 2 {
+		key, value := all[i], all[i+1]
+		if err := checkKey(key); err != nil {
+			return &lineError{key.Line, err}
+		}
+		name := keyText(key)
+		at, seen := position[name]
+		if line := ownLine[name]; line != 0 && fingerprint(m.Content[at+1]) != fingerprint(value) {
+			return errorAt(key.Line, fmt.Sprintf("%s already has another value, on line %d; remove one of them", brief(key.Value), line))
+		}
+		if i >= len(inherited) {
+			ownLine[name] = key.Line
+		}
+		if seen {
+			m.Content[at+1] = value
+		} else {
+			position[name] = len(m.Content)
+			m.Content = append(m.Content, key, value)
+		}
+	}
+	return nil
+}
+
+func checkKey(key *yaml.Node) error {
+	if key.Kind != yaml.ScalarNode {
+		return errors.New("a list or map is used as a key; if this is a template such as {{ name }}, fill it in or quote it")
+	}
+	// Text pasted from a web page is indented with no-break spaces, which YAML
+	// takes for part of the key, so that the nesting is silently lost.
+	first, _ := utf8.DecodeRuneInString(key.Value)
+	invisible := unicode.IsSpace(first) || strings.ContainsRune("\u200b\ufeff", first)
+	if invisible && first > unicode.MaxASCII && key.Style == 0 {
+		return fmt.Errorf("a key starts with the invisible character %U; indent with plain spaces", first)
+	}
+	return nil
+}

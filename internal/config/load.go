@@ -1,0 +1,182 @@
+// How a file was saved does not matter: UTF-8 or UTF-16, with or without a
+// byte-order mark, and any line ending. What would need a guess is refused with
+// its line: another encoding, or a second document.
+
+package config
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sort"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const maxFileSize = 4 << 20
+
+type lineError struct {
+	line int
+	err  error
+}
+
+func (e *lineError) Error() string { return fmt.Sprintf("%d: %v", e.line, e.err) }
+func (e *lineError) Unwrap() error { return e.err }
+
+func errorAt(line int, message string) error { return &lineError{line, errors.New(message)} }
+
+// Load returns the top-level map of a YAML or JSON file. The tree holds only
+// maps, lists and scalars: aliases and merge keys are resolved, keys are unique
+// scalars, and each Tag is the type that Text goes by.
+func Load(path string) (*yaml.Node, error) {
+	root, _, err := load(path)
+	return root, err
+}
+
+func load(path string) (root *yaml.Node, isJSON bool, err error) {
+	data, err := readFile(path)
+	if err != nil {
+		if cause, ok := errors.AsType[*fs.PathError](err); ok {
+			err = cause.Err
+		}
+		return nil, false, fmt.Errorf("cannot read %s: %w", path, err)
+	}
+	if root, isJSON, err = parse(data, strings.ToLower(filepath.Ext(path))); err != nil {
+		return nil, false, fmt.Errorf("%s:%w", path, err)
+	}
+	return root, isJSON, nil
+}
+
+func readFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	if len(data) > maxFileSize {
+		return nil, fmt.Errorf("it is larger than %d MiB; keep bulk data in a file of its own", maxFileSize>>20)
+	}
+	return data, err
+}
+
+// parse fails with a lineError.
+func parse(data []byte, extension string) (root *yaml.Node, isJSON bool, err error) {
+	text, err := decode(data)
+	if err != nil {
+		return nil, false, err
+	}
+	if extension != ".yaml" && extension != ".yml" {
+		root, err = parseJSON(text)
+		isJSON = err == nil || extension == ".json"
+	}
+	if !isJSON {
+		root, err = parseYAML(text)
+	}
+	switch {
+	case err != nil:
+		return nil, false, err
+	case root == nil:
+		return nil, false, errorAt(1, "the file is empty; it should hold keys and their values")
+	case root.Kind != yaml.MappingNode:
+		return nil, false, errorAt(root.Line, "the top level is not a map; write keys and their values in YAML or JSON")
+	}
+	root, err = expand(root)
+	return root, isJSON, err
+}
+
+// decode returns the file as UTF-8 with Unix line endings.
+func decode(data []byte) (string, error) {
+	text := string(data)
+	if len(data) >= 2 && len(data)%2 == 0 {
+		// With no byte-order mark, the zero half of an ASCII character tells.
+		if bytes.HasPrefix(data, []byte{0xff, 0xfe}) || data[1] == 0 {
+			text = fromUTF16(data, binary.LittleEndian)
+		} else if bytes.HasPrefix(data, []byte{0xfe, 0xff}) || data[0] == 0 {
+			text = fromUTF16(data, binary.BigEndian)
+		}
+	}
+	text = strings.TrimLeft(text, "\ufeff")
+	text = strings.TrimSuffix(text, "\x1a") // DOS's end-of-file mark
+	for _, ending := range []string{"\r\r\n", "\r\n", "\r"} {
+		text = strings.ReplaceAll(text, ending, "\n")
+	}
+	number := 0
+	for line := range strings.Lines(text) {
+		if number++; !utf8.ValidString(line) || strings.Contains(line, "\x00") {
+			return "", errorAt(number, "this is not UTF-8 or UTF-16 text; save the file as UTF-8")
+		}
+	}
+	return text, nil
+}
+
+func fromUTF16(data []byte, order binary.ByteOrder) string {
+	units := make([]uint16, len(data)/2)
+	for i := range units {
+		units[i] = order.Uint16(data[2*i:])
+	}
+	return string(utf16.Decode(units))
+}
+
+func parseYAML(text string) (*yaml.Node, error) {
+	docs, err := documents(text)
+	switch {
+	case err != nil:
+		return nil, locate(text)
+	case len(docs) == 0:
+		return nil, nil
+	case len(docs) > 1:
+		return nil, errorAt(docs[1].Line, "a second document starts here; keep one to a file")
+	}
+	return docs[0], nil
+}
+
+// documents returns the first two documents that are not empty.
+func documents(text string) ([]*yaml.Node, error) {
+	var docs []*yaml.Node
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); len(docs) < 2; {
+		var doc yaml.Node
+		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		if n := doc.Content[0]; n.Tag != nullTag {
+			docs = append(docs, n)
+		}
+	}
+	return docs, nil
+}
+
+// locate finds the line of a syntax error. The library names the line where
+// the enclosing map began, or one off, or none; the first line at which the
+// text fails in the same way is the one to look at.
+func locate(text string) error {
+	failure := func(text string) string {
+		// On its line 0 the library reports a position that moves with the cut.
+		if _, err := documents("\n" + text); err != nil {
+			return err.Error()
+		}
+		return ""
+	}
+	whole, lines := failure(text), strings.SplitAfter(text, "\n")
+	at := sort.Search(len(lines)-1, func(i int) bool { return failure(strings.Join(lines[:i+1], "")) == whole })
+
+	problem := strings.TrimPrefix(whole, "yaml: ")
+	if strings.HasPrefix(problem, "line ") {
+		_, problem, _ = strings.Cut(problem, ": ")
+	}
+	cure := "check the indentation, quotes and brackets"
+	if strings.HasPrefix(strings.TrimLeft(lines[at], " "), "\t") {
+		cure = "indent with spaces, not tabs"
+	}
+	return errorAt(at+1, brief(problem)+"; "+cure)
+}
