@@ -1,0 +1,110 @@
+// What tests need from the machine. A missing component skips the test, except
+// under CI=true, where a silent skip would pass for a green run.
+
+package clustertest
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+)
+
+// A Component is something that scripts/install-test-tools provides.
+type Component string
+
+// These come from the system.
+const (
+	Namespaces Component = "namespaces"
+	Slurm      Component = "slurm"
+	OpenMPI4   Component = "openmpi4"
+	Nftables   Component = "nftables"
+	GCC        Component = "gcc"
+)
+
+// These are conda-forge environments under $RANKSHIM_TEST_TOOLS.
+const (
+	OpenMPI416 Component = "openmpi416" // with its bundled PMIx 3
+	OpenMPI5   Component = "openmpi5"
+	MPICH5     Component = "mpich5"
+	IntelMPI   Component = "impi"
+	Torch      Component = "torch" // with Lightning, accelerate, PyYAML and submitit
+	JAX        Component = "jax"
+	TensorFlow Component = "tensorflow"
+)
+
+const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// Tool returns the path of a file in a conda-forge environment, such as
+// Tool(Torch, "bin/python").
+func Tool(component Component, file string) string {
+	return filepath.Join(cmp.Or(os.Getenv("RANKSHIM_TEST_TOOLS"), "/var/cache/rankshim-test"), string(component), file)
+}
+
+// Need skips the test unless all the components are here. go test -short also
+// skips whatever needs a cluster.
+func Need(t testing.TB, components ...Component) {
+	t.Helper()
+	for _, component := range components {
+		if component == Namespaces && testing.Short() {
+			t.Skip("-short leaves out the cluster tests")
+		}
+		switch err := component.check(); {
+		case err == nil:
+		case os.Getenv("CI") == "true":
+			t.Fatal(err)
+		default:
+			t.Skip(err)
+		}
+	}
+}
+
+func (c Component) check() error {
+	for _, program := range c.programs() {
+		if !installed(program) {
+			return fmt.Errorf("needs %s, but %s is missing; run scripts/install-test-tools as root", c, program)
+		}
+	}
+	if c == Namespaces && !mayMakeNamespaces() {
+		return fmt.Errorf("needs to create %s; run as root, outside any unprivileged container", c)
+	}
+	return nil
+}
+
+func (c Component) programs() []string {
+	switch c {
+	case Namespaces:
+		return []string{"bash", "ip", "nsenter", "unshare", "setsid"}
+	case Slurm:
+		return []string{"munged", "slurmctld", "slurmd", "srun"}
+	case OpenMPI4:
+		return []string{"mpirun.openmpi", "mpicc.openmpi"}
+	case Nftables:
+		return []string{"nft"}
+	case GCC:
+		return []string{"gcc"}
+	case OpenMPI416, OpenMPI5, MPICH5, IntelMPI:
+		return []string{Tool(c, "bin/mpiexec")}
+	default:
+		return []string{Tool(c, "bin/python")}
+	}
+}
+
+func installed(program string) bool {
+	dirs := filepath.SplitList(systemPath)
+	if filepath.IsAbs(program) {
+		dirs = []string{""}
+	}
+	return slices.ContainsFunc(dirs, func(dir string) bool {
+		_, err := os.Stat(filepath.Join(dir, program))
+		return err == nil
+	})
+}
+
+var mayMakeNamespaces = sync.OnceValue(func() bool {
+	return exec.Command("unshare", "--net", "--uts", "--pid", "--fork", "--mount-proc", "true").Run() == nil
+})

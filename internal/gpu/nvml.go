@@ -1,0 +1,131 @@
+//go:build linux && cgo
+
+// The calls into NVML. Calling a function that the library lacks ends the
+// process, so those that old drivers lack are looked up first. Errors give
+// NVML's code and not its text, which can be a banner of many lines.
+
+package gpu
+
+import (
+	"fmt"
+	"math/bits"
+
+	"github.com/NVIDIA/go-nvml/pkg/dl"
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+)
+
+// maxCPUs is the most that Linux can be built for.
+const maxCPUs = 8192
+
+// libraryInstalled loads the library without waking the driver.
+func libraryInstalled() bool {
+	library := dl.New("libnvidia-ml.so.1", dl.RTLD_LAZY|dl.RTLD_LOCAL)
+	if library.Open() != nil {
+		return false
+	}
+	_ = library.Close() // at worst it stays mapped until exec
+	return true
+}
+
+// queryDriver leaves NVML initialised: the process is about to exit, and
+// shutting down is one more call that could hang.
+func queryDriver() ([]Card, error) {
+	switch code := nvml.Init(); code {
+	case nvml.SUCCESS:
+	case nvml.ERROR_LIBRARY_NOT_FOUND, nvml.ERROR_DRIVER_NOT_LOADED, nvml.ERROR_NO_PERMISSION:
+		return nil, nil
+	default:
+		return nil, failed("nvmlInit", code)
+	}
+	count, code := nvml.DeviceGetCount()
+	if code != nvml.SUCCESS {
+		return nil, failed("nvmlDeviceGetCount", code)
+	}
+	var cards []Card
+	for index := range count {
+		found, err := cardsOf(index)
+		if err != nil {
+			return nil, fmt.Errorf("%w for GPU %d", err, index)
+		}
+		cards = append(cards, found...)
+	}
+	return cards, nil
+}
+
+func cardsOf(index int) ([]Card, error) {
+	device, code := nvml.DeviceGetHandleByIndex(index)
+	if code == nvml.ERROR_NO_PERMISSION {
+		return nil, nil // a cgroup gives it to another job
+	}
+	if code != nvml.SUCCESS {
+		return nil, failed("nvmlDeviceGetHandleByIndex", code)
+	}
+	parts, err := instances(device)
+	if err != nil {
+		return nil, err
+	}
+	cpus := nearCPUs(device)
+	var cards []Card
+	for _, part := range parts {
+		uuid, code := part.GetUUID()
+		if code != nvml.SUCCESS {
+			return nil, failed("nvmlDeviceGetUUID", code)
+		}
+		cards = append(cards, Card{UUID: uuid, CPUs: cpus})
+	}
+	return cards, nil
+}
+
+// instances returns a GPU's MIG instances, or the GPU itself outside MIG mode.
+func instances(device nvml.Device) ([]nvml.Device, error) {
+	if !has("nvmlDeviceGetMigMode") {
+		return []nvml.Device{device}, nil
+	}
+	mode, _, code := device.GetMigMode()
+	if code != nvml.SUCCESS && code != nvml.ERROR_NOT_SUPPORTED {
+		return nil, failed("nvmlDeviceGetMigMode", code)
+	}
+	if code == nvml.ERROR_NOT_SUPPORTED || mode != nvml.DEVICE_MIG_ENABLE {
+		return []nvml.Device{device}, nil
+	}
+	slots, code := device.GetMaxMigDeviceCount()
+	if code != nvml.SUCCESS {
+		return nil, failed("nvmlDeviceGetMaxMigDeviceCount", code)
+	}
+	var found []nvml.Device
+	for slot := range slots {
+		switch instance, code := device.GetMigDeviceHandleByIndex(slot); code {
+		case nvml.SUCCESS:
+			found = append(found, instance)
+		case nvml.ERROR_NOT_FOUND, nvml.ERROR_NO_PERMISSION: // empty, or another job's
+		default:
+			return nil, failed("nvmlDeviceGetMigDeviceHandleByIndex", code)
+		}
+	}
+	return found, nil
+}
+
+func nearCPUs(device nvml.Device) []int {
+	if !has("nvmlDeviceGetCpuAffinity") {
+		return nil
+	}
+	mask, code := device.GetCpuAffinity(maxCPUs)
+	if code != nvml.SUCCESS {
+		return nil
+	}
+	var cpus []int
+	for i, word := range mask {
+		for ; word != 0; word &= word - 1 {
+			cpus = append(cpus, i*bits.UintSize+bits.TrailingZeros(word))
+		}
+	}
+	return cpus
+}
+
+func has(function string) bool {
+	return nvml.Extensions().LookupSymbol(function) == nil
+}
+
+func failed(function string, code nvml.Return) error {
+	return fmt.Errorf("%s returned NVML error %d", function, int32(code))
+}

@@ -1,0 +1,128 @@
+//go:build linux && cgo
+
+// Both ends of the probe. The child answers with one line of JSON. It may
+// outlive SIGKILL inside the driver, so it holds none of the job's descriptors
+// and nobody waits long for it.
+
+package gpu
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// NVML says whether this build can ask the driver.
+const NVML = true
+
+const (
+	cure = "check nvidia-smi on this node, or set CUDA_VISIBLE_DEVICES"
+
+	// reapTime lets a killed probe be collected, so that the trainer does not
+	// inherit a zombie.
+	reapTime = 200 * time.Millisecond
+)
+
+type answer struct {
+	Cards []Card
+	Error string
+}
+
+// List returns the GPUs that this process may use, in NVML's order, with MIG
+// instances in place of a GPU in MIG mode. It starts no process on a node
+// without the library.
+func List(timeout time.Duration) ([]Card, error) {
+	if !libraryInstalled() {
+		return nil, nil
+	}
+	output, err := runProbe(timeout)
+	if err != nil {
+		return nil, fmt.Errorf("cannot list GPUs: %w; %s", err, cure)
+	}
+	// The library may have printed a banner before the answer.
+	output = bytes.TrimSpace(output)
+	var a answer
+	if err := json.Unmarshal(output[bytes.LastIndexByte(output, '\n')+1:], &a); err != nil {
+		return nil, fmt.Errorf("cannot list GPUs: the probe's answer is unreadable: %w; %s", err, cure)
+	}
+	if a.Error != "" {
+		return nil, fmt.Errorf("cannot list GPUs: %s; %s", a.Error, cure)
+	}
+	return a.Cards, nil
+}
+
+func runProbe(timeout time.Duration) ([]byte, error) {
+	// Pdeathsig fires when the starting thread ends, so keep that thread.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+
+	var output bytes.Buffer
+	cmd := &exec.Cmd{
+		Path:   "/proc/self/exe",
+		Args:   []string{HelperName},
+		Stdout: &output,
+		// In its own group it misses the signals that a launcher sends the job.
+		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true},
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, fmt.Errorf("the probe did not start: %w", err)
+	}
+	done := make(chan error, 1)
+	go func() { done <- cmd.Wait() }()
+	select {
+	case err := <-done:
+		if err != nil {
+			return nil, fmt.Errorf("the probe died in the NVIDIA driver (%w)", err)
+		}
+		return output.Bytes(), nil
+	case <-time.After(timeout):
+	}
+	_ = cmd.Process.Kill() // fails only if it has just ended
+	select {
+	case <-done:
+	case <-time.After(reapTime):
+	}
+	return nil, fmt.Errorf("the NVIDIA driver did not answer within %v", timeout)
+}
+
+// Helper is the child's whole job. It returns the exit status.
+func Helper(out io.Writer) int {
+	closeInherited()
+	cards, err := queryDriver()
+	a := answer{Cards: cards}
+	if err != nil {
+		a.Error = err.Error()
+	}
+	line, err := json.Marshal(a)
+	if err != nil {
+		return 1
+	}
+	if _, err := fmt.Fprintf(out, "\n%s\n", line); err != nil {
+		return 1
+	}
+	return 0
+}
+
+// closeInherited closes what the launcher left open, such as PMI_FD. Go's own
+// descriptors are told apart by being close-on-exec.
+func closeInherited() {
+	entries, _ := os.ReadDir("/proc/self/fd") // we were started through /proc
+	for _, entry := range entries {
+		fd, err := strconv.Atoi(entry.Name())
+		if err != nil || fd <= 2 {
+			continue
+		}
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
+			_ = unix.Close(fd)
+		}
+	}
+}

@@ -1,0 +1,123 @@
+/* A double of libnvidia-ml.so.1, steered by the environment.
+ *
+ *   FAKE_NVML_GPUS=N           N GPUs (default 0), with UUIDs
+ *                              GPU-0000000I-0000-0000-0000-000000000000
+ *   FAKE_NVML_MIG=I,...        these GPUs are in MIG mode, with slots 0 and 2 of 3 filled:
+ *                              MIG-0000000I-000S-0000-0000-000000000000
+ *   FAKE_NVML_DENIED=I,...     these GPUs give "no permission"
+ *   FAKE_NVML_LOST=I,...       these GPUs have fallen off the bus
+ *   FAKE_NVML_CPUS=0-1,8:2-3   each GPU's near CPUs, separated by colons
+ *   FAKE_NVML_INIT=MODE        hang, crash, no-driver, mismatch or banner
+ *   FAKE_NVML_LOG=FILE         each initialisation appends its pid to FILE
+ *
+ * With -DOLD_DRIVER it lacks the MIG and affinity functions.
+ */
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { OK = 0, NOT_SUPPORTED = 3, NO_PERMISSION = 4, NOT_FOUND = 6, NO_DRIVER = 9, LOST = 15, MISMATCH = 18 };
+
+/* A handle is as large as a pointer. slot is -1 for a whole GPU. */
+typedef struct { int32_t gpu, slot; } device;
+
+static const char *setting(const char *name)
+{
+	const char *value = getenv(name);
+	return value ? value : "";
+}
+
+/* listed says whether n is in ranges such as "0-3,6", which end at any other character. */
+static int listed(const char *ranges, long n)
+{
+	while (*ranges >= '0' && *ranges <= '9') {
+		char *end;
+		long first = strtol(ranges, &end, 10);
+		long last = *end == '-' ? strtol(end + 1, &end, 10) : first;
+		if (first <= n && n <= last)
+			return 1;
+		ranges = end + (*end == ',');
+	}
+	return 0;
+}
+
+int nvmlInit_v2(void)
+{
+	const char *mode = setting("FAKE_NVML_INIT");
+	FILE *log = fopen(setting("FAKE_NVML_LOG"), "a");
+	if (log) {
+		fprintf(log, "%d\n", getpid());
+		fclose(log);
+	}
+	while (!strcmp(mode, "hang"))
+		pause();
+	if (!strcmp(mode, "crash"))
+		raise(SIGSEGV);
+	if (!strcmp(mode, "banner")) {
+		printf("!!!!\nWARNING: a banner with no last newline");
+		fflush(stdout);
+	}
+	return !strcmp(mode, "no-driver") ? NO_DRIVER : !strcmp(mode, "mismatch") ? MISMATCH : OK;
+}
+
+int nvmlDeviceGetCount_v2(unsigned *count)
+{
+	*count = atoi(setting("FAKE_NVML_GPUS"));
+	return OK;
+}
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, device *d)
+{
+	*d = (device){index, -1};
+	if (listed(setting("FAKE_NVML_LOST"), index))
+		return LOST;
+	return listed(setting("FAKE_NVML_DENIED"), index) ? NO_PERMISSION : OK;
+}
+
+int nvmlDeviceGetUUID(device d, char *uuid, unsigned size)
+{
+	int whole = d.slot < 0;
+	snprintf(uuid, size, "%s-%08x-%04x-0000-0000-000000000000", whole ? "GPU" : "MIG", d.gpu, whole ? 0 : d.slot);
+	return OK;
+}
+
+#ifndef OLD_DRIVER
+int nvmlDeviceGetMigMode(device d, unsigned *current, unsigned *pending)
+{
+	const char *mig = setting("FAKE_NVML_MIG");
+	*current = *pending = listed(mig, d.gpu);
+	return *mig ? OK : NOT_SUPPORTED;
+}
+
+int nvmlDeviceGetMaxMigDeviceCount(device d, unsigned *count)
+{
+	(void)d;
+	*count = 3;
+	return OK;
+}
+
+int nvmlDeviceGetMigDeviceHandleByIndex(device d, unsigned slot, device *instance)
+{
+	*instance = (device){d.gpu, slot};
+	return slot == 1 ? NOT_FOUND : OK;
+}
+
+int nvmlDeviceGetCpuAffinity(device d, unsigned words, unsigned long *mask)
+{
+	const unsigned bits = 8 * sizeof *mask;
+	const char *cpus = setting("FAKE_NVML_CPUS");
+	for (int i = 0; i < d.gpu; i++) {
+		const char *colon = strchr(cpus, ':');
+		cpus = colon ? colon + 1 : "";
+	}
+	if (!*cpus || d.slot >= 0)
+		return NOT_SUPPORTED;
+	memset(mask, 0, words * sizeof *mask);
+	for (unsigned cpu = 0; cpu < words * bits; cpu++)
+		mask[cpu / bits] |= (unsigned long)listed(cpus, cpu) << cpu % bits;
+	return OK;
+}
+#endif
