@@ -28,7 +28,7 @@ func convert(text string, old *yaml.Node) (*yaml.Node, error) {
 	}
 	switch old.Tag {
 	case strTag:
-		if n, err := parseLiteral(text); err == nil && n.Style == yaml.DoubleQuotedStyle {
+		if n, err := parseLiteral(text); err == nil && n.Style == yaml.DoubleQuotedStyle && word[0] != '(' {
 			return n, nil
 		}
 		return scalar(strTag, text), nil

@@ -7,12 +7,9 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -74,6 +71,9 @@ func (e *expander) copy(n *yaml.Node, depth int) (*yaml.Node, error) {
 // that the file states.
 func setType(n *yaml.Node, style yaml.Style) error {
 	if style == 0 && n.Tag != mergeTag {
+		if hasFalseSpace(n.Value) {
+			return errorAt(n.Line, fmt.Sprintf("%+.40q holds a no-break or invisible space; retype it or quote it", n.Value))
+		}
 		n.Tag = plainTag(n.Value)
 		return nil
 	}
@@ -114,8 +114,8 @@ func merge(m *yaml.Node) error {
 	all := append(inherited, own...)
 	for i := 0; i < len(all); i += 2 {
 		key, value := all[i], all[i+1]
-		if err := checkKey(key); err != nil {
-			return &lineError{key.Line, err}
+		if key.Kind != yaml.ScalarNode {
+			return errorAt(key.Line, "a list or map is used as a key; if this is a template such as {{ name }}, fill it in or quote it")
 		}
 		name := keyText(key)
 		at, seen := position[name]
@@ -135,16 +135,15 @@ func merge(m *yaml.Node) error {
 	return nil
 }
 
-func checkKey(key *yaml.Node) error {
-	if key.Kind != yaml.ScalarNode {
-		return errors.New("a list or map is used as a key; if this is a template such as {{ name }}, fill it in or quote it")
+// hasFalseSpace finds what looks like a space where YAML needs one. Text pasted
+// from a web page has no-break spaces, which YAML takes for part of a key or a
+// value, so that nesting or a number is silently lost.
+func hasFalseSpace(text string) bool {
+	for _, space := range []string{"\u00a0", "\u200b", "\u202f", "\u3000", "\ufeff"} {
+		if strings.HasPrefix(text, space) || strings.HasSuffix(text, space) ||
+			strings.HasPrefix(text, "-"+space) || strings.Contains(text, ":"+space) {
+			return true
+		}
 	}
-	// Text pasted from a web page is indented with no-break spaces, which YAML
-	// takes for part of the key, so that the nesting is silently lost.
-	first, _ := utf8.DecodeRuneInString(key.Value)
-	invisible := unicode.IsSpace(first) || strings.ContainsRune("\u200b\ufeff", first)
-	if invisible && first > unicode.MaxASCII && key.Style == 0 {
-		return fmt.Errorf("a key starts with the invisible character %U; indent with plain spaces", first)
-	}
-	return nil
+	return false
 }

@@ -120,7 +120,8 @@ func (s *scanner) word() (*yaml.Node, error) {
 		word = word[:end]
 	}
 	n := bareWord(strings.TrimSpace(word))
-	if n.Tag == strTag && (s.json || n.Value == "") {
+	// [1 2] and [2**10] are slips, not strings.
+	if n.Tag == strTag && (s.json || n.Value == "" || strings.ContainsAny(n.Value, " \t*+")) {
 		return nil, s.expected("a number, a quoted string or another value")
 	}
 	s.pos += len(word)

@@ -13,6 +13,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sort"
 	"strings"
 	"unicode/utf16"
@@ -21,7 +22,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const maxFileSize = 4 << 20
+const maxFileSize = 1 << 20
 
 type lineError struct {
 	line int
@@ -128,6 +129,11 @@ func fromUTF16(data []byte, order binary.ByteOrder) string {
 
 func parseYAML(text string) (*yaml.Node, error) {
 	docs, err := documents(text)
+	if err != nil {
+		// YAML forbids a tab even on a line that holds nothing else.
+		text = emptyBlankLines(text)
+		docs, err = documents(text)
+	}
 	switch {
 	case err != nil:
 		return nil, locate(text)
@@ -137,6 +143,16 @@ func parseYAML(text string) (*yaml.Node, error) {
 		return nil, errorAt(docs[1].Line, "a second document starts here; keep one to a file")
 	}
 	return docs[0], nil
+}
+
+func emptyBlankLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		if strings.Trim(line, " \t") == "" {
+			lines[i] = ""
+		}
+	}
+	return strings.Join(lines, "\n")
 }
 
 // documents returns the first two documents that are not empty.
@@ -177,6 +193,10 @@ func locate(text string) error {
 	cure := "check the indentation, quotes and brackets"
 	if strings.HasPrefix(strings.TrimLeft(lines[at], " "), "\t") {
 		cure = "indent with spaces, not tabs"
+	} else if strings.HasPrefix(lines[at], "```") {
+		cure = "remove the Markdown fence"
+	} else if i := slices.IndexFunc(lines[:at+1], hasFalseSpace); i >= 0 {
+		cure = fmt.Sprintf("retype the no-break or invisible space on line %d", i+1)
 	}
 	return errorAt(at+1, brief(problem)+"; "+cure)
 }

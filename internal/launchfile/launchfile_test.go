@@ -1,0 +1,68 @@
+package launchfile
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+)
+
+// read reads content as job.yml. With no GPU list, asking for one is a failure.
+func read(t *testing.T, content string, visible []string) ([]Stage, error) {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile("job.yml", []byte(content), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return Read("job.yml", func() []string {
+		if visible == nil {
+			t.Error("asked for the GPU list")
+		}
+		return visible
+	})
+}
+
+// checkStage compares all but the variables, of which it checks those named.
+func checkStage(t *testing.T, got, want Stage, vars string) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(Stage{}, "Vars")); diff != "" {
+		t.Error(diff)
+	}
+	for _, v := range strings.Fields(vars) {
+		if all := variables(got); !strings.Contains(" "+all+" ", " "+v+" ") {
+			t.Errorf("no %s in %s", v, all)
+		}
+	}
+}
+
+func variables(s Stage) string {
+	var all []string
+	for _, v := range s.Vars {
+		all = append(all, v.Name+"="+v.Value)
+	}
+	return strings.Join(all, " ")
+}
+
+func wantError(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.HasPrefix(err.Error(), "job.yml:") || !strings.Contains(err.Error(), want) {
+		t.Errorf("got error %v, want the file's name and %q", err, want)
+	}
+}
+
+func TestOtherFormsAreRefusedWithFlags(t *testing.T) {
+	for name, c := range map[string]struct{ content, want string }{
+		"heturun":            {"nodes:\n- host: a\n  workers: 2\n", "--framework=dmlc --servers=N"},
+		"section by process": {"shared: &s {A: 1}\nw0: {<<: *s, DMLC_ROLE: worker}\n", "--framework=dmlc --servers=N"},
+		"PaddleRec 2":        {"runner: {use_gpu: false}\n", "--framework=paddle --servers=N"},
+		"a trainer's config": {"LR: 1\n", "--config"},
+		"broken":             {"shared:\n  A: [\n", "job.yml:2:"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := read(t, c.content, nil)
+			wantError(t, err, c.want)
+		})
+	}
+}
