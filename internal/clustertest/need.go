@@ -64,9 +64,9 @@ func Need(t testing.TB, components ...Component) {
 }
 
 func (c Component) check() error {
-	for _, program := range c.programs() {
-		if !installed(program) {
-			return fmt.Errorf("needs %s, but %s is missing; run scripts/install-test-tools as root", c, program)
+	for _, file := range c.files() {
+		if !installed(file) {
+			return fmt.Errorf("needs %s, but %s is missing; run scripts/install-test-tools as root", c, file)
 		}
 	}
 	if c == Namespaces && !mayMakeNamespaces() {
@@ -75,7 +75,7 @@ func (c Component) check() error {
 	return nil
 }
 
-func (c Component) programs() []string {
+func (c Component) files() []string {
 	switch c {
 	case Namespaces:
 		return []string{"bash", "ip", "nsenter", "unshare", "setsid"}
@@ -87,20 +87,18 @@ func (c Component) programs() []string {
 		return []string{"nft"}
 	case GCC:
 		return []string{"gcc"}
-	case OpenMPI416, OpenMPI5, MPICH5, IntelMPI:
-		return []string{Tool(c, "bin/mpiexec")}
 	default:
-		return []string{Tool(c, "bin/python")}
+		return []string{Tool(c, ".installed")} // written once the installation is whole
 	}
 }
 
-func installed(program string) bool {
+func installed(file string) bool {
 	dirs := filepath.SplitList(systemPath)
-	if filepath.IsAbs(program) {
+	if filepath.IsAbs(file) {
 		dirs = []string{""}
 	}
 	return slices.ContainsFunc(dirs, func(dir string) bool {
-		_, err := os.Stat(filepath.Join(dir, program))
+		_, err := os.Stat(filepath.Join(dir, file))
 		return err == nil
 	})
 }
