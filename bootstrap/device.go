@@ -1,0 +1,134 @@
+package bootstrap
+
+// Which GPU is mine. The index is a position in the rank's own visible list,
+// whose entries are opaque. Slurm's cgroups number each task's GPUs from 0, so
+// equal lists are one list only if something node-wide says so.
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	cudaVar = "CUDA_VISIBLE_DEVICES"
+	hipVar  = "HIP_VISIBLE_DEVICES"
+	rocrVar = "ROCR_VISIBLE_DEVICES"
+)
+
+// Devices is the GPUs that one process sees.
+type Devices struct {
+	Variable string   // the variable to set in order to narrow the list
+	Entries  []string // what that variable calls each GPU
+	Names    []string // a name for each that holds across the node; nil if unknown
+}
+
+// Visible returns the GPUs that p sees. It calls uuids, which lists the GPUs
+// that the driver shows p, only if the environment cannot answer.
+func Visible(p Process, uuids func() []string) Devices {
+	vars := index(p.Env)
+	d, listed := listedDevices(vars, p.amd)
+	granted := vars["SLURM_STEP_GPUS"] // node-wide numbers, even inside a cgroup
+	switch {
+	case !listed:
+		d.Entries = uuids()
+		d.Names = d.Entries
+	case len(d.Entries) == 0 || isUUID(d.Entries[0]):
+		d.Names = d.Entries
+	case granted != "":
+		d.Names = grantedNames(d.Entries, strings.Split(granted, ","))
+	case len(d.Entries) > 1 || d.Entries[0] != "0":
+		d.Names = d.Entries
+	default: // a bare "0" may be anybody's first GPU
+		if seen := uuids(); len(seen) > 0 {
+			d.Names = seen[:1]
+		}
+	}
+	return d
+}
+
+func grantedNames(entries, granted []string) []string {
+	for i, entry := range entries {
+		if len(entries) != len(granted) || entry != strconv.Itoa(i) {
+			return entries // not renumbered by a cgroup, or narrowed since
+		}
+	}
+	return granted
+}
+
+func listedDevices(vars map[string]string, amd bool) (d Devices, listed bool) {
+	_, cuda := vars[cudaVar]
+	_, hip := vars[hipVar]
+	_, rocr := vars[rocrVar]
+	d.Variable = cudaVar
+	switch {
+	case hip && (amd || !cuda):
+		d.Variable = hipVar
+	case rocr && !cuda:
+		d.Variable = rocrVar
+	case !cuda:
+		return d, false
+	}
+	d.Entries = parseVisible(vars[d.Variable])
+	// On AMD, HIP's and CUDA's variables index what ROCR's has left. Slurm sets
+	// them on every make of node, so CUDA's does so only where the driver is AMD's.
+	if rocr && (d.Variable == hipVar || d.Variable == cudaVar && amd) {
+		left := parseVisible(vars[rocrVar])
+		for i, entry := range d.Entries {
+			if n, err := strconv.Atoi(entry); err == nil && n >= len(left) {
+				d.Entries = d.Entries[:i]
+				break
+			}
+		}
+	}
+	return d, true
+}
+
+// parseVisible follows CUDA: the list ends at the first invalid entry, such as
+// -1 or NoDevFiles, or at a change between numbers and UUIDs, and a repeat
+// empties it.
+func parseVisible(list string) []string {
+	var entries []string
+	for entry := range strings.SplitSeq(list, ",") {
+		entry = strings.TrimSpace(entry)
+		if !isUUID(entry) {
+			digits := entry[:len(entry)-len(strings.TrimLeft(entry, "0123456789"))]
+			n, err := strconv.Atoi(digits)
+			if err != nil {
+				break
+			}
+			entry = strconv.Itoa(n)
+		}
+		if len(entries) > 0 && isUUID(entry) != isUUID(entries[0]) {
+			break
+		}
+		if slices.Contains(entries, entry) {
+			return nil
+		}
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+func isUUID(entry string) bool {
+	return strings.HasPrefix(entry, "GPU-") || strings.HasPrefix(entry, "MIG-")
+}
+
+// DeviceIndexes takes what each rank of one node sees, in order of local rank,
+// and returns the position of each rank's GPU in its own list, or -1 for none.
+// Ranks that see the same list take its GPUs in turn, wrapping around.
+func DeviceIndexes(node []Devices) []int {
+	indexes := make([]int, len(node))
+	turn := map[string]int{}
+	for i, d := range node {
+		switch {
+		case len(d.Entries) == 0:
+			indexes[i] = -1
+		case d.Names != nil:
+			list := strings.Join(d.Names, ",")
+			indexes[i] = turn[list] % len(d.Entries)
+			turn[list]++
+		}
+	}
+	return indexes
+}

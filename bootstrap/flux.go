@@ -1,0 +1,13 @@
+package bootstrap
+
+// Flux. On a Cray it sets PALS_RANKID too.
+
+var flux = launcher{
+	name:  "flux",
+	marks: []string{"FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
+	read: func(r *reader) Identity {
+		id := r.ranks("FLUX_TASK_RANK", "FLUX_JOB_SIZE", "FLUX_TASK_LOCAL_ID", "")
+		id.Job = r.get("FLUX_JOB_ID")
+		return id
+	},
+}

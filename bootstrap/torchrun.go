@@ -1,0 +1,28 @@
+package bootstrap
+
+// torchrun, whose workers have met already.
+
+import "strings"
+
+var torchrun = launcher{
+	name:    "torchrun",
+	marks:   []string{"TORCHELASTIC_RUN_ID", "LOCAL_RANK"},
+	present: underTorchrun,
+	read:    readMet,
+}
+
+// rankshim sets a run id too, for Lightning's sake, and signs it.
+func underTorchrun(r *reader) bool {
+	run := r.get("TORCHELASTIC_RUN_ID")
+	return run != "" && !strings.HasPrefix(run, "rankshim-") && r.get("RANK") != "" && r.get("LOCAL_RANK") != ""
+}
+
+// readMet reads a process that another program has numbered and given a master.
+func readMet(r *reader) Identity {
+	id := readPlain(r)
+	r.need("MASTER_ADDR", "RANK")
+	r.need("MASTER_PORT", "RANK")
+	id.Job = r.get("TORCHELASTIC_RUN_ID")
+	id.Node = r.get(r.first("RANKSHIM_NODE_NAME", "SLURMD_NODENAME"))
+	return id
+}
