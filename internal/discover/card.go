@@ -1,0 +1,46 @@
+package discover
+
+// What rank 0 leaves for the others in a launcher's key-value store or in a
+// directory: a random id and secret, its node and its addresses.
+
+import (
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/rankshim/rankshim/internal/network"
+	"github.com/rankshim/rankshim/rendezvous"
+)
+
+type card struct {
+	id, secret, node string
+	addrs            []string
+}
+
+func newCard(node string) card {
+	addrs, _ := network.Addrs("") // with none, only this node can come
+	return card{rand.Text(), rand.Text(), node, addrs}
+}
+
+// String has no spaces and no "=", which PMI cannot carry.
+func (c card) String() string {
+	node := strings.NewReplacer(",", "_", " ", "_", "=", "_").Replace(c.node)
+	return strings.Join(append([]string{c.id, c.secret, node}, c.addrs...), ",")
+}
+
+func parseCard(text string) (card, error) {
+	f := strings.Split(text, ",")
+	if len(f) < 3 || slices.Contains(f[:2], "") {
+		return card{}, errors.New("rank 0's entry is malformed; install the same rankshim on every node")
+	}
+	return card{f[0], f[1], f[2], f[3:]}, nil
+}
+
+func (c card) place(way string, mine bool) *place {
+	p := &place{way: way, job: c.id, secret: c.secret, point: rendezvous.Point{Host: mine}}
+	if !mine {
+		p.point.Hosts = c.addrs
+	}
+	return p
+}

@@ -1,0 +1,116 @@
+package discover
+
+// Slurm: meet on the first node of the step, which need not run rank 0.
+//
+// Node lists hold NodeNames, which need not resolve. So ask the resolver, then
+// what Slurm has left on this node, and only then scontrol, which containers
+// lack and which loads the controller. If nothing knows the first node, that
+// node finds so too, and all move on to the next.
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rankshim/rankshim/internal/hostlist"
+	"github.com/rankshim/rankshim/internal/network"
+	"github.com/rankshim/rankshim/rendezvous"
+)
+
+func viaSlurm(s *search) (*place, error) {
+	tried := s.ID.Nodes[:min(len(s.ID.Nodes), 4)]
+	for _, node := range tried {
+		mine := node == s.ID.Node
+		addrs := network.Resolve(s.ctx, node)
+		if len(addrs) == 0 {
+			addrs = nodeAddrs(s.ctx, node)
+		}
+		if len(addrs) == 0 {
+			continue
+		}
+		p := &place{way: "Slurm's node " + node, job: "slurm" + s.ID.Job, point: rendezvous.Point{Host: mine}}
+		if !mine {
+			p.point.Hosts = addrs
+			// The name may lead to a network that this node is not on.
+			p.point.More = func(ctx context.Context) []string { return nodeAddrs(ctx, node) }
+		}
+		return p, nil
+	}
+	return nil, noWay{fmt.Errorf("neither the resolver, slurm.conf nor scontrol has an address for %s", hostlist.Fold(tried))}
+}
+
+// nodeAddrs returns the addresses by which Slurm itself reaches node.
+func nodeAddrs(ctx context.Context, node string) []string {
+	for _, source := range []func() string{
+		func() string { return aliasAddr(os.Getenv("SLURM_NODE_ALIASES"), node) },
+		func() string { return confAddr(os.Getenv("SLURM_CONF"), node, 0) },
+		func() string { return scontrolAddr(ctx, node) },
+	} {
+		if name := source(); name != "" {
+			if addrs := network.Resolve(ctx, name); len(addrs) > 0 {
+				return addrs
+			}
+		}
+	}
+	return nil
+}
+
+// aliasAddr reads the addresses of cloud nodes: "n1:[10.0.0.1]:host1,n2:...".
+func aliasAddr(aliases, node string) string {
+	for alias := range strings.SplitSeq(aliases, ",") {
+		if rest, ok := strings.CutPrefix(alias, node+":"); ok && strings.Contains(rest, ":") {
+			return strings.Trim(rest[:strings.LastIndex(rest, ":")], "[]")
+		}
+	}
+	return ""
+}
+
+func confAddr(path, node string, depth int) string {
+	text, _ := os.ReadFile(path)
+	for line := range strings.Lines(strings.ReplaceAll(string(text), "\\\n", " ")) {
+		line, _, _ = strings.Cut(line, "#")
+		addr := lineAddr(line, node)
+		if f := strings.Fields(line); len(f) == 2 && strings.EqualFold(f[0], "include") && depth < 4 {
+			if !filepath.IsAbs(f[1]) {
+				f[1] = filepath.Join(filepath.Dir(path), f[1])
+			}
+			addr = confAddr(f[1], node, depth+1)
+		}
+		if addr != "" {
+			return addr
+		}
+	}
+	return ""
+}
+
+func scontrolAddr(ctx context.Context, node string) string {
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
+	out, _ := exec.CommandContext(ctx, "scontrol", "show", "node", node).Output()
+	return lineAddr(string(out), node)
+}
+
+// lineAddr reads "NodeName=n[1-2] NodeAddr=10.0.0.[1-2]", from either source.
+func lineAddr(line, node string) string {
+	list := func(key string) []string {
+		for _, field := range strings.Fields(line) {
+			if k, value, _ := strings.Cut(field, "="); strings.EqualFold(k, key) {
+				names, _ := hostlist.Expand(strings.Trim(value, `"`))
+				return names
+			}
+		}
+		return nil
+	}
+	i := slices.Index(list("NodeName"), node)
+	for _, key := range []string{"NodeAddr", "NodeHostname"} {
+		if addrs := list(key); i >= 0 && i < len(addrs) {
+			return addrs[i]
+		}
+	}
+	return ""
+}
