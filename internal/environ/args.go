@@ -1,0 +1,54 @@
+package environ
+
+// The two changes to a trainer's arguments, both made only on request.
+
+import (
+	"slices"
+	"strings"
+)
+
+// Expand replaces {NAME} in args for the variables that were set here. Other
+// braces stay, and what is put in is not looked at again.
+func (e *Env) Expand(args []string) []string {
+	var pairs []string
+	for _, c := range e.changes {
+		if c.Removed {
+			continue
+		}
+		if c.Name == "MASTER_ADDR" && strings.Contains(c.Value, ":") { // IPv6 needs brackets before a port
+			pairs = append(pairs, "[{MASTER_ADDR}]", "["+c.Value+"]", "{MASTER_ADDR}:", "["+c.Value+"]:")
+		}
+		pairs = append(pairs, "{"+c.Name+"}", c.Value)
+	}
+	replacer := strings.NewReplacer(pairs...)
+	expanded := make([]string, len(args))
+	for i, arg := range args {
+		expanded[i] = replacer.Replace(arg)
+	}
+	return expanded
+}
+
+// SetFlag gives value to every use of flag in args, as "--flag value" or
+// "--flag=value" and with dashes or underscores, or else appends it.
+func SetFlag(args []string, flag, value string) []string {
+	args, found := slices.Clone(args), false
+	for i := 0; i < len(args); i++ {
+		name, _, joined := strings.Cut(args[i], "=")
+		if strings.ReplaceAll(name, "_", "-") != flag || !strings.HasPrefix(name, "--") {
+			continue
+		}
+		found = true
+		switch {
+		case joined:
+			args[i] = name + "=" + value
+		case i+1 == len(args) || strings.HasPrefix(args[i+1], "--"):
+			args = slices.Insert(args, i+1, value)
+		default:
+			args[i+1] = value
+		}
+	}
+	if !found {
+		args = append(args, flag, value)
+	}
+	return args
+}

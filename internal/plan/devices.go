@@ -1,0 +1,127 @@
+package plan
+
+// Each worker's GPU and CPUs, and what to say when they do not go round.
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/internal/hostlist"
+)
+
+// chooseDevices returns the CPUs near each worker's GPU, where known.
+func chooseDevices(seats []seat) (near [][]int) {
+	views := make([]bootstrap.Devices, len(seats))
+	viewers := map[string]int{}
+	for i, s := range seats {
+		views[i] = s.task.Devices
+		viewers[fmt.Sprint(s.task.Devices.Names)]++
+	}
+	near = make([][]int, len(seats))
+	for i, index := range bootstrap.DeviceIndexes(views) {
+		s := seats[i]
+		nth := s.Index - s.task.share.Processes[0].Index
+		switch s.Device = index; {
+		case s.task.Cards != nil:
+			s.Device = s.task.Cards[nth]
+		case index >= 0 && views[i].Names == nil: // whatever they are, its own workers share them
+			s.Device = nth % len(views[i].Entries)
+		}
+		s.Sole = index >= 0 && s.task.Workers == 1 && (views[i].Names == nil || viewers[fmt.Sprint(views[i].Names)] == 1)
+		if s.Device >= 0 && s.task.Near != nil {
+			near[i], _ = hostlist.ParseRanges(s.task.Near[s.Device])
+		}
+	}
+	return near
+}
+
+// gpuName is equal for two GPUs only if they are known to be one.
+func (t *task) gpuName(position int) string {
+	if t.Devices.Names == nil {
+		return fmt.Sprintf("%p/%d", t, position)
+	}
+	return t.Devices.Names[position]
+}
+
+// gpuUse counts the workers that have a GPU, the GPUs in use, and those in sight.
+func (n *node) gpuUse() (users, used, seen int) {
+	inUse, inSight := map[string]bool{}, map[string]bool{}
+	for _, s := range n.workers() {
+		if s.Device >= 0 {
+			users++
+			inUse[s.task.gpuName(s.Device)] = true
+		}
+	}
+	for _, t := range n.tasks {
+		for i := range t.Devices.Entries {
+			inSight[t.gpuName(i)] = true
+		}
+	}
+	return users, len(inUse), len(inSight)
+}
+
+func (p *Plan) judgeDevices() error {
+	for _, n := range p.nodes {
+		if users, used, _ := n.gpuUse(); users > used && len(n.tasks) > 1 && n.tasks[0].FanOut {
+			return fmt.Errorf("%d tasks on %s would start %d workers on the same %s; "+
+				"with --nproc-per-node, start one task per node (srun --ntasks-per-node=1, mpirun -N 1)",
+				len(n.tasks), n.name, users, count(used, "GPU"))
+		}
+	}
+	p.warnByNode(func(n *node) string {
+		if users, used, _ := n.gpuUse(); users > used {
+			return fmt.Sprintf("%d ranks share %s", users, count(used, "GPU"))
+		}
+		return ""
+	}, "")
+	p.warnByNode(func(n *node) string {
+		if slices.ContainsFunc(n.workers(), func(s seat) bool {
+			return s.Device >= 0 && !s.task.Virtual && s.LocalRank >= len(s.task.Devices.Entries)
+		}) {
+			return "LOCAL_RANK is past the end of some ranks' visible GPUs"
+		}
+		return ""
+	}, "; if the trainer selects GPU LOCAL_RANK, ask for a GPU a rank with --gpus-per-node, or add --virtual-local-rank")
+	return nil
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// shareCPUs splits each set of inherited cores among the workers that have it.
+// If every worker has cores near its GPU, only those count.
+func shareCPUs(seats []seat, near [][]int) {
+	pools := make([][][]int, len(seats))
+	for i, s := range seats {
+		pools[i] = slices.DeleteFunc(slices.Clone(s.task.Cores), func(core []int) bool {
+			return !slices.ContainsFunc(core, func(cpu int) bool { return slices.Contains(near[i], cpu) })
+		})
+	}
+	if slices.ContainsFunc(pools, func(pool [][]int) bool { return len(pool) == 0 }) {
+		for i, s := range seats {
+			pools[i] = s.task.Cores
+		}
+	}
+	sharers := map[string][]int{}
+	for i, pool := range pools {
+		if len(pool) > 0 {
+			sharers[fmt.Sprint(pool)] = append(sharers[fmt.Sprint(pool)], i)
+		}
+	}
+	for _, group := range sharers {
+		units := pools[group[0]]
+		if len(units) < len(group) { // too few cores: hand out their threads
+			units = slices.Collect(slices.Chunk(slices.Concat(units...), 1))
+		}
+		for nth, i := range group {
+			from, to := nth*len(units)/len(group), (nth+1)*len(units)/len(group)
+			seats[i].CPUs = slices.Concat(units[from:max(to, from+1)]...)
+			slices.Sort(seats[i].CPUs)
+		}
+	}
+}

@@ -1,0 +1,68 @@
+package plan
+
+// Processes other than workers. They go round the nodes in turn, and a node's
+// first task starts them. The scheduler is on rank 0's node.
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+func (p *Plan) addRoles(tasks []*task, rules Rules) error {
+	counts := map[Role]int{}
+	local := map[Role][]int{Server: make([]int, len(p.nodes)), Heter: make([]int, len(p.nodes)), Scheduler: make([]int, len(p.nodes))}
+	add := func(t *task, role Role, stage int) {
+		process := Process{Role: role, Index: counts[role], LocalRank: local[role][t.NodeRank], Stage: stage, Device: -1}
+		if cards := len(t.Devices.Entries); role == Heter && cards > 0 {
+			process.Device = process.LocalRank % cards
+		}
+		t.share.Processes = append(t.share.Processes, process)
+		counts[role]++
+		local[role][t.NodeRank]++
+	}
+	spread := func(role Role, count, stage int) {
+		for range count {
+			add(p.nodes[counts[role]%len(p.nodes)].tasks[0], role, stage)
+		}
+	}
+	if i := slices.IndexFunc(tasks, func(t *task) bool { return t.Scheduler }); i >= 0 {
+		add(tasks[i], Scheduler, 0)
+	}
+	spread(Server, rules.Servers, 0)
+	for _, t := range tasks {
+		for range t.Servers {
+			add(t, Server, 0)
+		}
+	}
+	for i, count := range rules.Heter {
+		spread(Heter, count, i+2)
+	}
+	for i := range p.Shares {
+		p.Shares[i].Servers = counts[Server]
+	}
+
+	workers := p.Shares[0].WorldSize
+	if workers+counts[Server]+counts[Scheduler] == 0 {
+		return errors.New("the job has no process to start; the launch file's counts are all 0")
+	}
+	if err := p.addsUp("DMLC_NUM_WORKER", workers, rules.JobWorkers); err != nil {
+		return err
+	}
+	return p.addsUp("DMLC_NUM_SERVER", counts[Server], rules.JobServers)
+}
+
+// addsUp compares what starts here with what a launch file says the job has. A
+// role may be left to another launch altogether, and a lone host may be one of
+// several that are started by hand.
+func (p *Plan) addsUp(name string, have, want int) error {
+	switch {
+	case want < 0 || have == want || have == 0:
+		return nil
+	case have < want && len(p.Shares) == 1:
+		p.warn(fmt.Sprintf("%s is %d and this host starts %d; the job waits until the rest are started elsewhere", name, want, have))
+		return nil
+	}
+	return fmt.Errorf("%s is %d, but the %d tasks start %d in all; mend the launch file's counts, or the number of tasks",
+		name, want, len(p.Shares), have)
+}

@@ -1,0 +1,96 @@
+package plan
+
+// What --check shows: the plan by node, and the warnings that are too fussy for
+// every launch.
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Survey describes a job. Its JSON form is that of --check --json.
+type Survey struct {
+	Launcher   string       `json:"launcher"`
+	WorldSize  int          `json:"world_size"`
+	MasterAddr string       `json:"master_addr"`
+	MasterPort int          `json:"master_port"`
+	MasterWhy  string       `json:"master_why"`
+	Nodes      []NodeSurvey `json:"nodes"`
+	Warnings   []string     `json:"warnings"`
+}
+
+// NodeSurvey describes one node.
+type NodeSurvey struct {
+	Name    string  `json:"name"`
+	Address string  `json:"address"`
+	Ranks   []int   `json:"ranks"`
+	GPUs    int     `json:"gpus"`
+	Devices []int   `json:"device_indexes"` // by rank; -1 for none
+	Visible []int   `json:"visible_gpus"`   // by rank
+	CPUs    []int   `json:"cpus"`           // by rank: how many it may run on
+	Late    float64 `json:"late_seconds"`   // its last task, after the job's first
+}
+
+// Survey describes the plan, and adds to its warnings.
+func (p *Plan) Survey(launcher string) Survey {
+	s := Survey{
+		Launcher: launcher, WorldSize: p.Shares[0].WorldSize,
+		MasterAddr: p.roll.MasterAddr, MasterPort: p.roll.MasterPort, MasterWhy: p.roll.Why,
+	}
+	first := p.roll.Members[0].Late
+	for _, m := range p.roll.Members {
+		first = min(first, m.Late)
+	}
+	most := 0
+	for _, n := range p.nodes {
+		row := NodeSurvey{Name: n.name, Address: n.tasks[0].Addr}
+		_, _, row.GPUs = n.gpuUse()
+		most = max(most, row.GPUs)
+		for _, w := range n.workers() {
+			row.Ranks, row.Devices = append(row.Ranks, w.Index), append(row.Devices, w.Device)
+			row.Visible, row.CPUs = append(row.Visible, len(w.task.Devices.Entries)), append(row.CPUs, len(w.allowed()))
+		}
+		for _, t := range n.tasks {
+			row.Late = max(row.Late, float64((t.Late-first).Milliseconds())/1000)
+		}
+		s.Nodes = append(s.Nodes, row)
+	}
+
+	p.warnByNode(func(n *node) string {
+		if _, used, seen := n.gpuUse(); used < seen {
+			return fmt.Sprintf("no rank has %d of the %s", seen-used, count(seen, "GPU"))
+		}
+		return ""
+	}, "; start a task per GPU (--ntasks-per-node), or add --nproc-per-node=gpu")
+	p.warnByNode(func(n *node) string {
+		if _, _, seen := n.gpuUse(); seen < most {
+			return fmt.Sprintf("other nodes have %s, but there are only %d", count(most, "GPU"), seen)
+		}
+		return ""
+	}, "; check the request, and nvidia-smi there")
+	p.warnByNode(func(n *node) string {
+		if slices.ContainsFunc(n.workers(), seat.onOneCore) {
+			return "ranks are confined to one core"
+		}
+		return ""
+	}, "; ask for more with srun --cpus-per-task, or mpirun --bind-to none")
+	s.Warnings = append([]string{}, p.Warnings...)
+	return s
+}
+
+func (s seat) allowed() []int {
+	if s.task.Bind {
+		return s.CPUs
+	}
+	return slices.Concat(s.task.Cores...)
+}
+
+func (s seat) onOneCore() bool {
+	allowed, cores := s.allowed(), 0
+	for _, core := range s.task.Cores {
+		if slices.ContainsFunc(core, func(cpu int) bool { return slices.Contains(allowed, cpu) }) {
+			cores++
+		}
+	}
+	return cores == 1
+}
