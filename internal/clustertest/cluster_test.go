@@ -121,3 +121,9 @@ func TestNothingOutlivesAKilledTest(t *testing.T) {
 		return os.IsNotExist(err) && (len(stat) == 0 || strings.Contains(string(stat), ") Z "))
 	})
 }
+
+func TestLargestClusterBesideAnother(t *testing.T) {
+	large, small := New(t, Options{Nodes: maxNodes}), New(t, Options{Nodes: 1, NoSlurm: true})
+	wantLines(t, large.Run(t, Login, "srun -N16 -n128 hostname | sort | uniq -c | grep -c ' 8 node'"), "16")
+	wantLines(t, small.Run(t, Login, small.RemoteShell()+" node1 hostname"), "node1")
+}
