@@ -7,7 +7,6 @@ package rendezvous
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/network"
@@ -77,11 +76,11 @@ func await(ctx context.Context, cfg *Config, p *peer, events <-chan event, maste
 				return nil, gaveUp
 			}
 			giveUp(message{Kind: kindTimeout, Text: span(cfg.Timeout)},
-				fmt.Errorf("timed out after %s: the meeting's host, %s, has stopped answering", span(cfg.Timeout), p.hello.name()))
+				common("timed out after %s: the meeting's host, %s, has stopped answering", span(cfg.Timeout), p.hello.name()))
 		case e := <-events:
 			switch {
 			case e.err != nil:
-				return nil, fmt.Errorf("the meeting's host, %s, died while waiting for the job to start", p.hello.name())
+				return nil, common("the meeting's host, %s, died while waiting for the job to start", p.hello.name())
 			case e.Kind == kindFail:
 				return nil, e.Failure
 			case e.Kind == kindProbe:

@@ -99,6 +99,7 @@ type Failure struct {
 	Reason   string
 	Status   int  // an exit status, or 0 for no particular one
 	Reported bool // it has been given to the host's Report, and needs no repeating
+	Common   bool `json:"-"` // there was no host to tell, so other ranks are likely to have it too
 }
 
 func (f *Failure) Error() string { return f.Reason }
@@ -106,9 +107,13 @@ func (f *Failure) Error() string { return f.Reason }
 func asFailure(err error) *Failure {
 	f := Failure{Reason: err.Error()}
 	if inner := (*Failure)(nil); errors.As(err, &inner) {
-		f.Status, f.Reported = inner.Status, inner.Reported
+		f.Status, f.Reported, f.Common = inner.Status, inner.Reported, inner.Common
 	}
 	return &f
+}
+
+func common(format string, args ...any) error {
+	return &Failure{Reason: fmt.Sprintf(format, args...), Common: true}
 }
 
 const (

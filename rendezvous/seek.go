@@ -126,7 +126,7 @@ func seek(parent context.Context, cfg *Config, h *host, m *hello, deadline <-cha
 			if gaveUp != nil {
 				return nil, gaveUp
 			}
-			return nil, fmt.Errorf("timed out after %s: %s", span(cfg.Timeout), s.tried())
+			return nil, common("timed out after %s: %s", span(cfg.Timeout), s.tried())
 		case <-wake.C:
 		}
 		waited := time.Since(s.began)

@@ -8,6 +8,7 @@
 package discover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,7 +94,7 @@ func (f *Finder) Join(ctx context.Context, cfg rendezvous.Config) (*rendezvous.G
 		group, moved, err = s.attend(ctx, p, deadline)
 	}
 	if leave != nil {
-		err = errors.Join(err, leave(err == nil))
+		err = cmp.Or(err, leave(err == nil))
 	}
 	if err != nil {
 		return nil, err
@@ -146,7 +147,7 @@ func (s *search) find() (*place, error) {
 		why = err
 	}
 	if s.cfg.MasterAddr == "" {
-		return nil, fmt.Errorf("the %d ranks have no way to meet: %w; set MASTER_ADDR or --master-addr to rank 0's host, "+
+		return nil, common("the %d ranks have no way to meet: %v; set MASTER_ADDR or --master-addr to rank 0's host, "+
 			"or --rendezvous-dir to a directory that all nodes share", id.Size, why)
 	}
 	// Ranks may spell the address differently, so only the port names the job.
@@ -158,6 +159,11 @@ func (s *search) find() (*place, error) {
 		p.point.Port = s.cfg.MasterPort
 	}
 	return p, nil
+}
+
+// common is a failure that the other ranks come to by themselves.
+func common(format string, args ...any) error {
+	return &rendezvous.Failure{Reason: fmt.Sprintf(format, args...), Common: true}
 }
 
 const firstProgress = 10 * time.Second
@@ -178,7 +184,7 @@ func (s *search) wait(what string, work func() error) error {
 			if cause := context.Cause(s.ctx); cause != context.DeadlineExceeded {
 				return cause
 			}
-			return fmt.Errorf("timed out after %s: %s", s.cfg.Timeout, what)
+			return common("timed out after %s: %s", s.cfg.Timeout, what)
 		}
 	}
 }

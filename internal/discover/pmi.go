@@ -76,7 +76,8 @@ func (c *pmi) share(value string) (string, error) {
 	return line.get("value"), err
 }
 
-func pmiSocket() (int, error) {
+// PMISocket returns the launcher's PMI connection.
+func PMISocket() (int, error) {
 	fd, err := strconv.Atoi(os.Getenv("PMI_FD"))
 	if err == nil {
 		_, err = unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE)
@@ -90,7 +91,7 @@ func pmiSocket() (int, error) {
 // pmiProxy names a job of one node without a word of PMI: Hydra's proxy made
 // every rank's socket.
 func pmiProxy() string {
-	fd, _ := pmiSocket()
+	fd, _ := PMISocket()
 	peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
 	if err != nil || peer.Pid == 0 {
 		return ""
@@ -99,7 +100,7 @@ func pmiProxy() string {
 }
 
 func viaPMI(s *search) (*place, error) {
-	fd, err := pmiSocket()
+	fd, err := PMISocket()
 	if err != nil {
 		return nil, noWay{err}
 	}

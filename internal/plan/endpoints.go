@@ -45,7 +45,7 @@ func Gather(group *rendezvous.Group, size int, own []Endpoint, ownErr error, tim
 				report(all.Error)
 			}
 		}
-		slices.SortFunc(all.Endpoints, func(a, b Endpoint) int { return a.Index - b.Index })
+		SortEndpoints(all.Endpoints)
 		send(group.ToMembers, all)
 	}
 	all, err := receive(group.ToHost, 2*timeout)
@@ -53,6 +53,11 @@ func Gather(group *rendezvous.Group, size int, own []Endpoint, ownErr error, tim
 		return nil, &rendezvous.Failure{Reason: err.Error(), Reported: all.Error != ""}
 	}
 	return all.Endpoints, nil
+}
+
+// SortEndpoints puts each role's endpoints in order of index.
+func SortEndpoints(all []Endpoint) {
+	slices.SortFunc(all, func(a, b Endpoint) int { return a.Index - b.Index })
 }
 
 func send(link *rendezvous.Link, p parcel) {

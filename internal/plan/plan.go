@@ -70,11 +70,11 @@ func (p Process) String() string {
 // Share is one task's part of the plan.
 type Share struct {
 	Processes []Process
-	WorldSize int    // workers in the job
-	LocalSize int    // workers on this node
-	Servers   int    `json:",omitempty"` // servers in the job
-	Run       string // a name for this launch that no other has
-	Report    string `json:",omitempty"` // for --check, to rank 0
+	WorldSize int     // workers in the job
+	LocalSize int     // workers on this node
+	Servers   int     `json:",omitempty"` // servers in the job
+	Run       string  // a name for this launch that no other has
+	Survey    *Survey `json:",omitempty"` // for --check, to rank 0
 }
 
 // Plan is the whole job.

@@ -80,5 +80,5 @@ func vanished(m rendezvous.Message, err error, running []Exit) *Exit {
 func hostLost(m rendezvous.Message, err error) *Verdict {
 	e := vanished(m, err, nil)
 	e.Name = "the job's host process"
-	return &Verdict{Status: e.Status, Failure: e, HostLost: true, HostRank: m.Rank}
+	return &Verdict{Status: e.Status, Failure: e, HostLost: true}
 }

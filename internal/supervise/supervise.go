@@ -33,6 +33,7 @@ type Child struct {
 	File      string
 	Argv, Env []string
 	CPUs      []int // to bind it to, if any
+	Socket    int   // if not 0, a close-on-exec descriptor that it alone inherits
 
 	Tag  string // to put before each line
 	Hide bool   // keep its stdout off ours

@@ -204,6 +204,9 @@ func (t *task) onMessage(m rendezvous.Message) {
 	case n.Stop:
 		t.stop()
 	}
+	if t.verdict != nil {
+		t.verdict.HostRank, t.verdict.HostNode = m.Rank, m.Node
+	}
 }
 
 // stop begins to end every process: TERM, and KILL after the grace period.

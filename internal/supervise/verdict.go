@@ -51,9 +51,10 @@ type Verdict struct {
 	Signal   string `json:"outside_signal,omitempty"`
 	Restart  bool   `json:"restart"`
 
-	// The referee is gone, and each task has come to this verdict by itself.
-	HostLost bool `json:"-"`
-	HostRank int  `json:"-"`
+	// If the referee's host is lost, each task has come to the verdict by itself.
+	HostLost bool   `json:"-"`
+	HostRank int    `json:"-"`
+	HostNode string `json:"-"`
 
 	restartable bool
 }

@@ -83,6 +83,10 @@ func (s *Supervisor) spawn(w *worker, first bool) (err error) {
 		return err
 	}
 	defer undo()
+	if w.Socket != 0 {
+		_, _ = unix.FcntlInt(uintptr(w.Socket), unix.F_SETFD, 0)
+		defer unix.CloseOnExec(w.Socket)
+	}
 	return proc.Start(w.File, w.Argv, func(file string, argv []string) (err error) {
 		w.pid, err = syscall.ForkExec(file, argv, &syscall.ProcAttr{
 			Env: w.Env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL},

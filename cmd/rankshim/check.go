@@ -1,0 +1,91 @@
+package main
+
+// --check: one table from rank 0. Nodes that are alike share a row, so that the
+// odd one stands out.
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/rankshim/rankshim/internal/environ"
+	"github.com/rankshim/rankshim/internal/hostlist"
+	"github.com/rankshim/rankshim/internal/plan"
+)
+
+// oddlyLate is how far behind most nodes one must be to get a row of its own.
+const oddlyLate = 2.0 // seconds
+
+func (j *job) showCheck(p *place) (int, error) {
+	survey := p.share.Survey
+	if survey == nil {
+		return 0, nil
+	}
+	text := surveyText(survey)
+	if j.json {
+		text = asJSON(survey)
+	}
+	if err := output(text); err != nil {
+		return 0, err
+	}
+	return 0, j.heed(survey.Warnings)
+}
+
+func surveyText(s *plan.Survey) string {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "NODES\tRANKS\tADDRESS\tRANKS/NODE\tGPUS/NODE\tGPUS/RANK\tCPUS/RANK\tLATE")
+	for _, row := range alike(s.Nodes) {
+		var names, addrs []string
+		var ranks []int
+		late := 0.0
+		for _, n := range row {
+			names, addrs = append(names, n.Name), append(addrs, n.Address)
+			ranks, late = append(ranks, n.Ranks...), max(late, n.Late)
+		}
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%.2fs\n",
+			shorten(hostlist.Fold(names)), shorten(hostlist.Ranges(ranks)), shorten(hostlist.Fold(addrs)), shape(row[0]), late)
+	}
+	_ = table.Flush()
+	return text.String() + fmt.Sprintf("\nlauncher  %s\nranks     %d\nmaster    %s (%s)\n",
+		s.Launcher, s.WorldSize, environ.Endpoint(s.MasterAddr, s.MasterPort), s.MasterWhy)
+}
+
+func shape(n plan.NodeSurvey) string {
+	return fmt.Sprintf("%d\t%d\t%s\t%s", len(n.Ranks), n.GPUs, spread(n.Visible), spread(n.CPUs))
+}
+
+func alike(nodes []plan.NodeSurvey) (rows [][]plan.NodeSurvey) {
+	var delays []float64
+	for _, n := range nodes {
+		delays = append(delays, n.Late)
+	}
+	slices.Sort(delays)
+	usual, index := delays[(len(delays)-1)/2], map[string]int{}
+	for _, n := range nodes {
+		key := fmt.Sprint(shape(n), n.Late > usual+oddlyLate)
+		if _, known := index[key]; !known {
+			index[key], rows = len(rows), append(rows, nil)
+		}
+		rows[index[key]] = append(rows[index[key]], n)
+	}
+	return rows
+}
+
+func spread(counts []int) string {
+	if len(counts) == 0 {
+		return "-"
+	} else if low, high := slices.Min(counts), slices.Max(counts); low != high {
+		return fmt.Sprintf("%d-%d", low, high)
+	}
+	return fmt.Sprint(counts[0])
+}
+
+// shorten keeps a row on the screen; --json has everything.
+func shorten(list string) string {
+	if len(list) > 28 {
+		return list[:25] + "..."
+	}
+	return list
+}
