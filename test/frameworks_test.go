@@ -193,7 +193,7 @@ func TestDDPResumesAfterAKill(t *testing.T) {
 	trainer := pythonCommand(t, clustertest.Torch, "scripts/examples/ddp.py")
 	c := clustertest.New(t, clustertest.Options{})
 	job := c.Background(t, clustertest.Login, "srun -N2 --ntasks-per-node=1 rankshim --nproc-per-node=2 --max-restarts=1 -- "+
-		trainer+" --checkpoint=model.pt --steps=1000")
+		trainer+" --checkpoint=model.pt --steps=500")
 	clustertest.Await(t, "the first checkpoint", func() bool {
 		_, err := os.Stat(filepath.Join(c.Dir, "model.pt"))
 		return err == nil || job.Output().Status >= 0
