@@ -1,11 +1,14 @@
 package framework
 
 // ps-lite, and so Hetu and MXNet. It aborts on a host name where it wants an
-// address, and takes any inherited PORT for its own.
+// address, takes any inherited PORT for its own, and never times out. A launch
+// file may describe a job that is larger than this launch.
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/rankshim/rankshim/internal/environ"
@@ -25,30 +28,67 @@ var dmlc = Framework{
 	asked: func(env *environ.Env, f *Facts) error {
 		env.Set("DMLC_ROLE", string(f.Role))
 		env.SetInt("PORT", f.own().Port)
-		// A launch file may describe a job that is larger than this launch.
-		unlessFiled := func(name, value string) {
-			if !slices.Contains(f.Filed, name) {
-				env.Set(name, value)
-			}
-		}
-		unlessFiled("DMLC_NUM_WORKER", environ.Number(f.Share.WorldSize))
-		unlessFiled("DMLC_NUM_SERVER", environ.Number(f.Share.Servers))
-		if root, ours := f.endpoint(plan.Scheduler, 0); ours {
-			unlessFiled("DMLC_PS_ROOT_URI", root.Addr)
-			env.SetInt("DMLC_PS_ROOT_PORT", root.Port)
-			if uri := env.Get("DMLC_PS_ROOT_URI"); f.NodeCount > 1 && network.IsLoopback(uri) {
-				f.Warn(fmt.Sprintf("the launch file's DMLC_PS_ROOT_URI=%s cannot serve several nodes; using %s", uri, root.Addr))
-				env.Set("DMLC_PS_ROOT_URI", root.Addr)
-			}
-		}
-		uri := env.Get("DMLC_PS_ROOT_URI")
-		if uri == "" || env.Get("DMLC_PS_ROOT_PORT") == "" {
-			return errors.New("no scheduler starts here, so the launch file must give DMLC_PS_ROOT_URI and DMLC_PS_ROOT_PORT")
-		}
-		// Our loopback is no address for peers started elsewhere; ps-lite then finds its own.
-		if own := f.own().Addr; (!network.IsLoopback(own) || network.IsLoopback(uri)) && !slices.Contains(f.Filed, "DMLC_INTERFACE") {
-			unlessFiled("DMLC_NODE_HOST", own)
-		}
-		return f.needIPv4()
+		err := cmp.Or(f.needIPv4(), dmlcRoot(env, f), dmlcCounts(env, f))
+		dmlcHost(env, f)
+		return err
 	},
+}
+
+// dmlcRoot says where the scheduler is.
+func dmlcRoot(env *environ.Env, f *Facts) error {
+	uri := env.Get("DMLC_PS_ROOT_URI")
+	unreachable := f.NodeCount > 1 && network.IsLoopback(uri)
+	if root, ours := f.endpoint(plan.Scheduler, 0); ours {
+		filed := slices.Contains(f.Filed, "DMLC_PS_ROOT_URI")
+		if filed && unreachable {
+			f.Warn(fmt.Sprintf("the launch file's DMLC_PS_ROOT_URI=%s cannot serve several nodes; using %s", uri, root.Addr))
+		}
+		if !filed || unreachable {
+			env.Set("DMLC_PS_ROOT_URI", root.Addr)
+		}
+		env.SetInt("DMLC_PS_ROOT_PORT", root.Port)
+		return nil
+	}
+	switch addr, _ := netip.ParseAddr(uri); {
+	case uri == "" || env.Get("DMLC_PS_ROOT_PORT") == "":
+		return errors.New("no scheduler starts here, so the launch file must give DMLC_PS_ROOT_URI and DMLC_PS_ROOT_PORT")
+	case !addr.Is4():
+		return fmt.Errorf("DMLC_PS_ROOT_URI=%q is not an IPv4 address; give the scheduler's", uri)
+	case unreachable:
+		return fmt.Errorf("DMLC_PS_ROOT_URI=%s cannot serve several nodes; give the address of the scheduler's host", uri)
+	}
+	return nil
+}
+
+// dmlcCounts counts this launch's processes, unless a role is another launch's.
+func dmlcCounts(env *environ.Env, f *Facts) error {
+	_, scheduler := f.endpoint(plan.Scheduler, 0)
+	count := func(name string, here int, elsewhere bool) error {
+		switch {
+		case slices.Contains(f.Filed, name):
+		case !elsewhere:
+			env.SetInt(name, here)
+		case env.Get(name) == "":
+			return fmt.Errorf("part of the job starts elsewhere, so the launch file must give %s", name)
+		}
+		return nil
+	}
+	return cmp.Or(
+		count("DMLC_NUM_WORKER", f.Share.WorldSize, f.Share.WorldSize == 0),
+		count("DMLC_NUM_SERVER", f.Share.Servers, f.Share.Servers == 0 && (!scheduler || f.Share.WorldSize == 0)),
+	)
+}
+
+// dmlcHost gives the address to bind. With none, ps-lite takes that of
+// DMLC_INTERFACE, or else of the first interface.
+func dmlcHost(env *environ.Env, f *Facts) {
+	own := f.own().Addr
+	switch {
+	case slices.Contains(f.Filed, "DMLC_NODE_HOST") && f.NodeCount <= 1: // one address cannot be several nodes'
+	case env.Get("DMLC_INTERFACE") != "":
+		env.Unset("DMLC_NODE_HOST") // which would win
+	case network.IsLoopback(own) && !network.IsLoopback(env.Get("DMLC_PS_ROOT_URI")): // peers started elsewhere cannot reach it
+	default:
+		env.Set("DMLC_NODE_HOST", own)
+	}
 }

@@ -6,6 +6,7 @@ package framework
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,19 +17,22 @@ import (
 var paddle = Framework{
 	Name: "paddle", Endpoints: true, Servers: true, Heter: true,
 	ports: paddlePorts,
+	always: func(env *environ.Env, f *Facts) {
+		if f.paddleRec() { // its single engine has no peers, but reads its card here too
+			paddleCard(env)
+		}
+	},
 	asked: func(env *environ.Env, f *Facts) error {
 		env.Unset("http_proxy", "https_proxy") // its stores speak HTTP to each other
 		env.SetInt("PADDLE_TRAINERS_NUM", f.Share.WorldSize)
 		env.Set("PADDLE_TRAINER_ENDPOINTS", strings.Join(f.list(plan.Worker), ","))
 		env.Set("PADDLE_CURRENT_ENDPOINT", environ.Endpoint(f.own().Addr, f.own().Port))
 		env.SetInt("PADDLE_NNODES", f.NodeCount)
-		env.Unset("PADDLE_TRAINER_ID")
+		env.Unset("PADDLE_TRAINER_ID", "PADDLE_ALL_HETER_TRAINER_IP_PORT_LIST")
 		if f.Role == plan.Worker {
 			env.SetInt("PADDLE_TRAINER_ID", f.Index)
 		}
-		if index := env.Get("RANKSHIM_DEVICE_INDEX"); index != "" {
-			env.Set("FLAGS_selected_gpus", index)
-		}
+		paddleCard(env)
 		if f.Share.Servers == 0 {
 			paddleCollective(env, f)
 		} else {
@@ -37,6 +41,15 @@ var paddle = Framework{
 		return f.needIPv4()
 	},
 }
+
+func paddleCard(env *environ.Env) {
+	if index := env.Get("RANKSHIM_DEVICE_INDEX"); index != "" {
+		env.Set("FLAGS_selected_gpus", index)
+	}
+}
+
+// paddleRec is true of a launch file's runner, which takes exactly one card.
+func (f *Facts) paddleRec() bool { return slices.Contains(f.Filed, "train.trainer.engine") }
 
 func paddleCollective(env *environ.Env, f *Facts) {
 	env.Set("PADDLE_MASTER", f.master())
@@ -76,7 +89,7 @@ func paddleServers(env *environ.Env, f *Facts) {
 
 	if len(f.HeterCounts) > 0 {
 		paddleStages(env, f)
-	} else if f.Sole && env.Get("RANKSHIM_LOCAL_RANK") == "" { // the GPU server: one trainer owns the cards
+	} else if f.Sole && !f.paddleRec() && env.Get("RANKSHIM_LOCAL_RANK") == "" { // the GPU server: one trainer owns the cards
 		cards := make([]string, f.Visible)
 		for i := range cards {
 			cards[i] = strconv.Itoa(i)
