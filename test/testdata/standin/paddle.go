@@ -1,0 +1,123 @@
+package main
+
+// Paddle's role maker. Servers and heterogeneous workers never leave.
+
+import (
+	"encoding/json"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+func paddle() {
+	require(os.Getenv("http_proxy")+os.Getenv("https_proxy") == "", "a proxy is set")
+	if os.Getenv("FLAGS_START_PORT") != "" {
+		note("PADDLE_PORT")
+	}
+	noteCards()
+	if os.Getenv("PADDLE_PSERVERS_IP_PORT_LIST") == "" {
+		collective()
+		return
+	}
+	own := ipv4("POD_IP") + ":" + text("PADDLE_PORT")
+	roles := map[string]func(string, net.Listener){"PSERVER": server, "TRAINER": trainer, "HETER_TRAINER": heter}
+	role := roles[text("TRAINING_ROLE")]
+	require(role != nil, "bad TRAINING_ROLE %q", text("TRAINING_ROLE"))
+	require(text("PADDLE_GLOO_RENDEZVOUS") == "3", "gloo does not meet by HTTP")
+	role(own, listen(own))
+}
+
+func noteCards() {
+	if cards := os.Getenv("FLAGS_selected_gpus"); cards != "" {
+		visible := strings.Split(text("CUDA_VISIBLE_DEVICES"), ",")
+		var physical []string
+		for position := range strings.SplitSeq(cards, ",") {
+			physical = append(physical, visible[must(strconv.Atoi(position))])
+		}
+		notes += " cards=" + strings.Join(physical, ",")
+	}
+}
+
+func position(own, name string) int {
+	i := slices.Index(endpoints(name), own)
+	require(i >= 0, "%s is not in %s=%s", own, name, os.Getenv(name))
+	return i
+}
+
+func trainerID(own string) int {
+	id := number("PADDLE_TRAINER_ID")
+	require(position(own, "PADDLE_TRAINER_ENDPOINTS") == id, "%s is not trainer %d's endpoint", own, id)
+	require(len(endpoints("PADDLE_TRAINER_ENDPOINTS")) == number("PADDLE_TRAINERS_NUM"), "the trainers' list and count differ")
+	return id
+}
+
+func collective() {
+	own, size := text("PADDLE_CURRENT_ENDPOINT"), number("PADDLE_TRAINERS_NUM")
+	id, store := trainerID(own), text("MASTER_ADDR")+":"+text("MASTER_PORT")
+	require(store == text("PADDLE_MASTER"), "PADDLE_MASTER is not %s", store)
+	var serving sync.WaitGroup
+	serving.Go(func() { serve(listen(own), size, unchanged) })
+	if id == 0 {
+		serving.Go(func() { serve(listen(":"+text("MASTER_PORT")), size, unchanged) })
+	}
+	push([]string{store}, 0)
+	sum := push(endpoints("PADDLE_TRAINER_ENDPOINTS"), id+1) / size
+	serving.Wait()
+	report("rank %d sum=%d", id, sum)
+}
+
+func server(own string, l net.Listener) {
+	id, trainers := position(own, "PADDLE_PSERVERS_IP_PORT_LIST"), number("PADDLE_TRAINERS_NUM")
+	require(os.Getenv("PADDLE_TRAINER_ID") == "", "a server has a trainer's id")
+	if id == 0 {
+		serve(listen(text("PADDLE_GLOO_HTTP_ENDPOINT")), trainers, unchanged)
+	}
+	serve(l, trainers, func(sum int) int {
+		report("server %d sum=%d", id, sum)
+		return sum
+	})
+	time.Sleep(time.Hour)
+}
+
+func trainer(own string, _ net.Listener) {
+	id := trainerID(own)
+	push(endpoints("PADDLE_GLOO_HTTP_ENDPOINT"), 0)
+	sum := push(endpoints("PADDLE_PSERVERS_IP_PORT_LIST"), id+1)
+	if os.Getenv("PADDLE_ALL_HETER_TRAINER_IP_PORT_LIST") != "" {
+		_, next := neighbours()
+		push(next, id+1)
+	}
+	report("trainer %d sum=%d", id, sum)
+}
+
+// heter passes the sum of the stage before it to the stage after.
+func heter(own string, l net.Listener) {
+	id := number("PADDLE_TRAINERS_NUM") + position(own, "PADDLE_ALL_HETER_TRAINER_IP_PORT_LIST")
+	require(os.Getenv("PADDLE_TRAINER_ID") == "", "a heterogeneous worker has a trainer's id")
+	previous, next := neighbours()
+	serve(l, len(previous), func(sum int) int {
+		report("heter %d stage=%d %s sum=%d", id, number("STAGE_ID"), text("HETER_DEVICE_TYPE"), sum)
+		return push(next, sum)
+	})
+	time.Sleep(time.Hour)
+}
+
+// neighbours checks the lists of the stages on either side against the counts.
+func neighbours() (previous, next []string) {
+	var sizes []int
+	require(json.Unmarshal([]byte(text("PADDLE_STAGE_TRAINERS_NUM")), &sizes) == nil, "the stages' counts are not integers")
+	require(len(sizes) == number("STAGE_NUM"), "STAGE_NUM is not %d", len(sizes))
+	all := append(endpoints("PADDLE_TRAINER_ENDPOINTS"), endpoints("PADDLE_ALL_HETER_TRAINER_IP_PORT_LIST")...)
+	stages := make([][]string, len(sizes)+2)
+	for i, size := range sizes {
+		stages[i+1], all = all[:size], all[size:]
+	}
+	previous, next = endpoints("PADDLE_PREVIOUS_HETER_TRAINER_IP_PORT_LIST"), endpoints("PADDLE_NEXT_HETER_TRAINER_IP_PORT_LIST")
+	id := number("STAGE_ID")
+	require(slices.Equal(previous, stages[id-1]) && slices.Equal(next, stages[id+1]), "stage %d is between %s and %s", id, previous, next)
+	return previous, next
+}
