@@ -56,6 +56,7 @@ type Config struct {
 // Point says where the meeting is. The ports follow from the job.
 type Point struct {
 	Hosts []string // names or addresses to try; none means this host
+	Name  string   // what messages call them, if not that
 	Host  bool     // this process may host; of several on a node, the first does
 	Port  int      // if set, a port to try before the others; it may be MasterPort
 	// More, if set, is asked for further hosts when none of Hosts can be reached.

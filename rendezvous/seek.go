@@ -5,6 +5,7 @@ package rendezvous
 // often, unless it finds a stranger on the one before.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -183,7 +184,7 @@ func (s *seeker) add(l lookup) {
 			continue
 		}
 		for i, port := range s.ports {
-			t := &target{name: l.name, addr: addr, port: port, eager: i == 0, due: time.Now()}
+			t := &target{name: cmp.Or(s.cfg.Point.Name, l.name), addr: addr, port: port, eager: i == 0, due: time.Now()}
 			if i > 0 {
 				t.due = t.due.Add(time.Duration(i) * s.idle())
 				s.targets[len(s.targets)-1].after = t

@@ -38,7 +38,7 @@ func parseCard(text string) (card, error) {
 }
 
 func (c card) place(way string, mine bool) *place {
-	p := &place{way: way, job: c.id, secret: c.secret, point: rendezvous.Point{Host: mine}}
+	p := &place{way: way, job: c.id, secret: c.secret, point: rendezvous.Point{Name: c.node, Host: mine}}
 	if !mine {
 		p.point.Hosts = c.addrs
 	}

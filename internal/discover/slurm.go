@@ -33,7 +33,7 @@ func viaSlurm(s *search) (*place, error) {
 		if len(addrs) == 0 {
 			continue
 		}
-		p := &place{way: "Slurm's node " + node, job: "slurm" + s.ID.Job, point: rendezvous.Point{Host: mine}}
+		p := &place{way: "Slurm's node " + node, job: "slurm" + s.ID.Job, point: rendezvous.Point{Name: node, Host: mine}}
 		if !mine {
 			p.point.Hosts = addrs
 			// The name may lead to a network that this node is not on.

@@ -1,0 +1,208 @@
+package test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/rankshim/rankshim/internal/clustertest"
+)
+
+const fanOut = "srun -N2 -n2 rankshim --nproc-per-node=2 "
+
+// startWorkers returns when four workers that report signals are up.
+func startWorkers(t *testing.T, c *cluster, host, launch string) *clustertest.Job {
+	t.Helper()
+	job := c.Background(t, host, "rm -f done; exec "+launch+" "+clustertest.BuildC(t, "testdata/worker/worker.c"))
+	for rank := range 4 {
+		job.AwaitOutput(t, fmt.Sprint("up ", rank))
+	}
+	return job
+}
+
+// signalSupervisor signals the one rankshim on a host.
+func signalSupervisor(t *testing.T, c *cluster, host, signal string) {
+	t.Helper()
+	i := slices.IndexFunc(c.Processes(host), isRankshim)
+	if i < 0 {
+		t.Fatalf("no rankshim on %s: %v", host, c.Processes(host))
+	}
+	must(t, c, host, fmt.Sprintf("kill -%s %d", signal, c.Processes(host)[i].PID))
+}
+
+func isRankshim(p clustertest.Process) bool {
+	program, _, _ := strings.Cut(p.Command, " ")
+	return strings.HasSuffix(program, "rankshim")
+}
+
+func TestOneVerdict(t *testing.T) {
+	c := newCluster(t, options{})
+	wantSum(t, c.Run(t, login, fanOut+sum(t)), "node1", "node1", "node1", "node2", "node2")
+
+	// Rank 0 has succeeded, rank 1 is deaf to TERM, and rank 2 has a daemon.
+	r := c.Run(t, login, `srun -N2 -n2 --gpus-per-node=2 bash -c 'rankshim --nproc-per-node=2 --grace=0.5 --log-dir=logs "$@"; echo task $?' - bash -c '
+		case $RANK in
+		1) trap "" TERM; touch deaf; sleep 100 ;;
+		2) setsid sleep 100 & touch daemon; sleep 100 ;;
+		3) until [ -e deaf -a -e daemon ]; do sleep 0.1; done; seq 20 >&2; exit 42 ;;
+		esac'`)
+	wantMatch(t, r.Stdout, `^(task 42\n){2}$`)
+	wantMatch(t, r.Stderr, `rankshim: rank 3 on node2 exited with status 42\n  GPU: 1\n  the end of its stderr:\n    11\n(    \d+\n){9}`+
+		`  log: logs/\S+/rank3.attempt0.log\n  stopped as a result: ranks 1-2\n`)
+	wantMatch(t, must(t, c, login, "cd logs/*; ls; cat verdict.json"), `(?s)^(rank\d.attempt0.log\n){4}verdict.json\n.*"status": 42.*"node": "node2"`)
+	wantNothingLeft(t, c, "node1", "node2")
+
+	// Rank 3 is the cause, but rank 0 is quicker to die of it.
+	r = c.Run(t, login, fanOut+`bash -c 'case $RANK in
+		0) echo "RuntimeError: Connection closed by peer" >&2; touch closed; exit 1 ;;
+		3) until [ -e closed ]; do sleep 0.05; done; sleep 0.2; echo "ValueError: bad batch" >&2; exit 7 ;;
+		esac; sleep 100'`)
+	wantOnce(t, r, 7, "rank 3 on node2 exited with status 7")
+	wantMatch(t, r.Stderr, "failed after it: rank 0\n")
+
+	r = c.Run(t, login, fanOut+`--max-restarts=2 sh -c 'echo $TORCHELASTIC_RESTART_COUNT $MASTER_PORT; sleep 0.3; [ $RANK != 2 -o $TORCHELASTIC_RESTART_COUNT = 2 ]'`)
+	attempts := slices.Compact(lines(r.Stdout))
+	ports := map[string]bool{}
+	for _, line := range attempts {
+		ports[line[2:]] = true
+	}
+	if r.Status != 0 || len(attempts) != 3 || len(ports) != 3 || len(messages(r)) != 2 {
+		t.Errorf("want three attempts on three ports, got %s", r)
+	}
+}
+
+// The others die at once of the lost connection.
+func TestRandomKills(t *testing.T) {
+	c := newCluster(t, options{})
+	star := clustertest.BuildC(t, "testdata/worker/star.c")
+	random := rand.New(rand.NewPCG(1, 2))
+	script, want := "", []string(nil)
+	for range 200 {
+		victim := random.IntN(4)
+		script += fmt.Sprintf("rankshim --nproc-per-node=2 %s %d; [ $? = 137 ] || echo wrong status\n", star, victim)
+		want = append(want, fmt.Sprintf("rankshim: rank %d on node%d was killed by SIGKILL", victim, victim/2+1))
+	}
+	r := c.Run(t, login, "srun -N2 -n2 bash -c "+quote(script))
+	if r.Stdout != "" || !slices.Equal(messages(r), want) {
+		t.Errorf("want %q, got %s", want, r)
+	}
+	wantNothingLeft(t, c, "node1", "node2")
+}
+
+func TestEachSignalArrivesOnce(t *testing.T) {
+	t.Parallel()
+	signals := map[string]int{"HUP": 1, "INT": 2, "QUIT": 3, "USR1": 10, "USR2": 12, "TERM": 15}
+	for name, send := range map[string]func(*testing.T, *cluster, string){
+		"to the whole step": func(t *testing.T, c *cluster, signal string) { must(t, c, login, "scancel --me --signal="+signal) },
+		"to the supervisors": func(t *testing.T, c *cluster, signal string) {
+			signalSupervisor(t, c, "node1", signal)
+			signalSupervisor(t, c, "node2", signal)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, options{})
+			job := startWorkers(t, c, login, fanOut+"--grace=0.1")
+			want := []string{"up 0", "up 1", "up 2", "up 3"}
+			for signal, number := range signals {
+				send(t, c, signal)
+				for rank := range 4 {
+					want = append(want, fmt.Sprintf("rank %d got %d", rank, number))
+					job.AwaitOutput(t, want[len(want)-1]+"\n")
+				}
+			}
+			must(t, c, login, "sleep 1; touch done") // far past the grace, which must not be running
+			if r := job.Wait(t); r.Status != 0 || !slices.Equal(lines(r.Stdout), slices.Sorted(slices.Values(want))) {
+				t.Errorf("want each signal once, got %s", r)
+			}
+		})
+	}
+}
+
+func TestOutsideSignals(t *testing.T) {
+	c := newCluster(t, options{})
+	// Rank 3 takes its time over a checkpoint, while the others die at once.
+	const saver = `--grace=0.1 --max-restarts=5 bash -c '[ $RANK = 3 ] && trap "sleep 1.5; echo saved; exit" TERM; echo up $RANK; while :; do sleep 0.05 & wait; done'`
+	for _, send := range []func(){
+		func() { must(t, c, login, "scancel --me --signal=TERM") },
+		func() { signalSupervisor(t, c, "node1", "TERM") },
+	} {
+		job := startWorkers(t, c, login, fanOut+saver)
+		send()
+		r := job.Wait(t)
+		wantOnce(t, r, 143, "was killed by SIGTERM")
+		wantMatch(t, r.Stdout, `^(up \d\n){4}saved\n$`)
+		wantMatch(t, r.Stderr, "signal from outside: SIGTERM")
+	}
+
+	job := startWorkers(t, c, "node1", "rankshim --nproc-per-node=4")
+	job.Signal(t, syscall.SIGINT)
+	job.AwaitOutput(t, "rank 3 got 2")
+	job.Signal(t, syscall.SIGINT)
+	wantOnce(t, job.Wait(t), 130, "second interrupt")
+	wantNothingLeft(t, c, "node1", "node2")
+}
+
+func TestKilledSupervisor(t *testing.T) {
+	c := newCluster(t, options{})
+	for host, message := range map[string]string{
+		"node2": "^rankshim: ranks 2-3 on node2 vanished: its connection closed$",
+		"node1": "^rankshim: the job's host process on node1 vanished: its connection closed$",
+	} {
+		// Each worker is a shell with a child, and no launcher cleans up after us.
+		job := c.Background(t, login, byHand(c, `rankshim --nnodes=2 --node-rank=$R --master-addr=node1 --nproc-per-node=2 --max-restarts=1 \
+			sh -c 'sleep 1000 & echo up $RANK; wait'`, "node1", "node2"))
+		for rank := range 4 {
+			job.AwaitOutput(t, fmt.Sprint("up ", rank))
+		}
+		signalSupervisor(t, c, host, "KILL")
+		if r := job.Wait(t); len(messages(r)) != 1 {
+			t.Errorf("want one message, got %s", r)
+		} else {
+			wantMatch(t, messages(r)[0], message)
+		}
+		wantNothingLeft(t, c, "node1", "node2")
+	}
+}
+
+// These each take the 30 seconds of silence, so they run side by side.
+func TestSilentNodes(t *testing.T) {
+	t.Parallel()
+	start := func() (*cluster, *clustertest.Job) {
+		c := clustertest.New(t, options{})
+		return c, startWorkers(t, c, login, fanOut+"--grace=0.1")
+	}
+	cut, cutJob := start()
+	firewall(t, cut, "node1", "ip saddr "+cut.Addr("node2")+" drop")
+	frozen, frozenJob := start()
+	signalSupervisor(t, frozen, "node1", "STOP")
+
+	suspended, suspendedJob := start()
+	signalSupervisor(t, suspended, "node2", "STOP")
+	must(t, suspended, login, "sleep 3")
+	signalSupervisor(t, suspended, "node2", "CONT")
+	must(t, suspended, login, `job=$(squeue -h -o %i); scontrol suspend $job; sleep 36; scontrol resume $job; sleep 3; touch done`)
+	if r := suspendedJob.Wait(t); r.Status != 0 || len(messages(r)) > 0 {
+		t.Errorf("a stall or a suspension ended the job: %s", r)
+	}
+
+	r := cutJob.Wait(t)
+	wantMatch(t, r.Stderr, "rankshim: ranks 2-3 on node2 vanished: no word from it for 30s\n  stopped as a result: ranks 0-1\n")
+	frozenJob.AwaitOutput(t, "rankshim: the job's host process on node1 vanished: no word from it for 30s\n")
+	signalSupervisor(t, frozen, "node1", "CONT")
+	if thawed := frozenJob.Wait(t); r.Status != 125 || thawed.Status != 125 {
+		t.Errorf("want status 125 twice, got %s\n%s", r, thawed)
+	}
+	wantNothingLeft(t, cut, "node1", "node2")
+}
+
+func TestFullDisk(t *testing.T) {
+	c := newCluster(t, options{Nodes: 1, NoSlurm: true})
+	r := c.Run(t, "node1", `mkdir small; mount -t tmpfs -o size=64k tmpfs small
+		rankshim --log-dir=small --show-ranks=1 --nproc-per-node=2 sh -c '[ $RANK = 1 ] || seq 100000; echo finished'`)
+	if r.Status != 0 || r.Stdout != "finished\n" || strings.Count(r.Stderr, "rank0.attempt0.log is being lost") != 1 {
+		t.Errorf("want the training to go on, and one warning for the log, got %s", r)
+	}
+}
