@@ -33,6 +33,7 @@ func Visible(p Process, uuids func() []string) Devices {
 	case !listed:
 		d.Entries = uuids()
 		d.Names = d.Entries
+	case d.Names != nil:
 	case len(d.Entries) == 0 || isUUID(d.Entries[0]):
 		d.Names = d.Entries
 	case granted != "":
@@ -74,11 +75,17 @@ func listedDevices(vars map[string]string, amd bool) (d Devices, listed bool) {
 	// them on every make of node, so CUDA's does so only where the driver is AMD's.
 	if rocr && (d.Variable == hipVar || d.Variable == cudaVar && amd) {
 		left := parseVisible(vars[rocrVar])
+		var names []string
 		for i, entry := range d.Entries {
-			if n, err := strconv.Atoi(entry); err == nil && n >= len(left) {
+			n, err := strconv.Atoi(entry)
+			if err != nil || n >= len(left) {
 				d.Entries = d.Entries[:i]
 				break
 			}
+			names = append(names, left[n])
+		}
+		if !slices.Equal(names, d.Entries) { // else a cgroup may have renumbered them
+			d.Names = names
 		}
 	}
 	return d, true
