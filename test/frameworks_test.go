@@ -170,10 +170,10 @@ func TestLightningRequeuesOnUSR1(t *testing.T) {
 	c := clustertest.New(t, clustertest.Options{})
 	r := c.Run(t, clustertest.Login, `
 		job=$(sbatch --parsable --requeue -N2 --ntasks-per-node=1 --output=job.out \
-			--wrap 'srun rankshim -- `+trainer+` --epochs=-1')
+			--wrap 'srun rankshim -- `+trainer+` --pause')
 		trap 'cat job.out' EXIT
 		queued() { [[ $(squeue --noheader --jobs=$job) ]]; }
-		until grep -qs '^training' job.out; do queued || exit 1; sleep 0.2; done
+		until [[ $(grep -sc paused job.out) == 2 ]]; do queued || exit 1; sleep 0.2; done
 		scancel --signal=USR1 $job
 		until scontrol show job $job | grep -q Restarts=1; do queued || exit 2; sleep 0.2; done
 		ls hpc_ckpt_1.ckpt`)

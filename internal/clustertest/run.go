@@ -82,6 +82,7 @@ func (c *Cluster) newJobDir(t testing.TB) string {
 func (j *Job) Wait(t testing.TB) Result {
 	t.Helper()
 	if !j.endsWithin(deadline) {
+		j.stop() // what it prints as it dies often says where it hung
 		t.Fatalf("still running after %v: %s\n%s", deadline, j.script, j.Output())
 	}
 	return j.Output()

@@ -3,6 +3,7 @@
 import argparse
 import socket
 import sys
+import time
 
 import lightning
 import torch
@@ -18,9 +19,16 @@ class Model(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), lr=0.01)
 
     def training_step(self, batch: torch.Tensor) -> torch.Tensor:
-        if self.global_step == 1:
-            self.print("training", flush=True)
         return self.layer(batch).square().mean()
+
+    def on_train_epoch_end(self) -> None:
+        # Lightning's signal handler enters a barrier, and deadlocks if another rank
+        # is already inside a different collective. Here no rank is.
+        if args.pause:
+            sys.stdout.write(f"rank {self.global_rank} paused\n")
+            sys.stdout.flush()
+            while True:
+                time.sleep(0.1)
 
     def on_train_end(self) -> None:
         total = self.trainer.strategy.reduce(torch.tensor(self.global_rank + 1), reduce_op="sum")
@@ -30,7 +38,7 @@ class Model(lightning.LightningModule):
 parser = argparse.ArgumentParser()
 parser.add_argument("--nodes", type=int, default=2)
 parser.add_argument("--devices", type=int, default=1)
-parser.add_argument("--epochs", type=int, default=1, help="-1 is for ever")
+parser.add_argument("--pause", action="store_true", help="wait for signals after the first epoch")
 args = parser.parse_args()
 
 trainer = lightning.Trainer(
@@ -38,7 +46,7 @@ trainer = lightning.Trainer(
     strategy="ddp",
     num_nodes=args.nodes,
     devices=args.devices,
-    max_epochs=args.epochs,
+    max_epochs=1,
     logger=False,
     enable_checkpointing=False,
     enable_progress_bar=False,
