@@ -44,7 +44,7 @@ func attend(ctx context.Context, cfg *Config, h *host) (*Group, error) {
 	group, err := await(ctx, cfg, p, events, master, deadline)
 	if err == nil {
 		group.Point = Point{Host: h != nil}
-		if h == nil {
+		if h == nil && cfg.LocalSize != cfg.Size {
 			group.Point.Hosts = []string{network.IP(p.conn.RemoteAddr())}
 		}
 		if cfg.Stay {

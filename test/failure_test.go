@@ -36,6 +36,7 @@ func TestJobCannotStart(t *testing.T) {
 		{"latecomers hear it too", srun4("[ $R = 0 ] && set -- absent || sleep 2", `"$@"`), 127, "rank 0 on node1: command"},
 		{"one dies while waiting", srun4("[ $R = 2 ] && { sleep 1; kill -KILL $$; } & [ $R = 3 ] && sleep 2", ""), 137,
 			"rank 2 on node2 died while waiting"},
+		{"--nnodes is wrong", srun4("", "--nnodes=2"), 125, "--nnodes and --node-rank disagree with the launcher"},
 		{"flags differ", srun4("[ $R = 3 ] && set -- --supervise", `"$@"`), 125, "rank 3 on node2 and rank . on node1 differ"},
 		{"MASTER_ADDR is another node", srun4("", "--master-addr node2"), 125,
 			`no master address leads to rank 0 on node1: node\[1-2\] cannot reach node2:\d+ \(connection refused\); MASTER_ADDR must`},
@@ -82,6 +83,10 @@ func TestWithoutALauncherEveryNodeIsTold(t *testing.T) {
 	}
 	const job = "WORLD_SIZE=3 MASTER_ADDR=node1 MASTER_PORT=29500 rankshim echo started"
 	told(c.Run(t, login, byHand(c, "RANK=$((R / 2 + R % 2)) "+job, "node1", "node1", "node2")), "two processes claim rank 1, on node. and on node.")
+
+	// Where two rank 0s share a directory, the one whose file is replaced finds out.
+	r := c.Run(t, login, byHand(c, "sleep 0.$((R * 5)); RANK=0 WORLD_SIZE=2 rankshim --rendezvous-dir=meet --timeout=3 echo started", "node1", "node2"))
+	wantMatch(t, r.Stderr, "rank 0 on node1: another process, on node2, claims rank 0 too")
 
 	squatter := c.Background(t, "node1",
 		`exec perl -MIO::Socket::INET -e '$|=1; $s = IO::Socket::INET->new(LocalPort => 29500, Listen => 9, ReuseAddr => 1) or die; print "bound\n"; sleep'`)

@@ -126,6 +126,17 @@ func TestWithoutALauncher(t *testing.T) {
 			wantSum(t, c.Run(t, login, byHand(c, variables+" rankshim "+sum(t), hosts...)), "node2", hosts...)
 		})
 	}
+	t.Run("one node, by a directory and again after a restart", func(t *testing.T) {
+		for _, way := range []string{"RANKSHIM_RENDEZVOUS_DIR=one", "MASTER_ADDR=node1"} {
+			r := c.Run(t, login, byHand(c, way+" RANK=$R WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 rankshim --max-restarts=1 "+
+				`sh -c '[ $TORCHELASTIC_RESTART_COUNT = 1 ] && `+sum(t)+`'`, "node1", "node1"))
+			wantLines(t, r, sumLines("node1", "node1", "node1"))
+		}
+	})
+	t.Run("endpoints leave the master port free", func(t *testing.T) {
+		r := c.Run(t, login, byHand(c, "RANK=$R WORLD_SIZE=4 MASTER_ADDR=node2 MASTER_PORT=29510 rankshim --framework=tensorflow "+sum(t), hosts...))
+		wantSum(t, r, "node2", hosts...)
+	})
 	t.Run("only the master port is open", func(t *testing.T) {
 		firewall(t, c, "node2", "iifname eth0 tcp dport != 29600 drop")
 		r := c.Run(t, login, byHand(c, "RANK=$R WORLD_SIZE=4 MASTER_ADDR=node2 MASTER_PORT=29600 rankshim "+sum(t), hosts...))

@@ -91,11 +91,11 @@ func TestRolesExchangeData(t *testing.T) {
 			warning: `epochs.* inference repeats`,
 			want: []string{
 				"node1 server 0 sum=3 (ps: train local_cluster PS) train.trainer.strategy=geo",
-				"node1 trainer 0 sum=3 (ps: train local_cluster PS) train.trainer.strategy=geo cards=4",
-				"node1 trainer 1 sum=3 (ps: train local_cluster PS) train.trainer.strategy=geo cards=5",
+				"node1 trainer 0 sum=3 (ps: train local_cluster PS) train.trainer.strategy=geo",
+				"node1 trainer 1 sum=3 (ps: train local_cluster PS) train.trainer.strategy=geo",
 				"node1 rank 0 sum=3 (collective: train local_cluster COLLECTIVE) train.trainer.strategy=async PADDLEREC_GPU_NUMS=2 cards=7",
 				"node1 rank 1 sum=3 (collective: train local_cluster COLLECTIVE) train.trainer.strategy=async PADDLEREC_GPU_NUMS=2 cards=5",
-				"node1 alone (fit: train single ps) cards=6", "node1 alone (score: infer single ps) cards=4"}},
+				"node1 alone (fit: train single ps) cards=6", "node1 alone (score: infer single ps)"}},
 		{name: "PaddleRec's cluster engine in turn", script: "srun -N2 env " + cards + "rankshim --launch-file $FILES/paddlerec_cluster.yaml standin paddlerec",
 			want: slices.Concat(
 				roleEach(" (online: train cluster PS)"+recCluster, "node1 server 0 sum=3", "node2 server 1 sum=3"),

@@ -206,3 +206,22 @@ func TestFullDisk(t *testing.T) {
 		t.Errorf("want the training to go on, and one warning for the log, got %s", r)
 	}
 }
+
+func TestAtATerminal(t *testing.T) {
+	clustertest.Need(t, clustertest.Torch)
+	c := newCluster(t, options{Nodes: 1, NoSlurm: true})
+	for _, flags := range []string{"--supervise", "--nproc-per-node=2", "--log-dir=logs", "--tag-output"} {
+		out := must(t, c, "node1", `script -qec "stty cols 120 rows 30; rankshim `+flags+` sh -c '[ -t 1 -a -t 2 ] && stty size <&2'" /dev/null`)
+		wantMatch(t, out, `^(.*30 1[02]\d\r\n){1,2}$`)
+	}
+	// Each key is typed only once its prompt has shown.
+	job := c.Background(t, "node1", `mkfifo keys; script -qec "rankshim --supervise `+clustertest.Tool(clustertest.Torch, "bin/python")+
+		` -c 'x = 6; breakpoint()'" /dev/null <>keys`)
+	job.AwaitOutput(t, "(Pdb) ")
+	must(t, c, "node1", "echo 'p x * 7' >keys")
+	job.AwaitOutput(t, "42\r\n(Pdb) ")
+	must(t, c, "node1", "echo c >keys")
+	if r := job.Wait(t); r.Status != 0 {
+		t.Error(r)
+	}
+}

@@ -17,19 +17,19 @@ import (
 // oddlyLate is how far behind most nodes one must be to get a row of its own.
 const oddlyLate = 2.0 // seconds
 
-func (j *job) showCheck(p *place) (int, error) {
+func (j *job) showCheck(p *place) error {
 	survey := p.share.Survey
 	if survey == nil {
-		return 0, nil
+		return nil
 	}
 	text := surveyText(survey)
 	if j.json {
 		text = asJSON(survey)
 	}
 	if err := output(text); err != nil {
-		return 0, err
+		return err
 	}
-	return 0, j.heed(survey.Warnings)
+	return j.heed(survey.Warnings)
 }
 
 func surveyText(s *plan.Survey) string {

@@ -4,18 +4,16 @@ package main
 // which GPUs it sees, and what it offers to run.
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/config"
 	"github.com/rankshim/rankshim/internal/discover"
 	"github.com/rankshim/rankshim/internal/environ"
-	"github.com/rankshim/rankshim/internal/plan"
-	"github.com/rankshim/rankshim/internal/proc"
 )
 
 // byFlags stands for the launcher when --nnodes and --node-rank place the task.
@@ -52,6 +50,9 @@ func (j *job) detect() (err error) {
 	}
 	j.self = bootstrap.Self()
 	j.self.Launcher = j.launcher
+	if j.masterPort != 0 { // Kubernetes sets it to a URL if a service is called "master"
+		j.self.Env = slices.DeleteFunc(j.self.Env, func(v string) bool { return strings.HasPrefix(v, "MASTER_PORT=tcp:") })
+	}
 	if j.id, err = bootstrap.Detect(j.self); err != nil {
 		return err
 	}
@@ -59,9 +60,6 @@ func (j *job) detect() (err error) {
 		j.id = bootstrap.Identity{Launcher: "none", Size: 1, LocalSize: 1, Node: j.id.Node}
 	}
 	switch {
-	case j.id.Size > 1 && (j.nnodes > 0 && j.nnodes != j.id.Size || j.nodeRank >= 0 && j.nodeRank != j.id.Rank):
-		return fmt.Errorf("--nnodes and --node-rank disagree with the launcher (%s), which made this task %d of %d; "+
-			"remove them, and start one task per node", j.id.Launcher, j.id.Rank, j.id.Size)
 	case j.id.Size > 1:
 	case j.nnodes > 1 && j.nodeRank < 0:
 		return fmt.Errorf("--nnodes=%d needs --node-rank, or srun or mpirun before rankshim", j.nnodes)
@@ -78,7 +76,7 @@ func (j *job) detect() (err error) {
 	}
 	j.adoptMaster("inherited", j.id.MasterAddr, j.id.MasterPort)
 	j.adoptMaster("flag", j.masterAddr, j.masterPort)
-	j.finder = &discover.Finder{ID: j.id, Dir: j.dir, Supervised: j.supervised(), Trace: j.trace}
+	j.finder = &discover.Finder{ID: j.id, Dir: j.dir, Trace: j.trace}
 	j.trace("launcher %s, job %q, %d tasks", j.id.Launcher, j.id.Job, j.id.Size)
 	return err
 }
@@ -98,7 +96,8 @@ func (j *job) takeKubeflowCount() error {
 func (j *job) hasMet() bool { return j.id.Launcher == "torchrun" || j.id.Launcher == "rankshim" }
 
 func (j *job) needsMeeting() bool {
-	return j.supervised() || j.check || j.needs().Endpoints || j.nnodes > 1
+	return j.supervised() || j.check || j.needs().Endpoints || j.nnodes > 1 ||
+		j.masterAddr != "" && j.masterAddr != os.Getenv("MASTER_ADDR") || j.masterPort != 0 && strconv.Itoa(j.masterPort) != os.Getenv("MASTER_PORT")
 }
 
 func (j *job) adoptMaster(source, addr string, port int) {
@@ -111,12 +110,17 @@ func (j *job) adoptMaster(source, addr string, port int) {
 }
 
 func (j *job) prepare() error {
-	if j.hasMet() && j.needsMeeting() {
-		return fmt.Errorf("these ranks have met already, under %s; give --check, --framework and the flags that supervise "+
-			"to one outermost rankshim, in its place", j.id.Launcher)
+	if j.nnodes > 0 && j.nnodes != j.id.Size || j.nodeRank >= 0 && j.nodeRank != j.id.Rank {
+		return fmt.Errorf("--nnodes and --node-rank disagree with the launcher (%s), which made this task %d of %d; "+
+			"remove them, and start one task per node", j.id.Launcher, j.id.Rank, j.id.Size)
 	}
+	met := j.id
 	if err := j.applyOverrides(); err != nil {
 		return err
+	}
+	if j.hasMet() && (j.needsMeeting() || j.id.MasterAddr != met.MasterAddr || j.id.MasterPort != met.MasterPort) {
+		return fmt.Errorf("these ranks have met already, under %s; the master, --check, --framework and supervision "+
+			"are for one outermost rankshim, in its place", j.id.Launcher)
 	}
 	j.self.Env = j.env.List()
 	j.gpus = &gpus{job: j}
@@ -136,83 +140,4 @@ func (j *job) prepare() error {
 		}
 	}
 	return j.resolved.Write()
-}
-
-// agreed are the variables on which all ranks must agree.
-var agreed = []string{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "NODE_RANK", "GROUP_RANK", "GROUP_WORLD_SIZE"}
-
-func (j *job) applyOverrides() (err error) {
-	if j.resolved, err = config.Resolve(j.config); err != nil {
-		return err
-	}
-	j.warnings = append(j.warnings, j.resolved.Warnings...)
-	j.env = environ.New(j.self.Env)
-	for _, v := range j.resolved.Vars {
-		reserved := slices.Contains(agreed, v.Name) || strings.HasPrefix(v.Name, "RANKSHIM_")
-		switch {
-		case reserved && !v.Overridden:
-			j.warnings = append(j.warnings, fmt.Sprintf("%s in %s is not exported, because rankshim sets that variable; "+
-				"read it from RANKSHIM_RESOLVED_CONFIG", v.Name, v.Source))
-		case reserved && strings.HasPrefix(v.Name, "RANKSHIM_"):
-			return fmt.Errorf("%s cannot be overridden; rankshim's own settings are flags, or variables set before it starts", v.Name)
-		case reserved:
-			return fmt.Errorf("%s cannot be overridden, because all ranks must agree on it; it follows from the launcher's tasks", v.Name)
-		case v.Name == "MASTER_ADDR":
-			if j.masterAddr == "" {
-				j.adoptMaster(v.Source, v.Value, 0)
-			}
-		case v.Name == "MASTER_PORT":
-			var p parser
-			port := p.int(option{text: v.Value}, 1, 65535, 0)
-			if p.err != nil {
-				return fmt.Errorf("MASTER_PORT=%q is not a whole number from 1 to 65535", v.Value)
-			} else if j.masterPort == 0 {
-				j.adoptMaster(v.Source, "", port)
-			}
-		default:
-			j.overrides = append(j.overrides, v)
-		}
-	}
-	j.override(j.env)
-	if path := j.resolved.Path(); path != "" {
-		j.env.From("--config").Set("RANKSHIM_RESOLVED_CONFIG", path)
-	}
-	return nil
-}
-
-func (j *job) override(env *environ.Env) {
-	for _, v := range j.overrides {
-		env.From(v.Source).Set(v.Name, v.Value)
-	}
-}
-
-func (j *job) commandOf(role plan.Role) []string {
-	if argv := j.roleCommands[role]; argv != nil {
-		return argv
-	}
-	return j.command
-}
-
-func findCommand(env *environ.Env, name string) (string, error) {
-	path, set := env.Lookup("PATH")
-	if !set {
-		path = proc.DefaultPath
-	}
-	return proc.Find(name, path)
-}
-
-// findCommands fails the job before any rank has started. A dry run may be on a
-// login node, which need not have the trainer.
-func (j *job) findCommands() error {
-	var problem error
-	for _, role := range []plan.Role{plan.Worker, plan.Server, plan.Scheduler, plan.Heter} {
-		if argv := j.commandOf(role); len(argv) > 0 && (role == plan.Worker || j.roleCommands[role] != nil) {
-			_, err := findCommand(j.env, argv[0])
-			problem = cmp.Or(problem, err)
-		}
-	}
-	if problem != nil && j.dryRun {
-		j.warnings, problem = append(j.warnings, problem.Error()), nil
-	}
-	return problem
 }

@@ -66,11 +66,11 @@ func run(args []string) (status int, err error) {
 		return 0, err
 	}
 	if s.check {
-		return j.showCheck(place)
+		return 0, j.showCheck(place)
 	}
 	trainers, err := j.trainers(place)
 	if err != nil {
-		return 0, err
+		return 0, j.leaveToAFew(err)
 	}
 	return 0, j.exec(trainers[0])
 }

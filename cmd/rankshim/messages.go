@@ -94,6 +94,16 @@ func (j *job) speaks() bool {
 	return bits.OnesCount(uint(j.id.Rank)) <= 1 || j.id.Rank == j.id.Size-1
 }
 
+// leaveToAFew is for an error that every rank finds by itself.
+func (j *job) leaveToAFew(err error) error {
+	f := asFailure(err)
+	if !j.speaks() {
+		f.Reported = true
+		leaveToOthers()
+	}
+	return f
+}
+
 // leaveToOthers keeps this rank quiet. It lingers, because mpirun would kill
 // the speakers at its exit.
 func leaveToOthers() { time.Sleep(time.Second) }

@@ -3,10 +3,10 @@ package main
 import (
 	"os"
 	"path/filepath"
-	"strconv"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	"golang.org/x/sys/unix"
 
 	"github.com/rankshim/rankshim/internal/clustertest"
 	"github.com/rankshim/rankshim/internal/gpu"
@@ -26,10 +26,13 @@ func TestScripts(t *testing.T) {
 			env.Setenv("STATIC", static)
 			// Also on a machine with GPUs: the double has none until a script says so.
 			env.Setenv("LD_LIBRARY_PATH", double)
-			env.Setenv("JOB", strconv.Itoa(os.Getpid())+"-"+filepath.Base(env.WorkDir))
 			return nil
 		},
-		Condition: func(name string) (bool, error) { return name == "nvml" && gpu.NVML, nil },
+		Condition: func(name string) (bool, error) {
+			var cpus unix.CPUSet
+			err := unix.SchedGetaffinity(0, &cpus)
+			return name == "nvml" && gpu.NVML || name == "two-cpus" && cpus.IsSet(0) && cpus.IsSet(1), err
+		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			// status N COMMAND...: like exec, but for one exit status.
 			"status": func(ts *testscript.TestScript, _ bool, args []string) {

@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/framework"
+	"github.com/rankshim/rankshim/internal/gpu"
 	"github.com/rankshim/rankshim/internal/launchfile"
 	"github.com/rankshim/rankshim/internal/plan"
 	"github.com/rankshim/rankshim/internal/proc"
@@ -53,6 +55,9 @@ func (j *job) makeStage(s launchfile.Stage) (st stage, err error) {
 		Devices: j.gpus.visible(), Virtual: j.virtual, Bind: j.bind,
 		Servers: s.HostServers, Scheduler: s.Scheduler, Config: j.resolved.Digest, Flags: j.sharedFlags(st),
 	}
+	if s.NoGPU {
+		st.offer.Devices = bootstrap.Devices{Variable: st.offer.Devices.Variable}
+	}
 	gpus := len(st.offer.Devices.Entries)
 	switch {
 	case s.OneTask && j.id.Size > 1:
@@ -71,7 +76,7 @@ func (j *job) makeStage(s launchfile.Stage) (st stage, err error) {
 	if j.bind || j.supervised() || j.check {
 		st.offer.Cores = proc.Cores()
 	}
-	if j.bind {
+	if j.bind && !s.NoGPU {
 		st.offer.Near = j.gpus.nearCPUs()
 	}
 	return st, nil
@@ -79,6 +84,9 @@ func (j *job) makeStage(s launchfile.Stage) (st stage, err error) {
 
 func (j *job) noGPU() error {
 	why := "the driver shows none"
+	if !gpu.NVML {
+		why = "CUDA_VISIBLE_DEVICES is not set, and this rankshim was built without NVML"
+	}
 	if list, set := j.env.Lookup(j.gpus.visible().Variable); set {
 		why = fmt.Sprintf("%s=%q", j.gpus.visible().Variable, list)
 	} else if len(j.warnings) > 0 {

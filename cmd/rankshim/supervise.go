@@ -3,6 +3,7 @@ package main
 // Supervision: each stage in turn, each attempt at it, and the verdict.
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -45,6 +46,9 @@ func (j *job) superviseStages() (int, error) {
 			return verdict.Status, nil
 		default:
 			i++
+		}
+		if verdict.AskedToEnd && i < len(j.stages) {
+			return 0, j.failJob(errors.New("a signal has asked the job to end, so nothing more starts"))
 		}
 	}
 	return 0, nil

@@ -48,11 +48,18 @@ func (j *job) trainer(p *place, process plan.Process) (trainer, error) {
 	} else {
 		t.gpu = p.offer.Devices.Entries[process.Device]
 		env.From(p.offer.Devices.Variable).SetInt("RANKSHIM_DEVICE_INDEX", process.Device)
+		if process.LocalRank < 0 && len(p.offer.Devices.Entries) > 1 {
+			t.gpu = environ.Pending
+			env.Set("RANKSHIM_DEVICE_INDEX", environ.Pending)
+		}
 	}
-	narrow := j.virtual && process.Role == plan.Worker && process.Device >= 0
-	if narrow {
+	virtual := j.virtual && process.Role == plan.Worker
+	if virtual {
 		env.From("--virtual-local-rank").SetInt("RANKSHIM_LOCAL_RANK", process.LocalRank)
 		env.Set("LOCAL_RANK", "0")
+	}
+	narrow := virtual && process.Device >= 0
+	if narrow {
 		env.Set("RANKSHIM_DEVICE_INDEX", "0")
 	}
 	if j.supervised() {
@@ -118,12 +125,6 @@ func (j *job) setRanks(env *environ.Env, p *place, process plan.Process) {
 		}
 		env.From(source).SetInt("RANK", process.Index)
 		env.SetInt("WORLD_SIZE", p.share.WorldSize)
-		if j.dryRun && j.id.LocalRank < 0 && !p.offer.FanOut {
-			process.LocalRank = -1
-		}
-		if j.dryRun && j.id.LocalSize == 0 && !p.offer.FanOut {
-			p.share.LocalSize = -1
-		}
 		env.SetInt("LOCAL_RANK", process.LocalRank)
 		env.SetInt("LOCAL_WORLD_SIZE", p.share.LocalSize)
 	} else {
@@ -136,11 +137,11 @@ func (j *job) setRanks(env *environ.Env, p *place, process plan.Process) {
 	env.From("the meeting").SetInt("NODE_RANK", p.group.NodeRank)
 	env.SetInt("GROUP_RANK", p.group.NodeRank)
 	env.SetInt("GROUP_WORLD_SIZE", p.group.NodeCount)
-	if p.device != "" {
-		env.Default("GLOO_SOCKET_IFNAME", p.device)
+	if p.iface != "" {
+		env.Default("GLOO_SOCKET_IFNAME", p.iface)
 	}
-	if p.device != "" && j.iface != "" {
-		env.Default("NCCL_SOCKET_IFNAME", "="+p.device) // without "=", eth1 matches eth10
+	if p.iface != "" && j.iface != "" {
+		env.Default("NCCL_SOCKET_IFNAME", "="+p.iface) // without "=", eth1 matches eth10
 	}
 	env.From(j.masterSource[0]).Set("MASTER_ADDR", p.group.MasterAddr)
 	env.From(j.masterSource[1]).SetInt("MASTER_PORT", p.group.MasterPort)

@@ -37,9 +37,9 @@ func parseCard(text string) (card, error) {
 	return card{f[0], f[1], f[2], f[3:]}, nil
 }
 
-func (c card) place(way string, mine bool) *place {
+func (c card) place(way, node string, mine bool) *place {
 	p := &place{way: way, job: c.id, secret: c.secret, point: rendezvous.Point{Name: c.node, Host: mine}}
-	if !mine {
+	if !mine && c.node != node { // else by loopback
 		p.point.Hosts = c.addrs
 	}
 	return p

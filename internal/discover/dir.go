@@ -66,7 +66,7 @@ func (s *search) readDir() (*place, error) {
 }
 
 func (s *search) dirPlace(c card, mine bool) *place {
-	p := c.place(s.cardFile(), mine)
+	p := c.place(s.cardFile(), s.ID.Node, mine)
 	p.watch = func(ctx context.Context) error {
 		next, err := s.nextCard(ctx, c.id)
 		if err != nil {

@@ -24,12 +24,9 @@ import (
 
 // Finder takes one process to its job's meetings.
 type Finder struct {
-	ID  bootstrap.Identity
-	Dir string // a shared directory to meet through, if the user gave one
-	// Supervised says that the connections outlive the trainer's start, and so
-	// cannot be on the master port.
-	Supervised bool
-	Trace      func(format string, args ...any)
+	ID    bootstrap.Identity
+	Dir   string // a shared directory to meet through, if the user gave one
+	Trace func(format string, args ...any)
 
 	last *place
 }
@@ -155,7 +152,7 @@ func (s *search) find() (*place, error) {
 		way: "the master address", job: id.Job + ":" + strconv.Itoa(s.cfg.MasterPort),
 		point: rendezvous.Point{Hosts: []string{s.cfg.MasterAddr}, Host: id.Rank == 0},
 	}
-	if !s.Supervised {
+	if !s.cfg.Stay { // or its connections would keep the trainer off the port
 		p.point.Port = s.cfg.MasterPort
 	}
 	return p, nil

@@ -75,7 +75,7 @@ func viaPMIx(s *search, version string) (*place, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := c.place("PMIx", s.ID.Rank == 0)
+	p := c.place("PMIx", s.ID.Node, s.ID.Rank == 0)
 	// mpirun wants a finalize from whoever connected. The socket then stays open,
 	// across exec too: closing it races with the trainer's own connection.
 	p.leave = func(met bool) error {

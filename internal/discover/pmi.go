@@ -120,7 +120,7 @@ func viaPMI(s *search) (*place, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := c.place("PMI", s.ID.Rank == 0)
+	p := c.place("PMI", s.ID.Node, s.ID.Rank == 0)
 	// Also after a failure, or Hydra kills the ranks that have yet to hear of it.
 	p.leave = func(bool) error { return startRelay(fd) }
 	return p, nil

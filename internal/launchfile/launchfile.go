@@ -26,6 +26,7 @@ type Stage struct {
 
 	Workers int   // that each task starts; -1 if the file leaves it to the launcher
 	Cards   []int // if not nil, worker i uses position Cards[i] of the visible list
+	NoGPU   bool  // the runner's device is the CPU
 	Servers int   // for the whole job (PaddleRec)
 
 	HostServers int  // that this host starts (Hetu)

@@ -147,7 +147,7 @@ func (r runner) engine() (string, error) {
 }
 
 func (r runner) stage(name, workspace string, visible func() []string) (Stage, error) {
-	s := Stage{Name: name, Framework: "paddle", Workers: 1, JobWorkers: -1, JobServers: -1}
+	s := Stage{Name: name, Framework: "paddle", Workers: 1, NoGPU: r.device != "gpu", JobWorkers: -1, JobServers: -1}
 	engine, err := r.engine()
 	if err != nil {
 		return s, err

@@ -51,6 +51,7 @@ func TestPaddleRecEngines(t *testing.T) {
 				t.Fatal(stages, err)
 			}
 			c.want.Name, c.want.JobWorkers, c.want.JobServers = "r", -1, -1
+			c.want.NoGPU = c.visible == nil
 			checkStage(t, stages[0], c.want, c.vars)
 		})
 	}

@@ -25,7 +25,7 @@ func Guess(id bootstrap.Identity, offer Offer, private bool, rules Rules) (*Plan
 	offer.Cards = nil
 	other, _ := json.Marshal(offer)
 	// No GPUs or CPUs, so that nothing is said of nodes that were never seen.
-	elsewhere, _ := json.Marshal(Offer{Workers: offer.Workers, Servers: offer.Servers, Flags: offer.Flags})
+	elsewhere, _ := json.Marshal(Offer{Workers: offer.Workers, Servers: offer.Servers, Scheduler: offer.Scheduler, Flags: offer.Flags})
 
 	roll := rendezvous.Roll{Members: make([]rendezvous.Member, id.Size)}
 	node := -1

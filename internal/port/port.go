@@ -25,8 +25,9 @@ const (
 	lowestFD = 100
 )
 
-// mine holds the ports of this process, which may ask for one again on restart.
-var mine sync.Map
+// given holds the user's ports that this process has claimed, and may ask for
+// again on a restart.
+var given sync.Map
 
 // Pick claims a free port outside the ephemeral range, with two free after it.
 func Pick() (int, error) {
@@ -42,7 +43,7 @@ func Pick() (int, error) {
 			return 0, fmt.Errorf("cannot claim a port: %w", err)
 		}
 		if bindable(port, false) == nil && unused(port+1) && unused(port+2) {
-			return port, keep(port, fd)
+			return port, keep(fd)
 		}
 		_ = unix.Close(fd)
 	}
@@ -51,7 +52,7 @@ func Pick() (int, error) {
 
 // Claim claims the port that a user chose.
 func Claim(port int) error {
-	if _, held := mine.Load(port); held {
+	if _, again := given.Load(port); again {
 		return nil
 	}
 	fd, err := lock(port)
@@ -60,7 +61,8 @@ func Claim(port int) error {
 	} else if err != nil {
 		return fmt.Errorf("cannot claim port %d: %w", port, err)
 	}
-	return keep(port, fd)
+	given.Store(port, true)
+	return keep(fd)
 }
 
 // Check reports why a trainer could not listen on port. Connections that an
@@ -91,8 +93,7 @@ func Lock(name string) (int, error) {
 
 func lock(port int) (int, error) { return Lock("port/" + strconv.Itoa(port)) }
 
-func keep(port, fd int) error {
-	mine.Store(port, true)
+func keep(fd int) error {
 	if _, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD, lowestFD); err == nil {
 		return unix.Close(fd)
 	}

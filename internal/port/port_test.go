@@ -26,7 +26,7 @@ func TestClaims(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if unused(port) || !unused(port+1) || Claim(port) != nil || Check(port) != nil {
+	if unused(port) || !unused(port+1) || Check(port) != nil || Claim(port+1) != nil || Claim(port+1) != nil {
 		t.Errorf("port %d should be claimed, by us, and free to bind", port)
 	}
 	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port+2))
@@ -37,7 +37,6 @@ func TestClaims(t *testing.T) {
 	if unused(port+2) || Check(port+2) == nil {
 		t.Errorf("port %d has a listener", port+2)
 	}
-	mine.Delete(port)
 	if err := Claim(port); err == nil || !strings.Contains(err.Error(), "another rankshim job") {
 		t.Errorf("another's claim gives %v", err)
 	}

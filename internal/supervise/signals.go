@@ -25,7 +25,8 @@ var (
 )
 
 func (t *task) listen() {
-	for _, sig := range append(endingSignals, syscall.SIGCHLD, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH) {
+	signal.Notify(t.exited, syscall.SIGCHLD) // apart, so that a flood cannot crowd a TERM out
+	for _, sig := range append(endingSignals, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH) {
 		if sig != syscall.SIGHUP || !signal.Ignored(sig) { // under nohup, workers ignore it too
 			signal.Notify(t.signals, sig)
 		}
@@ -34,6 +35,7 @@ func (t *task) listen() {
 
 // stopListening lets TERM end the wait for the next attempt.
 func (t *task) stopListening() {
+	signal.Stop(t.exited)
 	for _, sig := range endingSignals {
 		if !proc.Ignored(sig) {
 			signal.Reset(sig)
@@ -43,7 +45,6 @@ func (t *task) stopListening() {
 
 func (t *task) onSignal(sig syscall.Signal) {
 	switch sig {
-	case syscall.SIGCHLD:
 	case syscall.SIGTSTP: // the kernel discards TSTP for a group that has no terminal
 		t.forward(syscall.SIGSTOP)
 		_ = syscall.Kill(syscall.Getpid(), syscall.SIGSTOP)

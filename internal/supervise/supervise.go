@@ -132,5 +132,6 @@ func (s *Supervisor) Run(a Attempt) Verdict {
 	t := newTask(s, a)
 	t.run()
 	<-refereeDone
+	t.verdict.AskedToEnd = t.asked
 	return *t.verdict
 }

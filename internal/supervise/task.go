@@ -3,6 +3,7 @@ package supervise
 // One task's side of an attempt: one loop, which owns all the state.
 
 import (
+	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -26,6 +27,7 @@ type task struct {
 	workers []*worker
 	later   chan func() // work for the loop, from timers and goroutines
 	over    chan struct{}
+	exited  chan os.Signal
 
 	signal     string // the last outside signal
 	noTimeout  bool   // a signal has asked the job to end; workers may be saving a checkpoint
@@ -45,7 +47,7 @@ type task struct {
 func newTask(s *Supervisor, a Attempt) *task {
 	t := &task{
 		Supervisor: s, link: a.Group.ToHost,
-		later: make(chan func()), over: make(chan struct{}), signalled: map[int]bool{},
+		later: make(chan func()), over: make(chan struct{}), exited: make(chan os.Signal, 1), signalled: map[int]bool{},
 	}
 	t.listen()
 	var running []Exit
@@ -84,6 +86,7 @@ func (t *task) run() {
 			}
 		case work := <-t.later:
 			work()
+		case <-t.exited:
 		case <-sweep:
 			sweep = nil
 		}

@@ -51,6 +51,8 @@ type Verdict struct {
 	Signal   string `json:"outside_signal,omitempty"`
 	Restart  bool   `json:"restart"`
 
+	// This task has had a signal that asks the job to end, maybe after the verdict.
+	AskedToEnd bool `json:"-"`
 	// If the referee's host is lost, each task has come to the verdict by itself.
 	HostLost bool   `json:"-"`
 	HostRank int    `json:"-"`
