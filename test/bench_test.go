@@ -1,0 +1,143 @@
+package test
+
+// Speed and memory, for scripts/bench. Rivals take turns within one run, and each
+// figure is a median. Every benchmark fixes its own number of rounds.
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rankshim/rankshim/internal/clustertest"
+)
+
+// samples collects lines of "NAME NUMBER...".
+type samples map[string][][]float64
+
+func measure(b *testing.B, c *cluster, host, script string) samples {
+	b.Helper()
+	const timed = `timed() { local name=$1 from=$EPOCHREALTIME; shift; "$@" >&2 || exit; echo "$name $((${EPOCHREALTIME/./} - ${from/./}))"; }` + "\n"
+	r := c.Run(b, host, timed+script)
+	if r.Status != 0 {
+		b.Fatal(r)
+	}
+	s := samples{}
+	for line := range strings.Lines(r.Stdout) {
+		fields := strings.Fields(line)
+		var row []float64
+		for _, field := range fields[1:] {
+			n, err := strconv.ParseFloat(field, 64)
+			if err != nil {
+				b.Fatal(r)
+			}
+			row = append(row, n)
+		}
+		s[fields[0]] = append(s[fields[0]], row)
+	}
+	b.ReportMetric(0, "ns/op")
+	return s
+}
+
+func (s samples) quantile(name string, column int, q float64) float64 {
+	var values []float64
+	for _, row := range s[name] {
+		values = append(values, row[column])
+	}
+	slices.Sort(values)
+	return values[int(q*float64(len(values)-1))]
+}
+
+func (s samples) median(name string) float64 { return s.quantile(name, 0, 0.5) }
+
+func BenchmarkSrun(b *testing.B) {
+	clustertest.Need(b, clustertest.Torch)
+	c := clustertest.New(b, options{})
+	python, dir := clustertest.Tool(clustertest.Torch, "bin/python"), clustertest.Path(b, "test/testdata/bench")
+	s := measure(b, c, login, `export -f timed; salloc -N2 --ntasks-per-node=4 bash -c `+quote(fmt.Sprintf(`
+		for round in $(seq 100); do
+			timed srun srun -N2 -n8 /bin/true
+			timed rankshim srun -N2 -n8 %s /bin/true
+			timed static srun -N2 -n8 %s /bin/true
+			timed snippet srun -N2 -n8 %s/snippet.sh /bin/true
+			((round %% 20)) && continue
+			timed submitit srun -N2 -n8 %s %[3]s/with_submitit.py /bin/true
+			timed torchrun srun -N2 -n2 --ntasks-per-node=1 bash -c '%[4]s -m torch.distributed.run --nnodes=2 --node-rank=$SLURM_NODEID \
+				--master-addr=node1 --nproc-per-node=4 --no-python /bin/true'
+		done`, clustertest.Rankshim(b), clustertest.StaticRankshim(b), dir, python)))
+	b.ReportMetric(s.median("srun")/1000, "srun-ms")
+	for _, name := range []string{"rankshim", "static", "snippet", "submitit", "torchrun"} {
+		b.ReportMetric(s.median(name)/s.median("srun"), name+"/srun")
+	}
+}
+
+// The host is a real rankshim on one node, and the other ranks a crowd on another.
+func BenchmarkRendezvous(b *testing.B) {
+	for _, size := range []int{1024, 4096, 16384} {
+		b.Run(strconv.Itoa(size), func(b *testing.B) {
+			c := clustertest.New(b, options{NoSlurm: true})
+			s := measure(b, c, "node1", fmt.Sprintf(`crowd=%s usage=%s size=%d addr=%s rsh=%s
+				export CUDA_VISIBLE_DEVICES=0,1,2,3,4,5,6,7
+				listening() { until [[ $(ss -Hltn "sport = $1") ]]; do sleep 0.05; done; sleep 0.1; }
+				for round in $(seq 11); do
+					port=$((30000 + round))
+					$crowd bare-host $addr $port $size & listening $port
+					echo bare $($rsh node2 $crowd bare $addr $port $size); wait
+					port=$((31000 + round))
+					echo host $(RANK=0 WORLD_SIZE=$size MASTER_ADDR=$addr MASTER_PORT=$port rankshim $usage) & listening $port
+					echo members $($rsh node2 $crowd members $addr $port $size); wait
+					echo alone $(rankshim $usage)
+				done`, clustertest.BuildGo(b, "./test/crowd"), clustertest.BuildC(b, "testdata/bench/usage.c"), size, c.Addr("node1"), c.RemoteShell()))
+			b.ReportMetric(s.median("members")*1000, "ms")
+			b.ReportMetric(s.median("members")/s.median("bare"), "rankshim/bare")
+			b.ReportMetric(s.median("members")*1e6/float64(size), "µs/member")
+			b.ReportMetric((s.median("host")-s.median("alone"))/float64(size), "KiB/member")
+			b.ReportMetric((s.quantile("host", 1, 0.5)-s.quantile("alone", 1, 0.5))/float64(size), "bytes/member")
+		})
+	}
+}
+
+// Rank 1 has been dialling for 300 ms, or starts 300 ms after the host.
+func BenchmarkLateHost(b *testing.B) {
+	c := clustertest.New(b, options{Nodes: 1, NoSlurm: true})
+	s := measure(b, c, "node1", `export WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=30000
+		for round in $(seq 21); do
+			for late in 0 1; do RANK=$((1 - late)) rankshim true & sleep 0.3; RANK=$late timed late$late rankshim true; wait; done
+		done`)
+	b.ReportMetric((s.median("late0")-s.median("late1"))/1000, "ms-lost")
+}
+
+func BenchmarkFanOut(b *testing.B) {
+	clustertest.Need(b, clustertest.Torch)
+	c := clustertest.New(b, options{Nodes: 1, NoSlurm: true})
+	s := measure(b, c, "node1", `torchrun="`+clustertest.Tool(clustertest.Torch, "bin/python")+` -m torch.distributed.run --nproc-per-node=4 --no-python"
+		# The launcher and its children but the workers: resident KiB summed, and with shared pages counted once.
+		resident='sleep 1; [ $RANK = 0 ] || exit 0
+			for pid in $PPID $(pgrep -P $PPID -xf worker-guard); do cat /proc/$pid/smaps_rollup; done |
+			awk "/^Rss:/ { rss += \$2 } /^Pss:/ { pss += \$2 } END { print \"$0\", rss, pss }"'
+		for round in $(seq 100); do
+			timed rankshim rankshim --nproc-per-node=4 /bin/true
+			((round % 20)) && continue
+			timed torchrun $torchrun /bin/true
+			rankshim --nproc-per-node=4 bash -c "$resident" rankshim-memory
+			$torchrun bash -c "$resident" torchrun-memory
+		done`)
+	b.ReportMetric(s.median("rankshim")/1000, "ms")
+	b.ReportMetric(s.median("torchrun")/s.median("rankshim"), "torchrun/rankshim")
+	b.ReportMetric(s.median("rankshim-memory")/1024, "MiB-RSS")
+	b.ReportMetric(s.quantile("rankshim-memory", 1, 0.5)/1024, "MiB-PSS")
+	b.ReportMetric(s.median("torchrun-memory")/1024, "torchrun-MiB-RSS")
+}
+
+// From a worker's exit on the last of four nodes to the last TERM. The hosts share a clock.
+func BenchmarkFailure(b *testing.B) {
+	c := clustertest.New(b, options{Nodes: 4})
+	s := measure(b, c, login, `for round in $(seq 21); do
+			srun -N4 -n4 rankshim --nproc-per-node=2 bash -c 'now() { echo ${EPOCHREALTIME/./}; exit 1; }
+				[ $RANK = 7 ] && sleep 0.3 && now; trap now TERM; sleep 9 & wait' | sort -n >times
+			echo spread $(($(tail -n 1 times) - $(head -n 1 times)))
+		done`)
+	b.ReportMetric(s.median("spread")/1000, "ms")
+	b.ReportMetric(s.quantile("spread", 0, 1)/1000, "worst-ms")
+}
