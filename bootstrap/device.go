@@ -28,7 +28,7 @@ type Devices struct {
 func Visible(p Process, uuids func() []string) Devices {
 	vars := index(p.Env)
 	d, listed := listedDevices(vars, p.amd)
-	granted := vars["SLURM_STEP_GPUS"] // node-wide numbers, even inside a cgroup
+	granted := strings.Split(vars["SLURM_STEP_GPUS"], ",") // node-wide numbers, even inside a cgroup
 	switch {
 	case !listed:
 		d.Entries = uuids()
@@ -36,8 +36,8 @@ func Visible(p Process, uuids func() []string) Devices {
 	case d.Names != nil:
 	case len(d.Entries) == 0 || isUUID(d.Entries[0]):
 		d.Names = d.Entries
-	case granted != "":
-		d.Names = grantedNames(d.Entries, strings.Split(granted, ","))
+	case granted[0] != "" && len(granted) == len(d.Entries) && fromZero(d.Entries):
+		d.Names = granted
 	case len(d.Entries) > 1 || d.Entries[0] != "0":
 		d.Names = d.Entries
 	default: // a bare "0" may be anybody's first GPU
@@ -48,13 +48,14 @@ func Visible(p Process, uuids func() []string) Devices {
 	return d
 }
 
-func grantedNames(entries, granted []string) []string {
+// fromZero is true of 0,1,2, as a cgroup numbers them.
+func fromZero(entries []string) bool {
 	for i, entry := range entries {
-		if len(entries) != len(granted) || entry != strconv.Itoa(i) {
-			return entries // not renumbered by a cgroup, or narrowed since
+		if entry != strconv.Itoa(i) {
+			return false
 		}
 	}
-	return granted
+	return true
 }
 
 func listedDevices(vars map[string]string, amd bool) (d Devices, listed bool) {

@@ -29,6 +29,7 @@ func TestVisible(t *testing.T) {
 		{"a bare 0", cuda + "0", false, "CUDA [0] [GPU-a] asked"},
 		{"renumbered by a cgroup", cuda + "0,1;SLURM_STEP_GPUS=6,7", false, "CUDA [0 1] [6 7]"},
 		{"narrowed inside a step", cuda + "1;SLURM_STEP_GPUS=0,1", false, "CUDA [1] [1]"},
+		{"a bare 0 of several granted", cuda + "0;SLURM_STEP_GPUS=0,1", false, "CUDA [0] [GPU-a] asked"},
 		{"Slurm sets both", cuda + "2,3;" + rocr + "2,3", false, "CUDA [2 3] [2 3]"},
 		{"ROCR alone", rocr + "2,3", true, "ROCR [2 3] [2 3]"},
 		{"HIP indexes what ROCR left", rocr + "2,3;" + hip + "1,2", true, "HIP [1] [3]"},

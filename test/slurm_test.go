@@ -144,7 +144,7 @@ func TestSlurmGPUs(t *testing.T) {
 
 func TestCheck(t *testing.T) {
 	c := newCluster(t, options{Nodes: 4})
-	const odd = `srun -N4 --ntasks-per-node=2 --gpus-per-node=2 bash -c '[ $SLURMD_NODENAME = node3 ] && CUDA_VISIBLE_DEVICES=0; exec rankshim "$@"' - `
+	const odd = `srun -N4 --ntasks-per-node=2 --gpus-per-node=2 bash -c '[ $SLURMD_NODENAME = node3 ] && CUDA_VISIBLE_DEVICES=1; exec rankshim "$@"' - `
 	r := c.Run(t, login, odd+"--check echo started")
 	wantMatch(t, r.Stdout, `^NODES .*\nnode\[1-2,4\] +0-3,6-7 +\S+ +2 +2 +2 .*\nnode3 +4-5 +`+c.Addr("node3")+` +2 +1 +1 .*\n\n`+
 		`launcher  slurm\nranks     8\nmaster    node1:\d+ \(rank 0's host name.*\n$`)
