@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	maxHall  = 1024
-	hallTime = 250 * time.Millisecond // a visitor's least time to greet
+	maxStrangers = 1024        // the hall has room for these beside the whole job
+	hallTime     = time.Second // a visitor's least time to greet
 )
 
 type door struct {

@@ -82,14 +82,14 @@ func elect(cfg *Config) (lock int, won bool) {
 func hallRoom(size int) (int, error) {
 	var limit syscall.Rlimit // Go has raised the soft limit to the hard one
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
-		return maxHall, nil
+		return maxStrangers, nil
 	}
 	files := int(min(limit.Cur, 1<<30))
 	if files < size+spareFiles {
 		return spareFiles / 4, fmt.Errorf("a meeting of %d ranks needs %d open files, but the host's limit (ulimit -Hn) is %d; "+
 			"raise it, or start one task per node with --nproc-per-node", size, size+spareFiles, limit.Max)
 	}
-	return min(maxHall, files-size-spareFiles/2), nil
+	return min(size+maxStrangers, files-size-spareFiles/2), nil
 }
 
 func (h *host) admit(p *peer) {

@@ -7,12 +7,14 @@ package rendezvous
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hostlist"
@@ -56,29 +58,44 @@ func offerMaster(cfg *Config, h *host, m *hello) (d *door, err error) {
 	if m.MasterPort, err = claimMasterPort(cfg.MasterPort, shared); err != nil || shared {
 		return nil, err
 	}
-	if d, err = openDoor("", m.MasterPort, cfg, maxHall/4, nil); err != nil {
+	room, _ := hallRoom(cfg.Size) // too few files is the host's to tell
+	if d, err = openDoor("", m.MasterPort, cfg, room, nil); err != nil {
 		return nil, fmt.Errorf("cannot listen on master port %d: %s", m.MasterPort, network.Why(err))
 	}
 	return d, nil
 }
 
-// knock is a leader's part.
+// knock is a leader's part. A reset means that rank 0's hall was full.
 func knock(ctx context.Context, job string, p probe) *probe {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	conn, err := dial(ctx, net.JoinHostPort(p.Addr, strconv.Itoa(p.Port)))
+	err := p.try(ctx, job)
+	for ; errors.Is(err, syscall.ECONNRESET) && ctx.Err() == nil; err = p.try(ctx, job) {
+		time.Sleep(100 * time.Millisecond)
+	}
 	if err != nil {
 		p.Error = network.Why(err)
-		return &p
+	}
+	return &p
+}
+
+func (p *probe) try(ctx context.Context, job string) error {
+	conn, err := dial(ctx, net.JoinHostPort(p.Addr, strconv.Itoa(p.Port)))
+	if err != nil {
+		return err
 	}
 	defer conn.close()
 	defer context.AfterFunc(ctx, conn.close)()
-	conn.send(message{Kind: kindKnock, Text: jobTag(job)})
-	if m, err := decode(conn.reader, maxGreeting); err != nil || m.Kind != kindWelcome {
-		p.Error = errStranger.Error()
-	}
 	p.Local, p.Remote = network.IP(conn.conn.LocalAddr()), network.IP(conn.conn.RemoteAddr())
-	return &p
+	if _, err = conn.conn.Write(encode(message{Kind: kindKnock, Text: jobTag(job)})); err != nil {
+		return err
+	}
+	if m, err := decode(conn.reader, maxGreeting); errors.Is(err, syscall.ECONNRESET) {
+		return err
+	} else if err != nil || m.Kind != kindWelcome {
+		return errStranger
+	}
+	return nil
 }
 
 type candidate struct {

@@ -196,7 +196,7 @@ func TestStrangersAtTheDoor(t *testing.T) {
 		}
 	}
 	oldest := m.connect(t, nil)
-	for range maxHall + 100 {
+	for range maxStrangers + 100 {
 		m.connect(t, nil)
 	}
 	if _, err := oldest.reader.ReadByte(); err == nil {

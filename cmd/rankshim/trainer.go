@@ -47,7 +47,7 @@ func (j *job) trainer(p *place, process plan.Process) (trainer, error) {
 		env.From("no GPU").Unset("RANKSHIM_DEVICE_INDEX")
 	} else {
 		t.gpu = p.offer.Devices.Entries[process.Device]
-		env.From(p.offer.Devices.Variable).SetInt("RANKSHIM_DEVICE_INDEX", process.Device)
+		env.From("its place among the visible GPUs").SetInt("RANKSHIM_DEVICE_INDEX", process.Device)
 		if process.LocalRank < 0 && len(p.offer.Devices.Entries) > 1 {
 			t.gpu = environ.Pending
 			env.Set("RANKSHIM_DEVICE_INDEX", environ.Pending)

@@ -29,7 +29,9 @@ func main() {
 		log.Fatal(err)
 	}
 	help := string(out)
-	write := func(name, text string) error { return os.WriteFile(filepath.Join(os.Args[1], name), []byte(text), 0o644) }
+	write := func(name, text string) error {
+		return os.WriteFile(filepath.Join(os.Args[1], name), []byte(text), 0o644)
+	}
 	if err := errors.Join(write("rankshim.1", man(help)), write("rankshim.bash", bash(help)), write("_rankshim", zsh(help))); err != nil {
 		log.Fatal(err)
 	}
