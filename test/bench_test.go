@@ -80,7 +80,7 @@ func BenchmarkRendezvous(b *testing.B) {
 			s := measure(b, c, "node1", fmt.Sprintf(`crowd=%s usage=%s size=%d addr=%s rsh=%s
 				export CUDA_VISIBLE_DEVICES=0,1,2,3,4,5,6,7
 				listening() { until [[ $(ss -Hltn "sport = $1") ]]; do sleep 0.05; done; sleep 0.1; }
-				for round in $(seq ${ROUNDS:-3}); do
+				for round in $(seq 7); do
 					port=$((30000 + round))
 					$crowd bare-host $addr $port $size & listening $port
 					echo bare $($rsh node2 $crowd bare $addr $port $size); wait

@@ -22,7 +22,7 @@ func TestExecIsLikeEnv(t *testing.T) {
 		if err != nil || fields[0] != fields[1] {
 			t.Fatalf("%s: the pid changed, or %v: %s", wrapper, err, out)
 		}
-		return strings.Replace(fields[2], "fd 100 flags 2\n", "", 1) // the port's claim
+		return strings.Replace(fields[2], "fd 48 flags 2\n", "", 1) // the port's claim
 	}
 	want := state("/usr/bin/env")
 	signals := regexp.MustCompile(`Sig.*\n`) // which a build without cgo cannot see

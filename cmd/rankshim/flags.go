@@ -8,6 +8,8 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"os"
+	"slices"
 	"strings"
 
 	"github.com/kelseyhightower/envconfig"
@@ -126,7 +128,10 @@ func (o *options) flags() []flag {
 // readOptions returns all that it could read, and the first mistake.
 func readOptions(args []string) (*options, error) {
 	o := new(options)
-	problem := envconfig.Process("rankshim", o)
+	var problem error
+	if slices.ContainsFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "RANKSHIM_") }) { // it is slow
+		problem = envconfig.Process("rankshim", o)
+	}
 
 	set := pflag.NewFlagSet("rankshim", pflag.ContinueOnError)
 	set.SetOutput(io.Discard)

@@ -4,6 +4,12 @@
 //
 // It works out this process's rank, meets the other ranks, and becomes the
 // trainer, or supervises several. This is the only package that prints or exits.
+//
+// Sizing the runtime by the cgroup costs every rank time, and gains nothing here.
+//
+//go:debug containermaxprocs=0
+//go:debug updatemaxprocs=0
+//go:debug decoratemappings=0
 package main
 
 import (
@@ -20,6 +26,7 @@ import (
 func init() { runtime.LockOSThread() }
 
 func main() {
+	runtime.GOMAXPROCS(1) // fewer threads start sooner; see bigJob
 	switch os.Args[0] { // rankshim's three helpers are this program under other names
 	case gpu.HelperName:
 		os.Exit(gpu.Helper(os.Stdout))

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"runtime"
 	"strings"
 	"time"
 
@@ -14,6 +15,9 @@ import (
 	"github.com/rankshim/rankshim/internal/plan"
 	"github.com/rankshim/rankshim/rendezvous"
 )
+
+// bigJob is the size from which the meeting's host gains from several threads.
+const bigJob = 256
 
 // A place is this task's part in one attempt at a stage.
 type place struct {
@@ -73,6 +77,9 @@ func (j *job) failJob(problem error) error {
 }
 
 func (j *job) join(cfg rendezvous.Config) (*rendezvous.Group, error) {
+	if j.id.Size >= bigJob {
+		runtime.GOMAXPROCS(min(runtime.NumCPU(), 4))
+	}
 	cfg.Secret, cfg.Timeout, cfg.Interface, cfg.SeparateLogs = j.secret, j.timeout, j.iface, j.separateLogs()
 	cfg.MasterAddr, cfg.MasterPort = j.id.MasterAddr, j.id.MasterPort
 	cfg.Report = func(text string, forAll bool) {

@@ -29,7 +29,7 @@ func (j *job) superviseStages() (int, error) {
 			}
 			defer supervisor.Close()
 		}
-		if err := j.preemption.stop(); err != nil {
+		if err := j.preemption.stop(true); err != nil {
 			return 0, err
 		}
 		attempt := supervise.Attempt{

@@ -172,7 +172,7 @@ func (j *job) exec(t trainer) error {
 		}
 	}
 	j.trace("running %s", file)
-	if err := j.preemption.stopForExec(); err != nil {
+	if err := j.preemption.stop(false); err != nil {
 		return err
 	}
 	return proc.Exec(file, t.argv, t.env.List())

@@ -10,22 +10,11 @@ import (
 	"fmt"
 	"math/bits"
 
-	"github.com/NVIDIA/go-nvml/pkg/dl"
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 )
 
 // maxCPUs is the most that Linux can be built for.
 const maxCPUs = 8192
-
-// libraryInstalled loads the library without waking the driver.
-func libraryInstalled() bool {
-	library := dl.New("libnvidia-ml.so.1", dl.RTLD_LAZY|dl.RTLD_LOCAL)
-	if library.Open() != nil {
-		return false
-	}
-	_ = library.Close() // at worst it stays mapped until exec
-	return true
-}
 
 // queryDriver leaves NVML initialised: the process is about to exit, and
 // shutting down is one more call that could hang.

@@ -13,6 +13,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"syscall"
@@ -41,7 +42,7 @@ type answer struct {
 // instances in place of a GPU in MIG mode. It starts no process on a node
 // without the library.
 func List(timeout time.Duration) ([]Card, error) {
-	if !libraryInstalled() {
+	if !mayHaveLibrary() {
 		return nil, nil
 	}
 	output, err := runProbe(timeout)
@@ -125,4 +126,21 @@ func closeInherited() {
 			_ = unix.Close(fd)
 		}
 	}
+}
+
+// mayHaveLibrary spares a node without NVIDIA's software the probe. A dlopen
+// that fails would tell too, but searches a hundred paths first.
+func mayHaveLibrary() bool {
+	const library = "libnvidia-ml.so.1"
+	signs := []string{"/dev/nvidiactl"}
+	for _, dir := range filepath.SplitList(os.Getenv("LD_LIBRARY_PATH")) {
+		signs = append(signs, filepath.Join(dir, library))
+	}
+	for _, sign := range signs {
+		if unix.Access(sign, unix.F_OK) == nil {
+			return true
+		}
+	}
+	cache, _ := os.ReadFile("/etc/ld.so.cache")
+	return bytes.Contains(cache, []byte(library))
 }

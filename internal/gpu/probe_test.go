@@ -108,13 +108,22 @@ func TestOldDriverLacksFunctions(t *testing.T) {
 	}
 }
 
-func TestUnloadableLibraryStartsNoProbe(t *testing.T) {
+func TestCorruptLibraryIsNoGPU(t *testing.T) {
 	dir := t.TempDir()
 	if err := os.WriteFile(filepath.Join(dir, "libnvidia-ml.so.1"), []byte("corrupt"), 0o644); err != nil {
 		t.Fatal(err)
 	}
+	if diff := cmp.Diff(answer{}, list(t, lister(dir, "1m"))); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestNoLibraryStartsNoProbe(t *testing.T) {
+	if t.Setenv("LD_LIBRARY_PATH", ""); mayHaveLibrary() {
+		t.Skip("this machine has NVIDIA's software")
+	}
 	// With no time allowed, any probe would end in an error.
-	if diff := cmp.Diff(answer{}, list(t, lister(dir, "0s"))); diff != "" {
+	if diff := cmp.Diff(answer{}, list(t, lister(t.TempDir(), "0s"))); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

@@ -21,8 +21,9 @@ const (
 	usualFirst, usualLast = 20000, 29399
 	// Megatron also uses the two ports after the master's.
 	block = 3
-	// Claims sit above the descriptors that shell scripts name.
-	lowestFD = 100
+	// Claims sit above the descriptors that shell scripts name, but below 64: to
+	// grow the table of a process with threads, the kernel waits some 10 ms.
+	lowestFD = 48
 )
 
 // given holds the user's ports that this process has claimed, and may ask for

@@ -3,6 +3,7 @@
 package proc
 
 /*
+#include <malloc.h>
 #include <signal.h>
 #include <stdint.h>
 
@@ -10,6 +11,9 @@ static uint64_t ignored, blocked;
 
 // Runs before Go's runtime does.
 __attribute__((constructor)) static void record(void) {
+#ifdef M_ARENA_MAX
+	mallopt(M_ARENA_MAX, 1); // or glibc maps a heap for each of Go's threads
+#endif
 	sigset_t mask;
 	sigprocmask(SIG_BLOCK, 0, &mask);
 	for (int sig = 1; sig <= 64; sig++) {

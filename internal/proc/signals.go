@@ -20,12 +20,21 @@ func Ignored(sig syscall.Signal) bool {
 
 // Unhandle gives sig the action that it will have after exec. Go would
 // otherwise swallow a USR1 that nobody has asked for.
-func Unhandle(sig syscall.Signal) {
-	action := [4]uintptr{sigDefault} // the kernel's struct sigaction
+func Unhandle(sig syscall.Signal) (undo func()) {
+	action := sigaction{sigDefault}
 	if Ignored(sig) {
 		action[0] = sigIgnore
 	}
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&action)), 0, 8, 0, 0)
+	before := action.swap(sig)
+	return func() { before.swap(sig) }
+}
+
+// sigaction is the kernel's struct, whose first word is the handler.
+type sigaction [4]uintptr
+
+func (a *sigaction) swap(sig syscall.Signal) (old sigaction) {
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(a)), uintptr(unsafe.Pointer(&old)), 8, 0, 0)
+	return old
 }
 
 func restoreSignals() {

@@ -38,7 +38,7 @@ func main() {
 	for rank := 1; rank < size; rank++ {
 		ranks.Go(func() {
 			if mode == "bare" {
-				conn, message := must(net.Dial("tcp", addr)), make([]byte, 64)
+				conn, message := must((&net.Dialer{KeepAlive: -1}).Dial("tcp", addr)), make([]byte, 64)
 				must(conn.Write(message))
 				must(io.ReadFull(conn, message))
 				must(0, conn.Close())
@@ -55,7 +55,7 @@ func main() {
 }
 
 func serve(addr string, count int) {
-	listener := must(net.Listen("tcp", addr))
+	listener := must((&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp", addr))
 	conns := make([]net.Conn, count)
 	var heard sync.WaitGroup
 	for i := range conns {
