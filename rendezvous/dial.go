@@ -37,3 +37,12 @@ func greetHost(p *peer, m *hello, secret string) error {
 	p.hello = reply.Hello
 	return nil
 }
+
+// growStack makes room for dialling and JSON in one step, while the stack is
+// still empty. Growing it twice on the way took a seventh of a member's time.
+//
+//go:noinline
+func growStack(i int) byte {
+	var room [8 << 10]byte
+	return room[i]
+}

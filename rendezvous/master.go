@@ -67,6 +67,7 @@ func offerMaster(cfg *Config, h *host, m *hello) (d *door, err error) {
 
 // knock is a leader's part. A reset means that rank 0's hall was full.
 func knock(ctx context.Context, job string, p probe) *probe {
+	growStack(0)
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	err := p.try(ctx, job)

@@ -33,14 +33,13 @@ func attend(ctx context.Context, cfg *Config, h *host) (*Group, error) {
 	deadline := time.NewTimer(patience)
 	defer deadline.Stop()
 
-	p, err := seek(ctx, cfg, h, m, deadline.C)
+	events, done := make(chan event, 1), make(chan struct{})
+	p, err := seek(ctx, cfg, h, m, deadline.C, func(p *peer) { p.listen(events, done) })
 	if err != nil && own != nil {
 		return nil, own
 	} else if err != nil {
 		return nil, err
 	}
-	events, done := make(chan event, 1), make(chan struct{})
-	go p.listen(events, done)
 	group, err := await(ctx, cfg, p, events, master, deadline)
 	if err == nil {
 		group.Point = Point{Host: h != nil}

@@ -73,6 +73,7 @@ type seeker struct {
 	cfg      *Config
 	ctx      context.Context
 	hello    *hello
+	listen   func(*peer)
 	ports    []int
 	began    time.Time
 	targets  []*target
@@ -80,11 +81,12 @@ type seeker struct {
 	lookups  chan lookup
 }
 
-func seek(parent context.Context, cfg *Config, h *host, m *hello, deadline <-chan time.Time) (*peer, error) {
+// seek returns the host, once it has welcomed us, and gives it to listen.
+func seek(parent context.Context, cfg *Config, h *host, m *hello, deadline <-chan time.Time, listen func(*peer)) (*peer, error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
 	defer cancel()
 	s := &seeker{
-		cfg: cfg, ctx: ctx, hello: m, ports: meetingPorts(cfg), began: time.Now(),
+		cfg: cfg, ctx: ctx, hello: m, listen: listen, ports: meetingPorts(cfg), began: time.Now(),
 		attempts: make(chan attempt), lookups: make(chan lookup),
 	}
 	var closed <-chan struct{}
@@ -234,6 +236,7 @@ func (s *seeker) dialDue() time.Duration {
 }
 
 func (s *seeker) try(t *target) {
+	growStack(0)
 	a := attempt{target: t}
 	if a.host, a.err = dial(s.ctx, net.JoinHostPort(t.addr, strconv.Itoa(t.port))); a.err == nil {
 		// No deadline: to hang up on a host that is merely slow would fail the job.
@@ -244,6 +247,9 @@ func (s *seeker) try(t *target) {
 	}
 	select {
 	case s.attempts <- a:
+		if a.err == nil {
+			s.listen(a.host) // on this goroutine, whose stack has grown already
+		}
 	case <-s.ctx.Done():
 		if a.host != nil {
 			a.host.close()

@@ -58,10 +58,11 @@ type message struct {
 
 type hello struct {
 	Version      int
-	Job          string // see jobTag
-	Rank, Size   int
+	Job          string `json:",omitempty"` // see jobTag
+	Rank         int
+	Size         int `json:",omitempty"`
 	Node         string
-	Nonce        string   // also tells one process on two addresses from two processes
+	Nonce        string   `json:",omitempty"` // also tells one process on two addresses from two processes
 	Secret       bool     `json:",omitempty"`
 	Stay         bool     `json:",omitempty"`
 	SeparateLogs bool     `json:",omitempty"`

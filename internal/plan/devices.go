@@ -5,6 +5,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/hostlist"
@@ -16,7 +17,7 @@ func chooseDevices(seats []seat) (near [][]int) {
 	viewers := map[string]int{}
 	for i, s := range seats {
 		views[i] = s.task.Devices
-		viewers[fmt.Sprint(s.task.Devices.Names)]++
+		viewers[strings.Join(views[i].Names, ",")]++
 	}
 	near = make([][]int, len(seats))
 	for i, index := range bootstrap.DeviceIndexes(views) {
@@ -28,7 +29,7 @@ func chooseDevices(seats []seat) (near [][]int) {
 		case index >= 0 && views[i].Names == nil: // whatever they are, its own workers share them
 			s.Device = nth % len(views[i].Entries)
 		}
-		s.Sole = index >= 0 && s.task.Workers == 1 && (views[i].Names == nil || viewers[fmt.Sprint(views[i].Names)] == 1)
+		s.Sole = index >= 0 && s.task.Workers == 1 && (views[i].Names == nil || viewers[strings.Join(views[i].Names, ",")] == 1)
 		if s.Device >= 0 && s.task.Near != nil {
 			near[i], _ = hostlist.ParseRanges(s.task.Near[s.Device])
 		}

@@ -4,6 +4,7 @@
 package plan
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -121,7 +122,9 @@ func Decide(roll rendezvous.Roll, rules Rules) (*Plan, error) {
 	world := 0
 	for i, m := range roll.Members {
 		t := &task{Member: m, share: &p.Shares[i]}
-		if err := json.Unmarshal(m.Note, &t.Offer); err != nil || !t.valid() {
+		if i > 0 && bytes.Equal(m.Note, roll.Members[i-1].Note) { // as in most jobs
+			t.Offer = tasks[i-1].Offer
+		} else if err := json.Unmarshal(m.Note, &t.Offer); err != nil || !t.valid() {
 			return nil, fmt.Errorf("rank %d on %s makes no sense; install the same rankshim on every node", i, m.Node)
 		}
 		if tasks[i] = t; t.Flags != tasks[0].Flags {
