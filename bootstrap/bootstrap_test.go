@@ -157,6 +157,7 @@ func TestBadEnvironments(t *testing.T) {
 		"RANK=0 WORLD_SIZE=0":                    `WORLD_SIZE="0" is not a whole number from 1`,
 		"RANK=0 WORLD_SIZE=99999999999999999999": `WORLD_SIZE="99999999999999999999" is not`,
 		"WORLD_SIZE=2":                           `WORLD_SIZE="2" is set but RANK is not`,
+		"WORLD_SIZE=2 SLURM_JOB_ID=1":            `WORLD_SIZE="2" is set but RANK is not; in a Slurm job, put srun`,
 		"OMPI_COMM_WORLD_RANK=1":                 `OMPI_COMM_WORLD_RANK="1" is set but OMPI_COMM_WORLD_SIZE is not`,
 		"MPI_LOCALRANKID=0":                      `MPI_LOCALRANKID="0" is set but PMI_RANK is not`,
 		"PMIX_RANK=3":                            `PMIX_RANK="3" comes from a launcher`,

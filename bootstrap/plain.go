@@ -5,7 +5,12 @@ package bootstrap
 var plain = launcher{
 	name:  "env",
 	marks: []string{"RANK", "WORLD_SIZE"},
-	read:  readPlain,
+	read: func(r *reader) Identity {
+		if r.get("RANK") == "" && r.get("WORLD_SIZE") != "" && r.get("SLURM_JOB_ID") != "" {
+			r.reject("WORLD_SIZE", "is set but RANK is not; in a Slurm job, put srun before rankshim")
+		}
+		return readPlain(r)
+	},
 }
 
 func readPlain(r *reader) Identity {

@@ -112,10 +112,10 @@ func BenchmarkFanOut(b *testing.B) {
 	clustertest.Need(b, clustertest.Torch)
 	c := clustertest.New(b, options{Nodes: 1, NoSlurm: true})
 	s := measure(b, c, "node1", `torchrun="`+clustertest.Tool(clustertest.Torch, "bin/python")+` -m torch.distributed.run --nproc-per-node=4 --no-python"
-		# The launcher and its children but the workers: resident KiB summed, and with shared pages counted once.
+		# KiB: the launcher's resident set; that and its guard's; and both with shared pages counted once.
 		resident='sleep 1; [ $RANK = 0 ] || exit 0
 			for pid in $PPID $(pgrep -P $PPID -xf worker-guard); do cat /proc/$pid/smaps_rollup; done |
-			awk "/^Rss:/ { rss += \$2 } /^Pss:/ { pss += \$2 } END { print \"$0\", rss, pss }"'
+			awk "/^Rss:/ { own = own ? own : \$2; rss += \$2 } /^Pss:/ { pss += \$2 } END { print \"$0\", own, rss, pss }"'
 		for round in $(seq 100); do
 			timed rankshim rankshim --nproc-per-node=4 /bin/true
 			((round % 20)) && continue
@@ -126,7 +126,8 @@ func BenchmarkFanOut(b *testing.B) {
 	b.ReportMetric(s.median("rankshim")/1000, "ms")
 	b.ReportMetric(s.median("torchrun")/s.median("rankshim"), "torchrun/rankshim")
 	b.ReportMetric(s.median("rankshim-memory")/1024, "MiB-RSS")
-	b.ReportMetric(s.quantile("rankshim-memory", 1, 0.5)/1024, "MiB-PSS")
+	b.ReportMetric(s.quantile("rankshim-memory", 1, 0.5)/1024, "MiB-RSS-with-guard")
+	b.ReportMetric(s.quantile("rankshim-memory", 2, 0.5)/1024, "MiB-PSS-with-guard")
 	b.ReportMetric(s.median("torchrun-memory")/1024, "torchrun-MiB-RSS")
 }
 

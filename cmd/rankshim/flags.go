@@ -195,6 +195,9 @@ func unknownFlag(arg, name string, known []string) error {
 			return fmt.Errorf("%s is torchrun's flag, and rankshim does not need it; remove it", shown)
 		}
 	}
+	if name == "m" || name == "module" {
+		return fmt.Errorf("unknown flag %s; give the whole command, as in rankshim -- python -m MODULE", shown)
+	}
 	if name == "secret" {
 		return fmt.Errorf("unknown flag %s; set RANKSHIM_SECRET, which other users cannot see", shown)
 	}

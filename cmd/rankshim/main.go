@@ -27,7 +27,7 @@ func init() { runtime.LockOSThread() }
 
 func main() {
 	runtime.GOMAXPROCS(1) // fewer threads start sooner; see bigJob
-	switch os.Args[0] { // rankshim's three helpers are this program under other names
+	switch os.Args[0] {   // rankshim's three helpers are this program under other names
 	case gpu.HelperName:
 		os.Exit(gpu.Helper(os.Stdout))
 	case discover.RelayName:

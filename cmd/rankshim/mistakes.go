@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/rankshim/rankshim/internal/config"
 )
 
 // unmistakable are our flags that no trainer is likely to have too.
@@ -30,14 +32,24 @@ func (j *job) spotMistakes() {
 		}
 	case j.id.Warning != "" && (!j.supervised() || os.Getenv("SLURM_JOB_NUM_NODES") != "1"):
 		warn("%s", j.id.Warning)
-	case j.id.Launcher == "slurm" && j.id.Size == 1 && j.nproc == onePerTask && len(j.frameworks) == 0 &&
-		j.launchFile == "" && !j.check && !startsRanks && len(j.gpus.visible().Entries) > 1 && os.Getenv("SLURM_STEP_GPUS") != "":
-		warn("the job is one rank, but has %d GPUs; for a rank on each, use --ntasks-per-node=%[1]d, or rankshim --nproc-per-node=gpu",
+	case !startsRanks && j.leavesGPUsIdle():
+		warn("one rank has a node's %d GPUs; for a rank on each, use srun --ntasks-per-node=%[1]d, or rankshim --nproc-per-node=gpu",
 			len(j.gpus.visible().Entries))
 	}
 	for _, arg := range j.command {
-		if name, _, _ := strings.Cut(arg, "="); slices.Contains(unmistakable, name) && !startsRanks {
+		name, _, _ := strings.Cut(arg, "=")
+		configured := func(v config.Var) bool { return j.config.File != "" && "--"+v.Name == name }
+		if !startsRanks && (slices.Contains(unmistakable, name) || slices.ContainsFunc(j.overrides, configured) && !j.expand) {
 			warn("%s comes after the command, so the trainer gets it; if it is meant for rankshim, put it before %s", name, j.command[0])
 		}
 	}
+}
+
+// leavesGPUsIdle finds Slurm's default of one task a node, on nodes of several
+// GPUs, where nothing says that the user wants that.
+func (j *job) leavesGPUsIdle() bool {
+	meant := j.nproc != onePerTask || len(j.frameworks) > 0 || j.launchFile != "" || j.check ||
+		j.env.Get("SLURM_GPUS_PER_TASK")+j.env.Get("SLURMD_TRES_BIND")+j.env.Get("JAX_LOCAL_DEVICE_IDS") != ""
+	return j.id.Launcher == "slurm" && j.id.Size == len(j.id.Nodes) && !meant &&
+		j.env.Get("SLURM_STEP_GPUS") != "" && len(j.gpus.visible().Entries) > 1
 }
