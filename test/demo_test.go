@@ -26,6 +26,9 @@ func TestDemo(t *testing.T) {
 			%s
 			export GOCACHE GOMODCACHE GOFLAGS; PATH=$bin:$GOROOT/bin %s`, launcher, goEnv, clustertest.Path(t, "scripts/demo")))
 		wantMatch(t, r.Stderr, `(?m)^\+ `+want+" -- sum$")
+		if r.Status != 0 {
+			t.Error(r)
+		}
 		wantMatch(t, r.Stdout, `^(rank=./4 .* sum=6\n){4}$`)
 	}
 }

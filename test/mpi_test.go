@@ -32,6 +32,14 @@ func TestMPI(t *testing.T) {
 					t.Errorf("%s: want %d times %q, got %s", command, 4*runs, line, r)
 				}
 			}
+			// Intel's mpiexec gives 255 if it gets to kill a rank after another's failure.
+			failing := func(script string, status int) result {
+				r := c.Run(t, login, script)
+				if f.name == clustertest.IntelMPI && r.Status == 255 {
+					r.Status = status
+				}
+				return r
+			}
 			wantSum(t, c.Run(t, login, mpirun+"rankshim "+sum(t)), "node2", "node2", "node2", "node1", "node1")
 			repeat(f.runs, "rankshim "+allreduce, "sum=6")
 			repeat(f.runs, `rankshim sh -c 'sleep 0.0$((RANK * 3)); echo done'`, "done")
@@ -45,7 +53,7 @@ func TestMPI(t *testing.T) {
 
 			mpirun = c.Mpirun(t, f.name, "node1:2", "node2:2")
 			wantSum(t, c.Run(t, "node1", mpirun+" -n 4 rankshim "+sum(t)), "node1", "node1", "node1", "node2", "node2")
-			wantRefusal(t, c.Run(t, login, mpirun+" -n 3 rankshim echo started : -n 1 rankshim absent"), 127,
+			wantRefusal(t, failing(mpirun+" -n 3 rankshim echo started : -n 1 rankshim absent", 127), 127,
 				`rank 3 on node.: command "absent" not found`)
 
 			mpirun = c.Mpirun(t, f.name, "node1:1", "node2:1") + " -n 2 rankshim --nproc-per-node=2 "
@@ -53,7 +61,8 @@ func TestMPI(t *testing.T) {
 			if out := must(t, c, login, mpirun+`sh -c 'env | grep ^PMI; [ ! -e /proc/self/fd/${0:-999} ]'`); out != "" {
 				t.Errorf("one of several workers has the launcher's connection: %s", out)
 			}
-			wantOnce(t, c.Run(t, login, mpirun+`sh -c '[ $RANK = 3 ] && exit 42; sleep 100'`), 42, "^rankshim: rank 3 on node2 exited with status 42$")
+			wantOnce(t, failing(mpirun+`sh -c '[ $RANK = 3 ] && exit 42; sleep 100'`, 42), 42,
+				"^rankshim: rank 3 on node2 exited with status 42$")
 			wantNothingLeft(t, c, "node1", "node2")
 		})
 	}

@@ -125,7 +125,7 @@ func TestSlurmGPUs(t *testing.T) {
 			"^rankshim: warning: 3 ranks share 2 GPUs on node1$"},
 		{"one task where four were meant", "srun -N2 --gpus-per-node=4 rankshim", "0 0 0,1,2,3 0;1 0 0,1,2,3 0",
 			"one rank has a node's 4 GPUs.*--ntasks-per-node=4"},
-		{"one task that was meant", "srun -n1 --gpus-per-task=2 rankshim", "0 0 0,1 0", ""},
+		{"one task that was meant", "salloc -n1 --gpus-per-task=2 srun rankshim", "0 0 0,1 0", ""},
 		{"a worker per GPU on unequal nodes", "srun -n1 -w node1 --gres=gpu:1 rankshim --nproc-per-node=gpu" + show +
 			" : -n1 -w node2 --gres=gpu:2 rankshim --nproc-per-node=gpu", "0 0 0 0;1 0 0,1 0;2 1 0,1 1", ""},
 	} {

@@ -49,7 +49,7 @@ func (j *job) spotMistakes() {
 // GPUs, where nothing says that the user wants that.
 func (j *job) leavesGPUsIdle() bool {
 	meant := j.nproc != onePerTask || len(j.frameworks) > 0 || j.launchFile != "" || j.check ||
-		j.env.Get("SLURM_GPUS_PER_TASK")+j.env.Get("SLURMD_TRES_BIND")+j.env.Get("JAX_LOCAL_DEVICE_IDS") != ""
+		j.env.Get("SLURM_GPUS_PER_TASK")+j.env.Get("JAX_LOCAL_DEVICE_IDS") != ""
 	return j.id.Launcher == "slurm" && j.id.Size == len(j.id.Nodes) && !meant &&
 		j.env.Get("SLURM_STEP_GPUS") != "" && len(j.gpus.visible().Entries) > 1
 }
