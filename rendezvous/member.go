@@ -7,6 +7,7 @@ package rendezvous
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/network"
@@ -75,11 +76,11 @@ func await(ctx context.Context, cfg *Config, p *peer, events <-chan event, maste
 				return nil, gaveUp
 			}
 			giveUp(message{Kind: kindTimeout, Text: span(cfg.Timeout)},
-				common("timed out after %s: the meeting's host, %s, has stopped answering", span(cfg.Timeout), p.hello.name()))
+				lostHost(cfg, p.hello, "timed out after "+span(cfg.Timeout)+": the meeting's host, %s, has stopped answering"))
 		case e := <-events:
 			switch {
 			case e.err != nil:
-				return nil, common("the meeting's host, %s, died while waiting for the job to start", p.hello.name())
+				return nil, lostHost(cfg, p.hello, "the meeting's host, %s, died while waiting for the job to start")
 			case e.Kind == kindFail:
 				return nil, e.Failure
 			case e.Kind == kindProbe:
@@ -97,4 +98,10 @@ func await(ctx context.Context, cfg *Config, p *peer, events <-chan event, maste
 			}
 		}
 	}
+}
+
+// lostHost has the rank after the host's tell of it. On one node that is enough.
+func lostHost(cfg *Config, host *hello, format string) error {
+	others := cfg.Rank != (host.Rank+1)%cfg.Size
+	return &Failure{Reason: fmt.Sprintf(format, host.name()), Common: others, Reported: others && cfg.LocalSize == cfg.Size}
 }

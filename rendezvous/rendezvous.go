@@ -99,7 +99,7 @@ type Group struct {
 type Failure struct {
 	Reason   string
 	Status   int  // an exit status, or 0 for no particular one
-	Reported bool // it has been given to the host's Report, and needs no repeating
+	Reported bool // another rank tells of it, usually by the host's Report
 	Common   bool `json:"-"` // there was no host to tell, so other ranks are likely to have it too
 }
 

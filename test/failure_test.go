@@ -36,6 +36,8 @@ func TestJobCannotStart(t *testing.T) {
 		{"latecomers hear it too", srun4("[ $R = 0 ] && set -- absent || sleep 2", `"$@"`), 127, "rank 0 on node1: command"},
 		{"one dies while waiting", srun4("[ $R = 2 ] && { sleep 1; kill -KILL $$; } & [ $R = 3 ] && sleep 2", ""), 137,
 			"rank 2 on node2 died while waiting"},
+		{"the host of one node dies", `srun -N1 -n4 bash -c 'case $SLURM_PROCID in 0) { sleep 3; kill -KILL $$; } & ;; 3) exit ;; *) sleep 1 ;; esac
+			exec rankshim echo started'`, 137, "the meeting's host, rank 0 on node1, died"},
 		{"--nnodes is wrong", srun4("", "--nnodes=2"), 125, "--nnodes and --node-rank disagree with the launcher"},
 		{"flags differ", srun4("[ $R = 3 ] && set -- --supervise", `"$@"`), 125, "rank 3 on node2 and rank . on node1 differ"},
 		{"MASTER_ADDR is another node", srun4("", "--master-addr node2"), 125,
