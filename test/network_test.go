@@ -68,6 +68,12 @@ func TestAwkwardNames(t *testing.T) {
 	}
 }
 
+func TestNameThatNothingElseKnows(t *testing.T) {
+	c := newCluster(t, options{Quirks: quirks{"node1": {Unlisted: true}}})
+	r := c.Run(t, login, "RANKSHIM_TIMEOUT=2 srun -N2 -n2 "+hidden(t, true, true))
+	wantMatch(t, r.Stderr, "missing rank 0, expected on node1; nothing here has an address for node1, so meet with --rendezvous-dir")
+}
+
 func TestNameThatLeadsElsewhere(t *testing.T) {
 	c := newCluster(t, options{Quirks: quirks{"node1": {PrivateNetwork: "172.17.0.1/16"}}})
 	// node2 has no route to the address that it is told for node1.

@@ -31,7 +31,7 @@ type place struct {
 func (j *job) meet(st *stage) (*place, error) {
 	if j.hasMet() {
 		p, warnings, err := j.guess(st)
-		if err == nil && j.id.Rank == 0 {
+		if err == nil && (j.id.Rank == 0 || j.strict) {
 			err = j.heed(warnings)
 		}
 		return p, err

@@ -37,6 +37,7 @@ type place struct {
 	job    string
 	secret string
 	point  rendezvous.Point
+	doubt  string // why ranks might be missing, if they are
 	// watch, if set, returns an error once the place has turned out to be stale.
 	watch func(context.Context) error
 	// leave, if set, is called after the meeting, and told whether it succeeded.
@@ -105,6 +106,14 @@ func (s *search) attend(ctx context.Context, p *place, deadline time.Time) (_ *r
 	cfg.Job, cfg.Point, cfg.Timeout = p.job, p.point, max(time.Until(deadline), time.Millisecond)
 	if cfg.Secret == "" {
 		cfg.Secret = p.secret
+	}
+	if p.doubt != "" {
+		cfg.Report = func(text string, forAll bool) {
+			if strings.Contains(text, "; missing rank") {
+				text += "; " + p.doubt
+			}
+			s.cfg.Report(text, forAll)
+		}
 	}
 	s.Trace("meeting by way of %s: hosts %v, may host: %t, secret: %t", p.way, p.point.Hosts, p.point.Host, cfg.Secret != "")
 	ctx, cancel := context.WithCancelCause(ctx)

@@ -8,6 +8,7 @@ package discover
 // node finds so too, and all move on to the next.
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -24,7 +25,7 @@ import (
 
 func viaSlurm(s *search) (*place, error) {
 	tried := s.ID.Nodes[:min(len(s.ID.Nodes), 4)]
-	for _, node := range tried {
+	for i, node := range tried {
 		mine := node == s.ID.Node
 		addrs := network.Resolve(s.ctx, node)
 		if len(addrs) == 0 {
@@ -34,6 +35,9 @@ func viaSlurm(s *search) (*place, error) {
 			continue
 		}
 		p := &place{way: "Slurm's node " + node, job: "slurm" + s.ID.Job, point: rendezvous.Point{Name: node, Host: mine}}
+		if i > 0 { // a node that alone knows its name has not moved on
+			p.doubt = "nothing here has an address for " + hostlist.Fold(tried[:i]) + ", so meet with --rendezvous-dir"
+		}
 		if !mine {
 			p.point.Hosts = addrs
 			// The name may lead to a network that this node is not on.
@@ -48,7 +52,7 @@ func viaSlurm(s *search) (*place, error) {
 func nodeAddrs(ctx context.Context, node string) []string {
 	for _, source := range []func() string{
 		func() string { return aliasAddr(os.Getenv("SLURM_NODE_ALIASES"), node) },
-		func() string { return confAddr(os.Getenv("SLURM_CONF"), node, 0) },
+		func() string { return confAddr(cmp.Or(os.Getenv("SLURM_CONF"), "/etc/slurm/slurm.conf"), node, 0) },
 		func() string { return scontrolAddr(ctx, node) },
 	} {
 		if name := source(); name != "" {
