@@ -302,3 +302,20 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+// The host asks nothing of a member that is neither rank 0 nor a node's lowest.
+// So it can be done before its own member has even read the welcome.
+func TestHostOutrunsItsOwnMember(t *testing.T) {
+	cfg := &newMeeting(2).configs[1]
+	d, err := openDoor("127.0.0.1", 0, cfg, 1, func(p *peer) { p.lastly(message{Kind: kindWelcome, Hello: &hello{}}) })
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer d.close()
+	done := &host{door: d, finished: make(chan struct{})}
+	close(done.finished)
+	p, err := seek(context.Background(), cfg, done, &hello{Job: jobTag(cfg.Job)}, nil, (*peer).close)
+	if p == nil || err != nil {
+		t.Errorf("want the host, got %v, %v", p, err)
+	}
+}

@@ -119,7 +119,9 @@ func seek(parent context.Context, cfg *Config, h *host, m *hello, deadline <-cha
 		case l := <-s.lookups:
 			s.add(l)
 		case <-closed:
-			return nil, h.err // it cannot have succeeded without us
+			if closed = nil; h.err != nil { // else our welcome and start are on their way
+				return nil, h.err
+			}
 		case <-interrupted:
 			gaveUp, interrupted, deadline = context.Cause(parent), nil, time.After(0)
 			if asFailure(gaveUp).Status != 0 { // if the host is there, it should hear why
