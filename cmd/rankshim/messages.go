@@ -17,9 +17,6 @@ import (
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
-// statusOwn is the status of rankshim's own failure, as in env(1).
-const statusOwn = 125
-
 func say(text string) { _, _ = os.Stderr.WriteString("rankshim: " + text + "\n") }
 
 func output(text string) error {
@@ -44,7 +41,7 @@ func asFailure(err error) *rendezvous.Failure {
 	} else if inner := (*proc.Error)(nil); errors.As(err, &inner) {
 		f.Status = inner.Status
 	}
-	f.Status = cmp.Or(f.Status, statusOwn)
+	f.Status = cmp.Or(f.Status, proc.StatusOwn)
 	return &f
 }
 

@@ -17,6 +17,7 @@ import (
 
 // Exit statuses, as in env(1) and the shells.
 const (
+	StatusOwn       = 125 // rankshim's own failure
 	StatusCannotRun = 126
 	StatusNotFound  = 127
 )

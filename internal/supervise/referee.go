@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/rankshim/rankshim/internal/proc"
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
@@ -67,7 +68,7 @@ func referee(a Attempt) {
 
 // vanished makes a failure of a task that is gone, with all that it ran.
 func vanished(m rendezvous.Message, err error, running []Exit) *Exit {
-	e := &Exit{Name: "rankshim", Node: m.Node, Status: statusOwn, At: now(), How: "vanished: " + err.Error()}
+	e := &Exit{Name: "rankshim", Node: m.Node, Status: proc.StatusOwn, At: now(), How: "vanished: " + err.Error()}
 	if len(running) > 0 {
 		e.Name = nameAll(running)
 	}

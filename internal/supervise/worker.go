@@ -16,9 +16,6 @@ import (
 	"github.com/rankshim/rankshim/internal/proc"
 )
 
-// statusOwn is the status of a failure that is no process's.
-const statusOwn = 125
-
 type worker struct {
 	Child
 	pid            int
@@ -40,7 +37,7 @@ func (s *Supervisor) start(c Child, first bool) *worker {
 }
 
 func notStarted(e Exit, err error) Exit {
-	e.Status, e.How, e.At = statusOwn, "could not start: "+err.Error(), now()
+	e.Status, e.How, e.At = proc.StatusOwn, "could not start: "+err.Error(), now()
 	if cannot := (*proc.Error)(nil); errors.As(err, &cannot) {
 		e.Status = cannot.Status
 	}
