@@ -1,78 +1,92 @@
 package rendezvous
 
-// What the host says when a job cannot start, and how it tells everybody.
+// What the server says when a job cannot start, and how it tells everybody.
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hostlist"
+	"github.com/rankshim/rankshim/internal/transport"
 )
 
-func (m *hello) name() string { return fmt.Sprintf("rank %d on %s", m.Rank, m.Node) }
+func name(h *transport.Hello) string { return fmt.Sprintf("rank %d on %s", h.Rank, h.Node) }
 
-func (m *hello) blame(f *Failure) error {
-	return &Failure{Reason: m.name() + ": " + f.Reason, Status: f.Status}
+func blame(h *transport.Hello, f *transport.Failure) error {
+	return &Failure{Reason: name(h) + ": " + f.Reason, Status: f.Status}
+}
+
+func toWire(err error) *transport.Failure {
+	f := asFailure(err)
+	return &transport.Failure{Reason: f.Reason, Status: f.Status, Reported: f.Reported}
+}
+
+func fromWire(f *transport.Failure) *Failure {
+	return &Failure{Reason: f.Reason, Status: f.Status, Reported: f.Reported}
 }
 
 // conflict finds a member that cannot be of one job with those before it.
-func (h *host) conflict(m *hello) error {
-	own := &hello{Rank: h.cfg.Rank, Node: h.cfg.Node}
+func (s *server) conflict(m *transport.Hello) error {
 	switch {
-	case m.Version != version:
+	case m.Version != transport.Version:
 		return fmt.Errorf("%s speaks protocol version %d, but %s speaks %d; install the same rankshim on every node",
-			m.name(), m.Version, own.name(), version)
-	case m.Size != h.cfg.Size || m.Rank < 0 || m.Rank >= m.Size:
+			name(m), m.Version, name(s.hello), transport.Version)
+	case m.Size != s.cfg.Size || m.Rank < 0 || m.Rank >= m.Size:
 		return fmt.Errorf("%s says the world size is %d, but %s says %d; give every rank the same size",
-			m.name(), m.Size, own.name(), h.cfg.Size)
-	case h.peers[m.Rank] != nil:
+			name(m), m.Size, name(s.hello), s.cfg.Size)
+	case s.members[m.Rank] != nil:
 		return fmt.Errorf("two processes claim rank %d, on %s and on %s; each task must run rankshim once, with a rank of its own",
-			m.Rank, h.peers[m.Rank].hello.Node, m.Node)
-	case m.Stay != h.cfg.Stay && m.Failure == nil && h.cfg.Err == nil:
+			m.Rank, s.members[m.Rank].Peer.Node, m.Node)
+	case m.Stay != s.cfg.Stay && m.Failure == nil && s.cfg.Err == nil:
 		return fmt.Errorf("%s and %s differ in whether they supervise or need endpoints; give every rank the same flags",
-			m.name(), own.name())
+			name(m), name(s.hello))
 	}
 	return nil
 }
 
 // absent says who is missing, and where they were expected.
-func (h *host) absent() string {
+func (s *server) absent() string {
 	var missing []int
 	arrived, expected := map[string]int{}, map[string]int{}
-	for _, node := range h.cfg.Nodes {
+	for _, node := range s.cfg.Nodes {
 		expected[node] = 1
 	}
-	for rank, p := range h.peers {
-		if p == nil {
+	for rank, c := range s.members {
+		if c == nil {
 			missing = append(missing, rank)
 			continue
 		}
-		arrived[p.hello.Node]++
-		expected[p.hello.Node] = p.hello.LocalSize
+		arrived[c.Peer.Node]++
+		expected[c.Peer.Node] = c.Peer.LocalSize
 	}
 	if len(missing) == 0 {
-		return fmt.Sprintf("all %d ranks arrived, but one has stopped answering", h.cfg.Size)
+		return fmt.Sprintf("all %d ranks arrived, but one has stopped answering", s.cfg.Size)
 	}
 	noun := "ranks"
 	if len(missing) == 1 {
 		noun = "rank"
 	}
-	text := fmt.Sprintf("%d of %d ranks arrived; missing %s %s", h.arrived, h.cfg.Size, noun, clip(hostlist.Ranges(missing)))
+	text := fmt.Sprintf("%d of %d ranks arrived; missing %s %s", s.arrived, s.cfg.Size, noun, clip(hostlist.Ranges(missing)))
 	var short []string
 	for node, count := range expected {
 		if arrived[node] < count {
 			short = append(short, node)
 		}
 	}
-	if slices.Sort(short); len(short) > 0 {
+	slices.Sort(short)
+	if len(short) > 0 {
 		text += ", expected on " + clip(hostlist.Fold(short))
 	}
-	switch denied := h.door.denied.Load(); {
+	switch denied := s.listener.Denied(); {
 	case denied == 1:
 		text += "; 1 connection had the wrong RANKSHIM_SECRET"
 	case denied > 1:
 		text += fmt.Sprintf("; %d connections had the wrong RANKSHIM_SECRET", denied)
+	}
+	if s.cfg.Point.Hint != "" {
+		text += "; " + s.cfg.Point.Hint
 	}
 	return text
 }
@@ -85,75 +99,79 @@ func clip(list string) string {
 }
 
 // fail reports first, because mpirun kills the job when any rank exits. It
-// returns when all have heard, or when no more seem to be coming.
-func (h *host) fail(err error) *Failure {
+// returns when all ranks have been told, or when no more seem to be coming.
+func (s *server) fail(ctx context.Context, err error) *Failure {
 	failure := asFailure(err)
-	h.cfg.Report(failure.Reason, true)
+	s.cfg.Report(failure.Reason, true)
 	failure.Reported = true
 
-	told := h.peers[:0:0]
-	heard, speaking := map[string]bool{}, map[string]bool{h.cfg.Node: true}
-	tell := func(p *peer) {
-		if p == nil {
-			return
+	var told []*transport.Conn
+	processes, reporting := map[string]bool{}, map[string]bool{s.cfg.Node: true}
+	tell := func(c *transport.Conn) {
+		f := toWire(failure)
+		f.Reported = !c.Peer.SeparateLogs || reporting[c.Peer.Node]
+		reporting[c.Peer.Node], processes[c.Peer.Nonce] = true, true
+		c.Send(transport.Message{Kind: transport.KindFail, Failure: f})
+		told = append(told, c)
+	}
+	for _, c := range append(s.members, s.extra) {
+		if c != nil {
+			tell(c)
 		}
-		f := *failure
-		f.Reported = !p.hello.SeparateLogs || speaking[p.hello.Node]
-		speaking[p.hello.Node], heard[p.hello.Nonce] = true, true
-		p.send(message{Kind: kindFail, Failure: &f})
-		told = append(told, p)
 	}
-	for _, p := range append(h.peers, h.extra) {
-		tell(p)
-	}
-	patience := time.NewTimer(min(linger, h.cfg.Timeout-time.Since(h.opened)))
-	for waiting := !h.expired; waiting && len(heard) < h.cfg.Size; {
+	idle := time.NewTimer(min(linger, s.cfg.Timeout-time.Since(s.opened)))
+	interrupted := ctx.Done()
+	var cutoff <-chan time.Time
+	for waiting := !s.expired; waiting && len(processes) < s.cfg.Size; {
 		select {
-		case e := <-h.events:
-			if e.err != nil {
-				e.from.leave()
-			} else if e.Kind == kindHello {
-				h.welcome(e.from)
-				tell(e.from)
-				patience.Reset(min(linger, h.cfg.Timeout-time.Since(h.opened)))
+		case e := <-s.inbox.Events():
+			if e.Err != nil {
+				e.From.Reset()
+			} else if e.New {
+				s.welcome(e.From)
+				tell(e.From)
+				idle.Reset(min(linger, s.cfg.Timeout-time.Since(s.opened)))
 			}
-		case <-patience.C:
+		case <-interrupted:
+			interrupted, cutoff = nil, time.After(cancelGrace(ctx))
+		case <-cutoff:
+			waiting = false
+		case <-idle.C:
 			waiting = false
 		}
 	}
-	h.closeDoor()
-	h.peers = told
+	s.listener.Close()
+	s.unlock()
+	s.members = told
 	return failure
 }
 
-func (p *peer) leave() {
-	p.gone = true
-	p.reset()
-}
-
-// hangUp closes the connections. If it waits for the other ends to close first,
-// they have surely read everything, and nothing is left in TIME_WAIT here.
-func hangUp(peers []*peer, events <-chan event, wait bool) {
+// awaitClosed lets the members close first. Then they have surely read
+// everything, and nothing is left in TIME_WAIT here.
+func (s *server) awaitClosed(ctx context.Context) {
 	open := 0
-	for _, p := range peers {
-		if !p.gone {
+	for _, c := range s.members {
+		if !c.Closed() {
 			open++
 		}
 	}
-	for wait && open > 0 {
+	interrupted := ctx.Done()
+	var cutoff <-chan time.Time
+	for open > 0 {
 		select {
-		case e := <-events:
-			if e.Kind == kindHello {
-				e.from.reset()
-			} else if e.err != nil && !e.from.gone {
-				e.from.leave()
+		case e := <-s.inbox.Events():
+			if e.New {
+				e.From.Reset()
+			} else if e.Err != nil && !e.From.Closed() {
+				e.From.Reset()
 				open--
 			}
-		case <-time.After(lastWord):
-			wait = false
+		case <-interrupted:
+			interrupted, cutoff = nil, time.After(cancelTimeout)
+		case <-cutoff:
+			return
+		case <-time.After(replyTimeout):
+			return
 		}
-	}
-	for _, p := range peers {
-		p.close()
 	}
 }

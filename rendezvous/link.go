@@ -1,28 +1,36 @@
 package rendezvous
 
-// After the start. Both ends send heartbeats, and count their own beats in
-// place of the clock: a job that is suspended as a whole counts nothing.
-
 import (
 	"errors"
-	"sync"
 	"time"
+
+	"github.com/rankshim/rankshim/internal/transport"
 )
 
 const (
-	silenceLimit = 30 * time.Second
-	heartbeat    = time.Second
+	defaultNodeTimeout = 30 * time.Second
+	minNodeTimeout     = time.Second
 )
 
-// ErrSilent is the error of a [Message] about a rank that stopped answering.
-var ErrSilent = errors.New("no word from it for " + silenceLimit.String())
+// ErrSilent matches, by [errors.Is], the error of a [Message] about a rank that
+// stopped answering. That error's text names the [Config.NodeTimeout] in force.
+var ErrSilent = errors.New(silence(defaultNodeTimeout).Error())
 
-// Link is the open connections of a meeting that stayed.
+// ErrDropped is the error of a [Message] about a rank that gave up on this
+// process, because this process was frozen or cut off.
+var ErrDropped = transport.ErrDropped
+
+// A silence is ErrSilent for another timeout than the default.
+type silence time.Duration
+
+func (s silence) Error() string        { return "no word from it for " + span(time.Duration(s)) }
+func (s silence) Is(target error) bool { return target == ErrSilent }
+
+// Link is the connections that stay open after a rendezvous. Messages arrive in
+// order and exactly once. Its methods may be called from any goroutine.
 type Link struct {
-	peers    []*peer
+	link     *transport.Link
 	messages chan Message
-	closing  chan struct{}
-	running  sync.WaitGroup
 }
 
 // Message is something that another rank sent, or the news that it is gone.
@@ -30,77 +38,45 @@ type Message struct {
 	Rank int
 	Node string
 	Data []byte
-	Err  error // the rank closed its link, died, or was silent for 30 seconds
+	Err  error // the rank closed its link or died; or see [ErrSilent] and [ErrDropped]
 }
 
-func newLink(peers []*peer, events <-chan event, done chan<- struct{}) *Link {
-	l := &Link{peers: peers, messages: make(chan Message), closing: make(chan struct{})}
-	l.running.Go(func() {
-		l.run(events)
-		for _, p := range peers {
-			_ = p.conn.CloseWrite()
+func newLink(cfg transport.LinkConfig) *Link {
+	l := &Link{link: transport.NewLink(cfg), messages: make(chan Message)}
+	silent := ErrSilent
+	if cfg.Timeout != defaultNodeTimeout {
+		silent = silence(cfg.Timeout)
+	}
+	go func() {
+		defer close(l.messages)
+		for d := range l.link.Receive() {
+			if d.Err == transport.ErrSilent {
+				d.Err = silent
+			}
+			select {
+			case l.messages <- Message{Rank: d.From.Rank, Node: d.From.Node, Data: d.Data, Err: d.Err}:
+			case <-l.link.Closing():
+			}
 		}
-		hangUp(peers, events, true)
-		close(done)
-	})
+	}()
 	return l
 }
 
-// Send sends data to everybody on the link. Receive tells of those who are gone.
-func (l *Link) Send(data []byte) { l.broadcast(message{Kind: kindData, Data: data}) }
+// Send sends data, which must be under 64 MiB, to everybody on the link. It
+// copies data and never blocks. Receive tells of those who are gone.
+func (l *Link) Send(data []byte) { l.link.Send(data) }
 
-// Receive returns the link's messages, in the order of their arrival.
+// SendTo is Send for one rank. It does nothing if that rank is not on the link.
+func (l *Link) SendTo(rank int, data []byte) { l.link.SendTo(rank, data) }
+
+// Receive returns the link's messages, in the order of their arrival. Close
+// closes the channel, and discards what has not been received.
 func (l *Link) Receive() <-chan Message { return l.messages }
 
-// Close ends the link, after what was sent has arrived. Call it once.
+// Close ends the link, after what was sent has arrived. It waits for a silent
+// rank at most until that rank counts as lost. It may be called again.
 func (l *Link) Close() {
-	close(l.closing)
-	l.running.Wait()
-}
-
-func (l *Link) broadcast(m message) {
-	frame := encode(m)
-	for _, p := range l.peers {
-		p.write(frame)
-	}
-}
-
-func (l *Link) run(events <-chan event) {
-	beat := time.NewTicker(heartbeat)
-	defer beat.Stop()
-	var queue []Message // so that a busy reader does not stop the heartbeat
-	lose := func(p *peer, err error) {
-		p.leave()
-		queue = append(queue, Message{Rank: p.hello.Rank, Node: p.hello.Node, Err: err})
-	}
-	for {
-		var out chan<- Message
-		var first Message
-		if len(queue) > 0 {
-			out, first = l.messages, queue[0]
-		}
-		select {
-		case out <- first:
-			queue = queue[1:]
-		case <-l.closing:
-			return
-		case <-beat.C:
-			l.broadcast(message{Kind: kindPing})
-			for _, p := range l.peers {
-				if p.silent += heartbeat; p.silent > silenceLimit && !p.gone {
-					lose(p, ErrSilent)
-				}
-			}
-		case e := <-events:
-			switch e.from.silent = 0; {
-			case e.from.gone:
-			case e.Kind == kindHello:
-				e.from.reset()
-			case e.err != nil:
-				lose(e.from, errors.New("its connection closed"))
-			case e.Kind == kindData:
-				queue = append(queue, Message{Rank: e.from.hello.Rank, Node: e.from.hello.Node, Data: e.Data})
-			}
-		}
+	l.link.Close()
+	for range l.messages { // so that the channel is closed when Close returns
 	}
 }

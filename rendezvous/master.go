@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +19,7 @@ import (
 	"github.com/rankshim/rankshim/internal/hostlist"
 	"github.com/rankshim/rankshim/internal/network"
 	"github.com/rankshim/rankshim/internal/port"
+	"github.com/rankshim/rankshim/internal/transport"
 )
 
 const (
@@ -46,76 +46,68 @@ func claimMasterPort(chosen int, listening bool) (int, error) {
 	return chosen, nil
 }
 
-// offerMaster is rank 0's part. The door is nil if the meeting's serves.
-func offerMaster(cfg *Config, h *host, m *hello) (d *door, err error) {
-	if m.Addrs, err = network.Addrs(cfg.Interface); err != nil {
+// offerMaster is rank 0's part. The listener is nil if the server's is on the master port.
+func offerMaster(cfg *settings, local *server, h *transport.Hello) (l *transport.Listener, err error) {
+	if h.Addrs, err = cfg.addrs(cfg.Interface); err != nil {
 		return nil, err
 	}
 	if cfg.Interface == "" {
-		m.Hostname, _ = os.Hostname()
+		h.Hostname, _ = cfg.hostname()
 	}
-	shared := h != nil && h.door.port == cfg.MasterPort
-	if m.MasterPort, err = claimMasterPort(cfg.MasterPort, shared); err != nil || shared {
+	shared := local != nil && local.listener.Port == cfg.MasterPort
+	if h.MasterPort, err = cfg.claimPort(cfg.MasterPort, shared); err != nil || shared {
 		return nil, err
 	}
-	room, _ := hallRoom(cfg.Size) // too few files is the host's to tell
-	if d, err = openDoor("", m.MasterPort, cfg, room, nil); err != nil {
-		return nil, fmt.Errorf("cannot listen on master port %d: %s", m.MasterPort, network.Why(err))
+	pending, _ := maxPending(cfg) // the server reports too low a limit
+	if l, err = cfg.network.Serve("", h.MasterPort, transport.Admission{Job: cfg.tag, MaxPending: pending}); err != nil {
+		return nil, fmt.Errorf("cannot listen on master port %d: %s", h.MasterPort, network.Why(err))
 	}
-	return d, nil
+	return l, nil
 }
 
-// knock is a leader's part. A reset means that rank 0's hall was full.
-func knock(ctx context.Context, job string, p probe) *probe {
-	growStack(0)
+// probeMaster is a leader's part, and leaves the result in p. A reset means that
+// rank 0 had too many pending connections.
+func probeMaster(ctx context.Context, cfg *settings, p *transport.Probe) {
+	transport.GrowStack()
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	err := p.try(ctx, job)
-	for ; errors.Is(err, syscall.ECONNRESET) && ctx.Err() == nil; err = p.try(ctx, job) {
-		time.Sleep(100 * time.Millisecond)
+	err := probeOnce(ctx, cfg, p)
+	for errors.Is(err, syscall.ECONNRESET) && sleep(ctx, 100*time.Millisecond) {
+		err = probeOnce(ctx, cfg, p)
 	}
 	if err != nil {
 		p.Error = network.Why(err)
 	}
-	return &p
 }
 
-func (p *probe) try(ctx context.Context, job string) error {
-	conn, err := dial(ctx, net.JoinHostPort(p.Addr, strconv.Itoa(p.Port)))
+func probeOnce(ctx context.Context, cfg *settings, p *transport.Probe) error {
+	c, err := cfg.network.Connect(ctx, net.JoinHostPort(p.Addr, strconv.Itoa(p.Port)))
 	if err != nil {
 		return err
 	}
-	defer conn.close()
-	defer context.AfterFunc(ctx, conn.close)()
-	p.Local, p.Remote = network.IP(conn.conn.LocalAddr()), network.IP(conn.conn.RemoteAddr())
-	if _, err = conn.conn.Write(encode(message{Kind: kindKnock, Text: jobTag(job)})); err != nil {
-		return err
-	}
-	if m, err := decode(conn.reader, maxGreeting); errors.Is(err, syscall.ECONNRESET) {
-		return err
-	} else if err != nil || m.Kind != kindWelcome {
-		return errStranger
-	}
-	return nil
+	defer c.Close()
+	defer context.AfterFunc(ctx, c.Close)()
+	p.Local, p.Remote = network.IP(c.LocalAddr()), network.IP(c.RemoteAddr())
+	return c.Check(cfg.tag)
 }
 
 type candidate struct {
 	addr, why string
 	headStart time.Duration
-	answers   map[*peer]*probe
-	failed    []*peer
+	answers   map[*transport.Conn]*transport.Probe
+	failed    []*transport.Conn
 }
 
 // candidates lists the addresses to try, after checking that the user gave no
 // two ranks different ones.
-func (h *host) candidates(nodes int) (list []*candidate, given bool, err error) {
-	zero := h.peers[0].hello
+func (s *server) candidates(nodes int) (list []*candidate, given bool, err error) {
+	zero := s.members[0].Peer
 	stated := zero
-	for _, p := range h.peers {
-		m := p.hello
+	for _, p := range s.members {
+		m := p.Peer
 		if m.MasterPort != 0 && m.MasterPort != zero.MasterPort {
 			return nil, false, fmt.Errorf("%s has MASTER_PORT=%d, but %s has %d; give every rank the same, or none",
-				m.name(), m.MasterPort, zero.name(), zero.MasterPort)
+				name(m), m.MasterPort, name(zero), zero.MasterPort)
 		}
 		switch {
 		case m.MasterAddr == "" || m.MasterAddr == stated.MasterAddr:
@@ -123,11 +115,11 @@ func (h *host) candidates(nodes int) (list []*candidate, given bool, err error) 
 			stated = m // Kubeflow tells rank 0 "localhost", and the others its name
 		default:
 			return nil, false, fmt.Errorf("%s has MASTER_ADDR=%s, but %s has %s; give every rank the same, or none",
-				m.name(), m.MasterAddr, stated.name(), stated.MasterAddr)
+				name(m), m.MasterAddr, name(stated), stated.MasterAddr)
 		}
 	}
 	add := func(addr, why string, headStart time.Duration) {
-		list = append(list, &candidate{addr: addr, why: why, headStart: headStart, answers: map[*peer]*probe{}})
+		list = append(list, &candidate{addr: addr, why: why, headStart: headStart, answers: map[*transport.Conn]*transport.Probe{}})
 	}
 	if stated.MasterAddr != "" {
 		if nodes > 1 && network.IsLoopback(stated.MasterAddr) {
@@ -139,7 +131,7 @@ func (h *host) candidates(nodes int) (list []*candidate, given bool, err error) 
 	why := "on the chosen interface, and every node reached it"
 	if zero.Hostname != "" {
 		why = "rank 0's host name " + zero.Hostname + " does not work on every node, and this address does"
-		if h.cfg.Size == 1 {
+		if s.cfg.Size == 1 {
 			add(network.Loopback, whyAlone, nameHeadStart)
 			return list, false, nil
 		}
@@ -156,54 +148,57 @@ func (h *host) candidates(nodes int) (list []*candidate, given bool, err error) 
 	return list, false, nil
 }
 
-func (h *host) proveMaster(roll *Roll, leaders []*peer) error {
-	list, given, err := h.candidates(len(leaders))
+func (s *server) proveMaster(roll *Roll, leaders []*transport.Conn) error {
+	list, given, err := s.candidates(len(leaders))
 	if err != nil {
 		return err
 	}
-	roll.MasterPort = h.peers[0].hello.MasterPort
+	roll.MasterPort = s.members[0].Peer.MasterPort
 	tried, settled := 0, 0
 	var headStart <-chan time.Time
 	for tryNext := true; settled < len(list); {
 		if tryNext && tried < len(list) {
-			frame := encode(message{Kind: kindProbe, Probe: &probe{Addr: list[tried].addr, Port: roll.MasterPort}})
+			probe := &transport.Probe{Addr: list[tried].addr, Port: roll.MasterPort}
 			for _, p := range leaders {
-				p.write(frame)
+				p.Send(transport.Message{Kind: transport.KindProbe, Probe: probe})
 			}
 			headStart = time.After(list[tried].headStart)
 			tried++
 		}
-		e, err := h.next(headStart)
+		e, err := s.next(headStart)
 		if err != nil {
 			return err
 		}
-		if tryNext = e.from == nil; e.Kind != kindProbe {
+		tryNext = e.From == nil
+		if e.Kind != transport.KindProbe {
 			continue
 		}
-		i := slices.IndexFunc(list, func(c *candidate) bool { return c.addr == e.Probe.Addr && c.answers[e.from] == nil })
+		i := slices.IndexFunc(list, func(c *candidate) bool { return c.addr == e.Probe.Addr && c.answers[e.From] == nil })
 		if i < 0 {
 			continue
 		}
 		c := list[i]
-		// A trainer that binds a name which is 127.0.1.1 at home hears nobody.
+		// If rank 0's name is 127.0.1.1 on its own node, a trainer that binds it is unreachable.
 		if len(leaders) > 1 && !given && network.IsLoopback(e.Probe.Remote) {
 			e.Probe.Error = "it is loopback there"
 		}
-		if c.answers[e.from] = e.Probe; e.Probe.Error != "" {
-			c.failed = append(c.failed, e.from)
+		c.answers[e.From] = e.Probe
+		if e.Probe.Error != "" {
+			c.failed = append(c.failed, e.From)
 			tryNext = i == tried-1
 		}
 		if len(c.answers) == len(leaders) {
-			if settled++; len(c.failed) == 0 {
+			settled++
+			if len(c.failed) == 0 {
 				c.adopt(roll, leaders)
 				return nil
 			}
 		}
 	}
-	return h.unreachable(list, given, roll.MasterPort)
+	return s.unreachable(list, given, roll.MasterPort)
 }
 
-func (c *candidate) adopt(roll *Roll, leaders []*peer) {
+func (c *candidate) adopt(roll *Roll, leaders []*transport.Conn) {
 	roll.MasterAddr, roll.Why = c.addr, c.why
 	for i := range roll.Members {
 		m := &roll.Members[i]
@@ -214,12 +209,12 @@ func (c *candidate) adopt(roll *Roll, leaders []*peer) {
 	}
 }
 
-func (h *host) unreachable(list []*candidate, given bool, port int) error {
+func (s *server) unreachable(list []*candidate, given bool, port int) error {
 	var tries []string
 	for _, c := range list[:min(len(list), 4)] {
 		var nodes []string
 		for _, p := range c.failed {
-			nodes = append(nodes, p.hello.Node)
+			nodes = append(nodes, p.Peer.Node)
 		}
 		slices.Sort(nodes)
 		tries = append(tries, fmt.Sprintf("%s cannot reach %s (%s)", clip(hostlist.Fold(nodes)),
@@ -230,5 +225,5 @@ func (h *host) unreachable(list []*candidate, given bool, port int) error {
 		cure = "MASTER_ADDR must lead to rank 0's host; unset it to have one chosen"
 	}
 	return fmt.Errorf("no master address leads to %s: %s; %s",
-		h.peers[0].hello.name(), cmp.Or(strings.Join(tries, ", "), "it has no address"), cure)
+		name(s.members[0].Peer), cmp.Or(strings.Join(tries, ", "), "it has no address"), cure)
 }

@@ -1,8 +1,8 @@
 package rendezvous
 
-// A member: find the host, do what it asks, and wait for start or fail. A
-// member that must give up tells the host and lets it speak, because only the
-// host knows who is missing.
+// A member: find the server, do what it asks, and wait for start or fail. A
+// member that must give up tells the server and lets it report, because only the
+// server knows who is missing.
 
 import (
 	"context"
@@ -11,97 +11,125 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/network"
+	"github.com/rankshim/rankshim/internal/transport"
 )
 
-func attend(ctx context.Context, cfg *Config, h *host) (*Group, error) {
-	m := &hello{
-		Version: version, Job: jobTag(cfg.Job), Rank: cfg.Rank, Size: cfg.Size, Node: cfg.Node, Nonce: rand.Text(),
+type member struct {
+	cfg      *settings
+	hello    *transport.Hello
+	inbox    *transport.Inbox
+	deadline *time.Timer
+	master   *transport.Listener // on rank 0: the master port
+	server   *transport.Conn
+}
+
+// runMember is every rank's part. local is the server, if this process runs it.
+func runMember(ctx context.Context, cfg *settings, local *server) (*Group, error) {
+	m := &member{cfg: cfg, inbox: transport.NewInbox(1), hello: &transport.Hello{
+		Version: transport.Version, Job: cfg.tag, Rank: cfg.Rank, Size: cfg.Size, Node: cfg.Node, Nonce: rand.Text(),
 		Secret: cfg.Secret != "", Stay: cfg.Stay, SeparateLogs: cfg.SeparateLogs, LocalSize: cfg.LocalSize,
 		MasterAddr: cfg.MasterAddr, MasterPort: cfg.MasterPort, Note: cfg.Note,
-	}
-	var master *door
+	}}
 	own := cfg.Err
 	if own == nil && cfg.Rank == 0 {
-		master, own = offerMaster(cfg, h, m)
-		defer master.close()
+		m.master, own = offerMaster(cfg, local, m.hello)
+		defer m.master.Close()
 	} else if own == nil && cfg.Interface != "" {
-		_, own = network.Addrs(cfg.Interface)
+		_, own = cfg.addrs(cfg.Interface)
 	}
-	patience := cfg.Timeout
+	timeout := cfg.Timeout
 	if own != nil {
-		m.Failure, patience = asFailure(own), min(patience, linger)
+		m.hello.Failure, timeout = toWire(own), min(timeout, linger)
 	}
-	deadline := time.NewTimer(patience)
-	defer deadline.Stop()
+	m.deadline = time.NewTimer(timeout)
+	defer m.deadline.Stop()
 
-	events, done := make(chan event, 1), make(chan struct{})
-	p, err := seek(ctx, cfg, h, m, deadline.C, func(p *peer) { p.listen(events, done) })
+	var err error
+	m.server, err = m.dialServer(ctx, local)
 	if err != nil && own != nil {
 		return nil, own
 	} else if err != nil {
 		return nil, err
 	}
-	group, err := await(ctx, cfg, p, events, master, deadline)
-	if err == nil {
-		group.Point = Point{Host: h != nil}
-		if h == nil && cfg.LocalSize != cfg.Size {
-			group.Point.Hosts = []string{network.IP(p.conn.RemoteAddr())}
-		}
-		if cfg.Stay {
-			group.ToHost = newLink([]*peer{p}, events, done)
-			return group, nil
-		}
+	start, err := m.await(ctx)
+	if err != nil || !cfg.Stay {
+		m.server.Close()
+		m.inbox.Close()
 	}
-	close(done)
-	p.close()
-	return group, err
+	if err != nil {
+		return nil, err
+	}
+	return m.group(start, local != nil), nil
 }
 
-func await(ctx context.Context, cfg *Config, p *peer, events <-chan event, master *door, deadline *time.Timer) (*Group, error) {
+func (m *member) group(start *transport.Start, serves bool) *Group {
+	g := &Group{
+		LocalRank: start.LocalRank, LocalSize: start.LocalSize, NodeRank: start.NodeRank, NodeCount: start.NodeCount,
+		MasterAddr: start.MasterAddr, MasterPort: start.MasterPort, Addr: start.Addr, Reply: start.Reply,
+		Point: Point{Host: serves},
+	}
+	if !serves && m.cfg.LocalSize != m.cfg.Size {
+		g.Point.Hosts = []string{network.IP(m.server.RemoteAddr())}
+	}
+	if m.cfg.Stay {
+		g.ToHost = newLink(transport.LinkConfig{
+			Network: m.cfg.network, Timeout: start.NodeTimeout, Inbox: m.inbox,
+			Conns: []*transport.Conn{m.server}, Tokens: []string{start.Token}, Self: m.hello,
+		})
+	}
+	return g
+}
+
+func (m *member) await(ctx context.Context) (*transport.Start, error) {
 	probing, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	interrupted := ctx.Done()
 	var gaveUp error
-	giveUp := func(m message, err error) {
-		p.send(m)
+	giveUp := func(message transport.Message, err error) {
+		m.server.Send(message)
 		gaveUp, interrupted = err, nil
-		deadline.Reset(lastWord)
+		m.deadline.Reset(replyTimeout)
 	}
 	for {
 		select {
 		case <-interrupted:
-			giveUp(message{Kind: kindFail, Failure: asFailure(context.Cause(ctx))}, context.Cause(ctx))
-		case <-deadline.C:
+			giveUp(transport.Message{Kind: transport.KindFail, Failure: toWire(context.Cause(ctx))}, context.Cause(ctx))
+		case <-m.deadline.C:
 			if gaveUp != nil {
 				return nil, gaveUp
 			}
-			giveUp(message{Kind: kindTimeout, Text: span(cfg.Timeout)},
-				lostHost(cfg, p.hello, "timed out after "+span(cfg.Timeout)+": the meeting's host, %s, has stopped answering"))
-		case e := <-events:
+			after := span(m.cfg.Timeout)
+			giveUp(transport.Message{Kind: transport.KindTimeout, Text: after},
+				m.lostServer("timed out after "+after+": the rendezvous server, %s, has stopped answering"))
+		case e := <-m.inbox.Events():
 			switch {
-			case e.err != nil:
-				return nil, lostHost(cfg, p.hello, "the meeting's host, %s, died while waiting for the job to start")
-			case e.Kind == kindFail:
-				return nil, e.Failure
-			case e.Kind == kindProbe:
-				go func() {
-					if answer := knock(probing, cfg.Job, *e.Probe); probing.Err() == nil {
-						p.send(message{Kind: kindProbe, Probe: answer})
-					}
-				}()
-			case e.Kind == kindRelease:
-				master.close()
-				p.send(message{Kind: kindRelease})
-			case e.Kind == kindStart:
+			case e.Err != nil:
+				return nil, m.lostServer("the rendezvous server, %s, died while waiting for the job to start")
+			case e.Kind == transport.KindFail:
+				return nil, fromWire(e.Failure)
+			case e.Kind == transport.KindProbe:
+				go m.answerProbe(probing, *e.Probe)
+			case e.Kind == transport.KindRelease:
+				m.master.Close()
+				m.server.Send(transport.Message{Kind: transport.KindRelease})
+			case e.Kind == transport.KindStart:
 				// Too late to give up: the others are starting, and would hang.
-				return e.Group, nil
+				return e.Start, nil
 			}
 		}
 	}
 }
 
-// lostHost has the rank after the host's tell of it. On one node that is enough.
-func lostHost(cfg *Config, host *hello, format string) error {
-	others := cfg.Rank != (host.Rank+1)%cfg.Size
-	return &Failure{Reason: fmt.Sprintf(format, host.name()), Common: others, Reported: others && cfg.LocalSize == cfg.Size}
+func (m *member) answerProbe(ctx context.Context, p transport.Probe) {
+	probeMaster(ctx, m.cfg, &p)
+	if ctx.Err() == nil {
+		m.server.Send(transport.Message{Kind: transport.KindProbe, Probe: &p})
+	}
+}
+
+// lostServer makes the rank after the server's report the loss. If the job has
+// one node, no other rank needs to.
+func (m *member) lostServer(format string) error {
+	others := m.cfg.Rank != (m.server.Peer.Rank+1)%m.cfg.Size
+	return &Failure{Reason: fmt.Sprintf(format, name(m.server.Peer)), Common: others, Reported: others && m.cfg.LocalSize == m.cfg.Size}
 }

@@ -2,7 +2,7 @@
 // lie on nodes, and a master address and port at which every node has just
 // reached rank 0 and which rank 0 can now bind.
 //
-// Every rank is a member, and one also hosts the meeting. Either all start or
+// Every rank is a member, and one also runs the server. Either all start or
 // all get the same [Failure]. The package knows nothing of launchers and never
 // prints.
 package rendezvous
@@ -12,10 +12,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"slices"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/network"
+	"github.com/rankshim/rankshim/internal/transport"
 )
 
 // Config describes one member. Job, Rank, Size and Point are enough.
@@ -25,7 +26,7 @@ type Config struct {
 	Point      Point
 	Node       string        // ranks with equal names share a node; default: the host name
 	Secret     string        // if set, both sides prove that they know it
-	Timeout    time.Duration // for the whole meeting; default: 10 minutes
+	Timeout    time.Duration // for the whole rendezvous; default: 10 minutes
 
 	MasterAddr string // keep and prove this address in place of choosing one
 	MasterPort int    // likewise
@@ -37,33 +38,38 @@ type Config struct {
 
 	// Note is for Decide: at most 16 KiB.
 	Note []byte
-	// Decide runs on the host once all have arrived and the master is proven. It
+	// Decide runs on the server once all have arrived and the master is proven. It
 	// returns each rank's [Group.Reply], or an error that fails the job.
 	Decide func(Roll) ([][]byte, error)
 	// Stay keeps the connections open, as [Group.ToHost] and [Group.ToMembers].
 	Stay bool
+	// NodeTimeout is how long, with Stay, a rank may be silent before it is lost.
+	// The server's value holds for all. Default: 30 seconds; at least one second.
+	NodeTimeout time.Duration
 
-	// Report is given news of a long wait. On the host it is also given the reason
+	// Report is given news of a long wait. On the server it is also given the reason
 	// for a failure, before any member hears of it, and forAll is true.
 	Report func(text string, forAll bool)
 	// SeparateLogs says that each node's output goes to a place of its own, so
-	// that one member on each should repeat what the host reported.
+	// that one member on each should repeat what the server reported.
 	SeparateLogs bool
 	// Err, if set, is why this rank cannot start. It joins only to fail the job.
 	Err error
 }
 
-// Point says where the meeting is. The ports follow from the job.
+// Point says where the rendezvous is. The ports follow from the job.
 type Point struct {
 	Hosts []string // names or addresses to try; none means this host
 	Name  string   // what messages call them, if not that
-	Host  bool     // this process may host; of several on a node, the first does
+	Host  bool     // this process may be the server; of several on a node, the first is
 	Port  int      // if set, a port to try before the others; it may be MasterPort
 	// More, if set, is asked for further hosts when none of Hosts can be reached.
 	More func(context.Context) []string
+	// Hint, if set, ends the server's reports of missing ranks.
+	Hint string
 }
 
-// Roll is the job as the host sees it.
+// Roll is the job as the server sees it.
 type Roll struct {
 	Members    []Member // by rank
 	MasterAddr string
@@ -76,7 +82,7 @@ type Member struct {
 	Node     string
 	NodeRank int
 	Addr     string        // the node's address on the master's network
-	Late     time.Duration // how long after the meeting opened it arrived
+	Late     time.Duration // how long after the rendezvous opened it arrived
 	Note     []byte
 }
 
@@ -91,7 +97,7 @@ type Group struct {
 
 	Point     Point `json:"-"` // where the same processes can meet again, as another Job
 	ToHost    *Link `json:"-"` // with Stay
-	ToMembers *Link `json:"-"` // with Stay, on the host only; it reaches the host's own member too
+	ToMembers *Link `json:"-"` // with Stay, on the server only; it reaches the server's own member too
 }
 
 // Failure is why a job did not start. To choose the status that all ranks get,
@@ -99,11 +105,16 @@ type Group struct {
 type Failure struct {
 	Reason   string
 	Status   int  // an exit status, or 0 for no particular one
-	Reported bool // another rank tells of it, usually by the host's Report
-	Common   bool `json:"-"` // there was no host to tell, so other ranks are likely to have it too
+	Reported bool // another rank tells of it, usually by the server's Report
+	Common   bool `json:"-"` // there was no server to tell, so other ranks are likely to have it too
+
+	cause error // see Unwrap
 }
 
 func (f *Failure) Error() string { return f.Reason }
+
+// Unwrap lets [errors.Is] find the error and the cause of Join's context, if it had ended.
+func (f *Failure) Unwrap() error { return f.cause }
 
 func asFailure(err error) *Failure {
 	f := Failure{Reason: err.Error()}
@@ -118,23 +129,37 @@ func common(format string, args ...any) error {
 }
 
 const (
+	maxNote = 16 << 10
+
 	firstProgress = 10 * time.Second
 	nextProgress  = time.Minute
-	// linger is how long a failure waits for its audience: a failed rank for the
-	// host, and the host for each further rank.
+	// linger is how long a failed rank waits for the server, and the server of a
+	// failed job for each further rank, to pass the failure on.
 	linger = 10 * time.Second
-	// lastWord is how long to wait for a peer that should answer at once.
-	lastWord = 2 * time.Second
+	// replyTimeout is how long to wait for a peer that should answer at once.
+	replyTimeout = 2 * time.Second
+	// cancelTimeout takes the place of both once the context has ended.
+	cancelTimeout = 500 * time.Millisecond
 )
+
+// settings is a Config with its defaults filled in, and the machine to run it on.
+type settings struct {
+	Config
+	system
+	tag string // the job on the wire
+}
 
 // Join meets the job's other ranks. Its error is a [*Failure]. Ending ctx fails
 // the whole job, with the context's cause.
-func Join(ctx context.Context, cfg Config) (*Group, error) {
+func Join(ctx context.Context, cfg Config) (*Group, error) { return join(ctx, cfg, realSystem()) }
+
+func join(ctx context.Context, config Config, sys system) (*Group, error) {
+	cfg := &settings{Config: config, system: sys, tag: transport.JobTag(config.Job)}
 	if cfg.Rank < 0 || cfg.Rank >= cfg.Size {
 		return nil, &Failure{Reason: fmt.Sprintf("rank %d is not in a job of size %d", cfg.Rank, cfg.Size)}
 	}
 	if cfg.Node == "" {
-		cfg.Node, _ = os.Hostname()
+		cfg.Node, _ = cfg.hostname()
 	}
 	if len(cfg.Note) > maxNote {
 		cfg.Note, cfg.Err = nil, fmt.Errorf("its note of %d bytes is over the limit of %d", len(cfg.Note), maxNote)
@@ -143,24 +168,32 @@ func Join(ctx context.Context, cfg Config) (*Group, error) {
 		cfg.Report = func(string, bool) {}
 	}
 	cfg.Timeout = cmp.Or(cfg.Timeout, 10*time.Minute)
+	cfg.NodeTimeout = cmp.Or(cfg.NodeTimeout, defaultNodeTimeout)
+	if cfg.NodeTimeout < minNodeTimeout && cfg.Err == nil {
+		cfg.Err = fmt.Errorf("its node timeout of %s is under the minimum of %s", cfg.NodeTimeout, minNodeTimeout)
+	}
 
 	meet := together
 	if cfg.Size == 1 && (cfg.Err != nil || !cfg.Stay && cfg.MasterAddr == "" && cfg.Interface == "") {
 		meet = alone
 	}
-	group, err := meet(ctx, &cfg)
-	if err != nil {
-		return nil, asFailure(err)
+	group, err := meet(ctx, cfg)
+	if err == nil {
+		return group, nil
 	}
-	return group, nil
+	failure := asFailure(err)
+	if ctx.Err() != nil {
+		failure.cause = errors.Join(ctx.Err(), context.Cause(ctx))
+	}
+	return nil, failure
 }
 
 // alone is a job of one with nothing to prove. It needs no network.
-func alone(_ context.Context, cfg *Config) (*Group, error) {
+func alone(_ context.Context, cfg *settings) (*Group, error) {
 	if cfg.Err != nil {
 		return nil, cfg.Err
 	}
-	port, err := claimMasterPort(cfg.MasterPort, false)
+	port, err := cfg.claimPort(cfg.MasterPort, false)
 	if err != nil {
 		return nil, err
 	}
@@ -176,22 +209,33 @@ func alone(_ context.Context, cfg *Config) (*Group, error) {
 	return group, nil
 }
 
-func together(ctx context.Context, cfg *Config) (*Group, error) {
-	h, err := openHost(cfg)
+func together(ctx context.Context, cfg *settings) (*Group, error) {
+	if cfg.serverIsLocal() && cfg.loopbackDown() {
+		return nil, cmp.Or[error](cfg.Err, &Failure{Common: cfg.LocalSize == cfg.Size && cfg.Size > 1, Reason: fmt.Sprintf(
+			"the loopback interface is down on %s, so its ranks cannot connect to each other; bring it up with: ip link set lo up", cfg.Node)})
+	}
+	s, err := startServer(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
-	group, err := attend(ctx, cfg, h)
-	if h == nil {
+	group, err := runMember(ctx, cfg, s)
+	if s == nil {
 		return group, err
 	}
-	// The hosting process stays until every member has its answer.
-	toMembers, err := h.finish(err)
+	// The server's process stays until every member has its answer.
+	toMembers, err := s.finish(err)
 	if err != nil {
 		return nil, err
 	}
 	group.ToMembers = toMembers
 	return group, nil
+}
+
+// serverIsLocal reports whether the server is known to be on this host. Every
+// address of this host is then reached through the loopback interface.
+func (cfg *Config) serverIsLocal() bool {
+	remote := func(host string) bool { return !network.IsLoopback(host) }
+	return cfg.Size == 1 || cfg.Point.Host || !slices.ContainsFunc(cfg.Point.Hosts, remote)
 }
 
 func (cfg *Config) decide(roll Roll) ([][]byte, error) {
@@ -203,6 +247,25 @@ func (cfg *Config) decide(roll Roll) ([][]byte, error) {
 		err = fmt.Errorf("there are %d replies for %d ranks", len(replies), cfg.Size)
 	}
 	return replies, err
+}
+
+// cancelGrace is how long a rank and the server still wait for each other once ctx
+// has ended. A cause with an exit status is worth it, so that it is reported once.
+func cancelGrace(ctx context.Context) time.Duration {
+	if asFailure(context.Cause(ctx)).Status == 0 {
+		return 0
+	}
+	return cancelTimeout
+}
+
+// sleep returns false, and early, if ctx ends.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // span writes 9m59.98s as 10m.

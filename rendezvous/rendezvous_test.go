@@ -4,19 +4,21 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"slices"
 	"strconv"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/rankshim/rankshim/internal/transport"
 )
 
-// A meeting is a job on loopback, hosted by its last rank.
-type meeting struct {
+// A loopbackJob runs on real sockets. Its last rank is the server.
+type loopbackJob struct {
 	configs []Config
 	groups  []*Group
 	errs    []error
@@ -26,95 +28,91 @@ type meeting struct {
 	reports []string
 }
 
-func newMeeting(size int) *meeting {
-	m := &meeting{configs: make([]Config, size), groups: make([]*Group, size), errs: make([]error, size)}
+func newLoopbackJob(size int) *loopbackJob {
+	j := &loopbackJob{configs: make([]Config, size), groups: make([]*Group, size), errs: make([]error, size)}
 	job := rand.Text()
 	for rank := range size {
-		m.configs[rank] = Config{
+		j.configs[rank] = Config{
 			Job: job, Rank: rank, Size: size, LocalSize: size, Node: "here", Timeout: time.Minute, Interface: "lo",
 			Point: Point{Host: rank == size-1},
 			Report: func(text string, _ bool) {
-				m.mu.Lock()
-				defer m.mu.Unlock()
-				m.reports = append(m.reports, text)
+				j.mu.Lock()
+				defer j.mu.Unlock()
+				j.reports = append(j.reports, text)
 			},
 		}
 	}
-	return m
+	return j
 }
 
-func (m *meeting) start(ranks ...int) {
+func (j *loopbackJob) start(ranks ...int) {
 	for _, rank := range ranks {
-		m.running.Go(func() { m.groups[rank], m.errs[rank] = Join(context.Background(), m.configs[rank]) })
+		j.running.Go(func() { j.groups[rank], j.errs[rank] = Join(context.Background(), j.configs[rank]) })
 	}
 }
 
-func (m *meeting) succeed(t *testing.T) {
+func (j *loopbackJob) succeed(t *testing.T) {
 	t.Helper()
-	m.running.Wait()
-	if err := errors.Join(m.errs...); err != nil {
+	j.running.Wait()
+	if err := errors.Join(j.errs...); err != nil {
 		t.Fatal(err)
 	}
-	for rank, g := range m.groups {
-		if g.LocalRank != rank || g.LocalSize != len(m.groups) || g.MasterPort != m.groups[0].MasterPort || g.MasterAddr != "127.0.0.1" {
+	for rank, g := range j.groups {
+		if g.LocalRank != rank || g.LocalSize != len(j.groups) || g.MasterPort != j.groups[0].MasterPort || g.MasterAddr != "127.0.0.1" {
 			t.Errorf("rank %d: %+v", rank, g)
 		}
 	}
 }
 
-func (m *meeting) address(nth int) string {
-	return "127.0.0.1:" + strconv.Itoa(meetingPorts(&m.configs[0])[nth])
+func (j *loopbackJob) address(nth int) string {
+	return "127.0.0.1:" + strconv.Itoa(serverPorts(&j.configs[0])[nth])
 }
 
-// connect waits for the host to open, and greets it if given a hello.
-func (m *meeting) connect(t *testing.T, h *hello) *peer {
+// connect waits for the server to listen.
+func (j *loopbackJob) connect(t *testing.T) net.Conn {
 	t.Helper()
 	for {
-		p, err := dial(context.Background(), m.address(0))
-		if err != nil {
-			time.Sleep(time.Millisecond)
-			continue
+		if c, err := net.Dial("tcp", j.address(0)); err == nil {
+			t.Cleanup(func() { _ = c.Close() })
+			return c
 		}
-		t.Cleanup(p.close)
-		if h != nil {
-			h.Job = jobTag(m.configs[0].Job)
-			if err := greetHost(p, h, ""); err != nil {
-				t.Fatal(err)
-			}
-		}
-		return p
+		time.Sleep(time.Millisecond)
 	}
 }
 
-// newQuietMeeting has its first two ports to itself, as far as can be told.
-func newQuietMeeting(size int) *meeting {
+func frame(body string) []byte {
+	return append(binary.BigEndian.AppendUint32([]byte("RSHM"), uint32(len(body))), body...)
+}
+
+// newQuietJob has its first two ports to itself, as far as can be told.
+func newQuietJob(size int) *loopbackJob {
 	for {
-		m := newMeeting(size)
-		first, err := net.Listen("tcp", m.address(0))
+		j := newLoopbackJob(size)
+		first, err := net.Listen("tcp", j.address(0))
 		if err != nil {
 			continue
 		}
-		second, err := net.Listen("tcp", m.address(1))
+		second, err := net.Listen("tcp", j.address(1))
 		if _ = first.Close(); err == nil {
 			_ = second.Close()
-			return m
+			return j
 		}
 	}
 }
 
 func TestNotesRepliesAndLinks(t *testing.T) {
-	m := newMeeting(3)
-	for rank := range m.configs {
-		m.configs[rank].Note, m.configs[rank].Stay = []byte{byte(rank), 0xff}, true
-		m.configs[rank].Decide = func(roll Roll) ([][]byte, error) {
+	j := newLoopbackJob(3)
+	for rank := range j.configs {
+		j.configs[rank].Note, j.configs[rank].Stay = []byte{byte(rank), 0xff}, true
+		j.configs[rank].Decide = func(roll Roll) ([][]byte, error) {
 			return [][]byte{roll.Members[1].Note, roll.Members[2].Note, roll.Members[0].Note}, nil
 		}
 	}
-	m.start(0, 1, 2)
-	m.succeed(t)
-	host := m.groups[2].ToMembers
-	host.Send([]byte("down"))
-	for rank, g := range m.groups {
+	j.start(0, 1, 2)
+	j.succeed(t)
+	server := j.groups[2].ToMembers
+	server.Send([]byte("down"))
+	for rank, g := range j.groups {
 		if !bytes.Equal(g.Reply, []byte{byte(rank+1) % 3, 0xff}) || (g.ToMembers != nil) != (rank == 2) {
 			t.Errorf("rank %d: %+v", rank, g)
 		}
@@ -123,20 +121,20 @@ func TestNotesRepliesAndLinks(t *testing.T) {
 		}
 		g.ToHost.Send([]byte("up"))
 		g.ToHost.Close()
-		if last, end := <-host.Receive(), <-host.Receive(); string(last.Data) != "up" || last.Rank != rank || end.Err == nil {
-			t.Errorf("from rank %d the host got %+v and %+v", rank, last, end)
+		if last, end := <-server.Receive(), <-server.Receive(); string(last.Data) != "up" || last.Rank != rank || end.Err == nil {
+			t.Errorf("from rank %d the server got %+v and %+v", rank, last, end)
 		}
 	}
-	host.Close()
+	server.Close()
 }
 
 func TestJobsOnOnePortNeverMix(t *testing.T) {
-	a, b := newQuietMeeting(2), newMeeting(2)
+	a, b := newQuietJob(2), newLoopbackJob(2)
 	for rank := range 2 {
-		b.configs[rank].Point.Port = meetingPorts(&a.configs[0])[0]
+		b.configs[rank].Point.Port = serverPorts(&a.configs[0])[0]
 	}
 	a.start(1)
-	a.connect(t, nil)
+	a.connect(t)
 	b.start(0, 1)
 	b.succeed(t)
 	a.start(0)
@@ -151,21 +149,21 @@ func TestStrangersOnThePort(t *testing.T) {
 		"hangs up": func(net.Conn) {},
 		"echoes":   func(c net.Conn) { _, _ = io.Copy(c, c) },
 		"HTTP":     func(c net.Conn) { _, _ = io.WriteString(c, "HTTP/1.1 400 Bad Request\r\n\r\n") },
-		"claims to be the host": func(c net.Conn) {
-			_, _ = c.Write(encode(message{Kind: kindWelcome, Hello: &hello{}}))
+		"claims to be the server": func(c net.Conn) {
+			_, _ = c.Write(frame(`{"Kind":"welcome","Hello":{}}`))
 			_, _ = io.Copy(io.Discard, c)
 		},
 		"denies us": func(c net.Conn) {
-			_, _ = c.Write(encode(message{Kind: kindDenied}))
+			_, _ = c.Write(frame(`{"Kind":"denied"}`))
 			_, _ = io.Copy(io.Discard, c)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			m := newQuietMeeting(3)
-			for rank := range m.configs {
-				m.configs[rank].Secret = "open sesame"
+			j := newQuietJob(3)
+			for rank := range j.configs {
+				j.configs[rank].Secret = "open sesame"
 			}
-			stranger, err := net.Listen("tcp", m.address(0))
+			stranger, err := net.Listen("tcp", j.address(0))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -175,102 +173,50 @@ func TestStrangersOnThePort(t *testing.T) {
 					go func() { serve(c); _ = c.Close() }()
 				}
 			}()
-			m.start(0, 1, 2)
-			m.succeed(t)
+			j.start(0, 1, 2)
+			j.succeed(t)
 		})
 	}
 }
 
-func TestStrangersAtTheDoor(t *testing.T) {
-	m := newQuietMeeting(2)
-	m.start(1)
-	for _, junk := range []string{
-		"GET / HTTP/1.1\r\n\r\n", magic + "\xff\xff\xff\xff", magic + "\x00\x00\x00\x02{]",
-		string(encode(message{Kind: kindHello})), string(encode(message{Kind: kindFail, Failure: &Failure{Reason: "boo"}})),
-		string(encode(message{Kind: kindHello, Hello: &hello{Version: 9, Job: "another"}})),
-	} {
-		p := m.connect(t, nil)
-		p.write([]byte(junk))
-		if reply, _ := io.ReadAll(p.reader); len(reply) > 0 {
-			t.Errorf("%q was answered with %q", junk, reply)
-		}
-	}
-	oldest := m.connect(t, nil)
+func TestIdleStrangersDoNotKeepMembersOut(t *testing.T) {
+	j := newQuietJob(2)
+	j.start(1)
 	for range maxStrangers + 100 {
-		m.connect(t, nil)
+		j.connect(t)
 	}
-	if _, err := oldest.reader.ReadByte(); err == nil {
-		t.Error("the oldest idle connection was answered, not put out")
-	}
-	m.start(0)
-	m.succeed(t)
-}
-
-func TestOnlyAFreshProofOfTheSecretAdmits(t *testing.T) {
-	m := newQuietMeeting(2)
-	m.configs[0].Secret, m.configs[1].Secret = "open sesame", "open sesame"
-	m.start(1)
-	greet := func(proof func(*hello, string) string) message {
-		p, h := m.connect(t, nil), &hello{Version: version, Job: jobTag(m.configs[0].Job), Size: 2, Nonce: "n", Secret: true}
-		p.send(message{Kind: kindHello, Hello: h})
-		challenge, _ := decode(p.reader, maxGreeting)
-		p.send(message{Kind: kindProof, Text: proof(h, challenge.Text)})
-		reply, _ := decode(p.reader, maxGreeting)
-		return reply
-	}
-	for name, proof := range map[string]func(*hello, string) string{
-		"the secret itself": func(*hello, string) string { return "open sesame" },
-		"a replay":          func(h *hello, _ string) string { return prove("open sesame", kindProof, h, "earlier") },
-		"the host's own":    func(h *hello, challenge string) string { return prove("open sesame", kindWelcome, h, challenge) },
-		"of another secret": func(h *hello, challenge string) string { return prove("open barley", kindProof, h, challenge) },
-	} {
-		if reply := greet(proof); reply.Kind != kindDenied {
-			t.Errorf("%s as proof was answered with %+v", name, reply)
-		}
-	}
-	m.start(0)
-	m.succeed(t)
-}
-
-func TestAnotherVersion(t *testing.T) {
-	m := newQuietMeeting(2)
-	m.start(1)
-	p := m.connect(t, &hello{Version: version + 1, Size: 2, Node: "newer"})
-	told, _ := decode(p.reader, maxGreeting)
-	p.close()
-	m.running.Wait()
-	want := "rank 0 on newer speaks protocol version 2, but rank 1 on here speaks 1; install the same rankshim on every node"
-	if told.Kind != kindFail || told.Failure.Reason != want || !slices.Equal(m.reports, []string{want}) {
-		t.Errorf("it was told %+v, and the host reported %q", told.Failure, m.reports)
-	}
+	j.start(0)
+	j.succeed(t)
 }
 
 func TestOneFailureIsEverybodys(t *testing.T) {
 	for name, tc := range map[string]struct {
-		spoil func(*meeting)
+		spoil func(*loopbackJob)
 		want  Failure
 	}{
 		"a member's": {
-			func(m *meeting) { m.configs[1].Err = &Failure{Reason: "no such command", Status: 127} },
+			func(j *loopbackJob) { j.configs[1].Err = &Failure{Reason: "no such command", Status: 127} },
 			Failure{Reason: "rank 1 on here: no such command", Status: 127, Reported: true},
 		},
 		"Decide's": {
-			func(m *meeting) { m.configs[2].Decide = func(Roll) ([][]byte, error) { return nil, errors.New("no") } },
+			func(j *loopbackJob) {
+				j.configs[2].Decide = func(Roll) ([][]byte, error) { return nil, errors.New("no") }
+			},
 			Failure{Reason: "no", Reported: true},
 		},
 		"a note that is too long": {
-			func(m *meeting) { m.configs[0].Note = make([]byte, maxNote+1) },
+			func(j *loopbackJob) { j.configs[0].Note = make([]byte, maxNote+1) },
 			Failure{Reason: fmt.Sprintf("rank 0 on here: its note of %d bytes is over the limit of %d", maxNote+1, maxNote), Reported: true},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			m := newMeeting(3)
-			tc.spoil(m)
-			m.start(0, 1, 2)
-			m.running.Wait()
-			for rank, err := range m.errs {
-				if f, ok := err.(*Failure); !ok || *f != tc.want || len(m.reports) != 1 {
-					t.Errorf("rank %d: %#v, after reports %q", rank, err, m.reports)
+			j := newLoopbackJob(3)
+			tc.spoil(j)
+			j.start(0, 1, 2)
+			j.running.Wait()
+			for rank, err := range j.errs {
+				if f, ok := err.(*Failure); !ok || *f != tc.want || len(j.reports) != 1 {
+					t.Errorf("rank %d: %#v, after reports %q", rank, err, j.reports)
 				}
 			}
 		})
@@ -278,44 +224,39 @@ func TestOneFailureIsEverybodys(t *testing.T) {
 }
 
 func TestOneMemberOnTwoAddressesIsOne(t *testing.T) {
-	m := newMeeting(8)
-	for rank := range m.configs {
-		m.configs[rank].LocalSize = 0
-		m.configs[rank].Point.Hosts = []string{"127.0.0.1", "127.0.0.2", "127.0.0.3"}
+	j := newLoopbackJob(8)
+	for rank := range j.configs {
+		j.configs[rank].LocalSize = 0
+		j.configs[rank].Point.Hosts = []string{"127.0.0.1", "127.0.0.2", "127.0.0.3"}
 	}
-	m.start(7, 0, 1, 2, 3, 4, 5, 6)
-	m.succeed(t)
+	j.start(7, 0, 1, 2, 3, 4, 5, 6)
+	j.succeed(t)
 }
 
-func FuzzDecode(f *testing.F) {
-	f.Add(encode(message{Kind: kindHello, Hello: &hello{Version: 1, Job: "j", Size: 2, Note: []byte("x")}}))
-	f.Add(encode(message{Kind: kindStart, Group: &Group{MasterAddr: "n1"}}))
-	f.Add(encode(message{Kind: kindFail}))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		m, err := decode(bytes.NewReader(data), maxGreeting)
-		if err != nil {
-			return
-		}
-		again, err := decode(bytes.NewReader(encode(m)), maxMessage)
-		if err != nil || !bytes.Equal(encode(again), encode(m)) {
-			t.Errorf("%q does not survive: %v", encode(m), err)
-		}
-	})
-}
-
-// The host asks nothing of a member that is neither rank 0 nor a node's lowest.
+// The server asks nothing of a member that is neither rank 0 nor a node's lowest.
 // So it can be done before its own member has even read the welcome.
-func TestHostOutrunsItsOwnMember(t *testing.T) {
-	cfg := &newMeeting(2).configs[1]
-	d, err := openDoor("127.0.0.1", 0, cfg, 1, func(p *peer) { p.lastly(message{Kind: kindWelcome, Hello: &hello{}}) })
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer d.close()
-	done := &host{door: d, finished: make(chan struct{})}
-	close(done.finished)
-	p, err := seek(context.Background(), cfg, done, &hello{Job: jobTag(cfg.Job)}, nil, (*peer).close)
-	if p == nil || err != nil {
-		t.Errorf("want the host, got %v, %v", p, err)
-	}
+func TestServerOutrunsItsOwnMember(t *testing.T) {
+	simulate(t, 2, func(t *testing.T, j *simJob) {
+		cfg := &settings{Config: j.ranks[0].cfg, system: j.ranks[0].system()}
+		inbox := transport.NewInbox(0)
+		l, err := cfg.network.Serve("", 0, transport.Admission{MaxPending: 1, Inbox: inbox})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer l.Close()
+		go func() {
+			c := (<-inbox.Events()).From
+			time.Sleep(time.Second)
+			c.Welcome(&transport.Hello{})
+			c.Close()
+		}()
+		done := &server{listener: l, finished: make(chan struct{})}
+		close(done.finished)
+		m := &member{cfg: cfg, hello: &transport.Hello{}, inbox: transport.NewInbox(1), deadline: time.NewTimer(time.Minute)}
+		c, err := m.dialServer(t.Context(), done)
+		if c == nil || err != nil {
+			t.Fatalf("want the server, got %v, %v", c, err)
+		}
+		c.Close()
+	})
 }

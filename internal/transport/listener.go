@@ -1,0 +1,130 @@
+package transport
+
+// A listening port on a shared cluster. Anybody can connect, so the handshake is
+// bounded in size and only this job's members get further. When too many
+// connections are pending the oldest is evicted, and a member just dials again.
+
+import (
+	"container/list"
+	"errors"
+	"net"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// minPendingTime is how long a connection is safe from eviction.
+const minPendingTime = time.Second
+
+// Admission says which connections a listener admits, and where they go.
+type Admission struct {
+	Job        string // see JobTag
+	Secret     string
+	MaxPending int
+	Inbox      *Inbox // nil if the listener only answers checks
+}
+
+// Listener accepts connections and runs the server's side of the handshake.
+type Listener struct {
+	Admission
+	Port int
+
+	socket      net.Listener
+	denied      atomic.Int64
+	resumesOnly atomic.Bool
+	closing     chan struct{}
+	accepting   sync.WaitGroup
+	greeting    sync.WaitGroup
+
+	mu      sync.Mutex
+	pending list.List // of pendingConn, oldest first
+}
+
+type pendingConn struct {
+	*Conn
+	since time.Time
+}
+
+// Serve listens on addr, or on every address if it is empty.
+func (n Network) Serve(addr string, port int, admission Admission) (*Listener, error) {
+	socket, err := n.Listen(net.JoinHostPort(addr, strconv.Itoa(port)))
+	if err != nil {
+		return nil, err
+	}
+	l := &Listener{Admission: admission, Port: socket.Addr().(*net.TCPAddr).Port, socket: socket, closing: make(chan struct{})}
+	l.accepting.Go(l.accept)
+	return l, nil
+}
+
+// Denied returns the number of connections that had the wrong secret.
+func (l *Listener) Denied() int64 { return l.denied.Load() }
+
+// AdmitOnlyResumes has the listener treat everything else as another job's.
+func (l *Listener) AdmitOnlyResumes() { l.resumesOnly.Store(true) }
+
+// Close frees the port at once. It may be called again, and on nil.
+func (l *Listener) Close() {
+	if l == nil || l.socket.Close() != nil {
+		return
+	}
+	close(l.closing)
+	l.accepting.Wait()
+	l.mu.Lock()
+	for l.pending.Len() > 0 {
+		l.evictOldest()
+	}
+	l.mu.Unlock()
+	l.greeting.Wait()
+}
+
+func (l *Listener) accept() {
+	for {
+		raw, err := l.socket.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil { // out of descriptors, for now
+			time.Sleep(10 * time.Millisecond)
+			continue
+		}
+		for !l.makeRoom() {
+			time.Sleep(time.Millisecond)
+		}
+		c := newConn(raw)
+		l.mu.Lock()
+		entry := l.pending.PushBack(pendingConn{c, time.Now()})
+		l.mu.Unlock()
+		l.greeting.Go(func() { l.admit(c, entry) })
+	}
+}
+
+func (l *Listener) admit(c *Conn, entry *list.Element) {
+	m, ok := l.greet(c)
+	l.mu.Lock()
+	l.pending.Remove(entry)
+	l.mu.Unlock()
+	if !ok || c.Closed() {
+		c.Reset()
+		return
+	}
+	select {
+	case l.Inbox.events <- Event{From: c, Message: m, New: true}:
+	case <-l.closing:
+		c.Reset()
+	}
+}
+
+func (l *Listener) makeRoom() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.pending.Len() < l.MaxPending {
+		return true
+	}
+	if time.Since(l.pending.Front().Value.(pendingConn).since) < minPendingTime {
+		return false
+	}
+	l.evictOldest()
+	return true
+}
+
+func (l *Listener) evictOldest() { l.pending.Remove(l.pending.Front()).(pendingConn).Reset() }
