@@ -25,7 +25,7 @@ func TestJobCannotStart(t *testing.T) {
 			"^rankshim: timed out after 2s: 2 of 4 ranks arrived; missing ranks 2-3, expected on node2$"},
 		{"rank 0 is absent", srun4("[ $R = 0 ] && exit", "--timeout 2"), 125, "3 of 4 ranks arrived; missing rank 0, expected on node1$"},
 		{"the meeting's node is absent", srun4("[ $R -lt 2 ] && exit", "--timeout 1"), 125,
-			`timed out after 1s: rank 2 on node2 finds no meeting at node1:\d+ \(connection refused\)`},
+			`timed out after 1s: rank 2 on node2 finds no rendezvous at node1:\d+ \(connection refused\)`},
 		{"one rank twice", srun4("[ $R = 3 ] && export SLURM_PROCID=0 SLURM_GTIDS=0,2", ""), 125,
 			"two processes claim rank 0, on (node1 and on node2|node2 and on node1)"},
 		{"two world sizes", srun4("[ $R = 3 ] && export SLURM_STEP_NUM_TASKS=5", ""), 125,
@@ -37,7 +37,7 @@ func TestJobCannotStart(t *testing.T) {
 		{"one dies while waiting", srun4("[ $R = 2 ] && { sleep 1; kill -KILL $$; } & [ $R = 3 ] && sleep 2", ""), 137,
 			"rank 2 on node2 died while waiting"},
 		{"the host of one node dies", `srun -N1 -n4 bash -c 'case $SLURM_PROCID in 0) { sleep 3; kill -KILL $$; } & ;; 3) exit ;; *) sleep 1 ;; esac
-			exec rankshim echo started'`, 137, "the meeting's host, rank 0 on node1, died"},
+			exec rankshim echo started'`, 137, "the rendezvous server, rank 0 on node1, died"},
 		{"--nnodes is wrong", srun4("", "--nnodes=2"), 125, "--nnodes and --node-rank disagree with the launcher"},
 		{"flags differ", srun4("[ $R = 3 ] && set -- --supervise", `"$@"`), 125, "rank 3 on node2 and rank . on node1 differ"},
 		{"MASTER_ADDR is another node", srun4("", "--master-addr node2"), 125,
