@@ -34,6 +34,7 @@ type launcher struct {
 	// present, if set, replaces that test.
 	present func(*reader) bool
 	read    func(*reader) Identity
+	traits  Traits
 }
 
 // launchers is in order of precedence: whatever may run inside another, or

@@ -17,8 +17,9 @@ var nested = launcher{
 	name: "rankshim",
 	present: func(r *reader) bool {
 		outer, now := marks(r)
-		return outer.launchers == now.launchers && outer.place == now.place
+		return outer.launchers == now.launchers && outer.ranks == now.ranks
 	},
+	traits: Traits{Met: true, Nested: true},
 	read: func(r *reader) Identity {
 		if r.get("RANK") == "" { // inside a server, which is no rank
 			forgetOuterJob(r)
@@ -35,10 +36,10 @@ var nested = launcher{
 // [Detect] in its descendants knows that their ranks have met already.
 func Mark(env []string) (name, value string) {
 	_, m := marks(newReader(Process{Env: env}))
-	return markName, strings.Join([]string{m.launchers, m.place, m.addr, m.port}, ",")
+	return markName, strings.Join([]string{m.launchers, m.ranks, m.addr, m.port}, ",")
 }
 
-type mark struct{ launchers, place, addr, port string }
+type mark struct{ launchers, ranks, addr, port string }
 
 // marks returns the inherited mark, zero if there is none, and today's.
 func marks(r *reader) (outer, now mark) {
@@ -56,7 +57,7 @@ func marks(r *reader) (outer, now mark) {
 	}
 	return outer, mark{
 		launchers: digest(strings.Join(values, "\x00")),
-		place:     r.get("RANK") + "/" + r.get("WORLD_SIZE"),
+		ranks:     r.get("RANK") + "/" + r.get("WORLD_SIZE"),
 		addr:      r.get("MASTER_ADDR"),
 		port:      r.get("MASTER_PORT"),
 	}
@@ -71,7 +72,7 @@ func forgetOuterJob(r *reader) {
 	if outer.port == now.port {
 		r.forget("MASTER_PORT")
 	}
-	if outer.place == now.place {
+	if outer.ranks == now.ranks {
 		r.forget("RANK", "WORLD_SIZE")
 		if outer.addr == now.addr {
 			r.forget("MASTER_ADDR")

@@ -9,6 +9,10 @@ var openMPI = launcher{
 	present: func(r *reader) bool {
 		return r.first("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK") != ""
 	},
+	traits: Traits{Aliases: [][2]string{
+		{"OMPI_COMM_WORLD_RANK", "RANK"}, {"OMPI_COMM_WORLD_SIZE", "WORLD_SIZE"},
+		{"OMPI_COMM_WORLD_LOCAL_RANK", "LOCAL_RANK"}, {"OMPI_COMM_WORLD_LOCAL_SIZE", "LOCAL_WORLD_SIZE"},
+	}},
 	read: func(r *reader) Identity {
 		id := r.ranks("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
 			"OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE")

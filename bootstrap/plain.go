@@ -3,8 +3,9 @@ package bootstrap
 // PyTorch's own variables, set by Kubernetes, an ssh loop or by hand.
 
 var plain = launcher{
-	name:  "env",
-	marks: []string{"RANK", "WORLD_SIZE"},
+	name:   "env",
+	marks:  []string{"RANK", "WORLD_SIZE"},
+	traits: Traits{SeparateLogs: true},
 	read: func(r *reader) Identity {
 		if r.get("RANK") == "" && r.get("WORLD_SIZE") != "" && r.get("SLURM_JOB_ID") != "" {
 			r.reject("WORLD_SIZE", "is set but RANK is not; in a Slurm job, put srun before rankshim")

@@ -5,8 +5,9 @@ package bootstrap
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
+
+	"github.com/rankshim/rankshim/internal/words"
 )
 
 // maxSize bounds what is allocated on the word of an environment variable.
@@ -74,12 +75,12 @@ func (r *reader) number(name string, low, high, unset int) int {
 	if r.get(name) == "" {
 		return unset
 	}
-	n, err := strconv.ParseUint(r.get(name), 10, 31)
-	if err != nil || int(n) < low || int(n) > high {
+	n, ok := words.Int(r.get(name), low, high)
+	if !ok {
 		r.reject(name, "is not a whole number from %d to %d", low, high)
 		return unset
 	}
-	return int(n)
+	return n
 }
 
 func (r *reader) port(name string) int { return r.number(name, 1, 65535, 0) }

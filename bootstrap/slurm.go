@@ -20,6 +20,10 @@ var slurm = launcher{
 	marks:   []string{"SLURM_PROCID", "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_TASK_PID"},
 	present: func(r *reader) bool { return inStep(r) && !renumbered(r) },
 	read:    readSlurm,
+	traits: Traits{
+		SlurmStep: true,
+		Aliases:   [][2]string{{"SLURM_PROCID", "RANK"}, {"SLURM_NTASKS", "WORLD_SIZE"}, {"SLURM_LOCALID", "LOCAL_RANK"}},
+	},
 }
 
 func readSlurm(r *reader) Identity {
@@ -106,7 +110,7 @@ func forgetOutsideSlurm(r *reader) {
 	for _, l := range launchers {
 		// One fresh mark means that the launcher ran again inside the task.
 		fresh := func(name string) bool { return r.get(name) != "" && !inherited(name) }
-		if l.name != "slurm" && !slices.ContainsFunc(l.marks, fresh) {
+		if !l.traits.SlurmStep && !slices.ContainsFunc(l.marks, fresh) {
 			r.forget(l.marks...)
 		}
 	}

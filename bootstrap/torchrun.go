@@ -9,6 +9,7 @@ var torchrun = launcher{
 	marks:   []string{"TORCHELASTIC_RUN_ID", "LOCAL_RANK"},
 	present: underTorchrun,
 	read:    readMet,
+	traits:  Traits{Met: true},
 }
 
 // rankshim sets a run id too, for Lightning's sake, and signs it.

@@ -120,8 +120,10 @@ func TestProgressAndSignalsDuringTheWait(t *testing.T) {
 
 func TestRandomStartOrder(t *testing.T) {
 	c := newCluster(t, options{Nodes: 1, NoSlurm: true})
-	out := must(t, c, "node1", `RANDOM=1; for launch in $(seq 1000); do
-		for rank in $(shuf -i 0-2 --random-source=<(yes $RANDOM)); do
+	out := must(t, c, "node1", `orders=("0 1 2" "0 2 1" "1 0 2" "1 2 0" "2 0 1" "2 1 0")
+	RANDOM=1; for launch in $(seq 1000); do
+		order=${orders[RANDOM % 6]} # not in a subshell, which seeds itself afresh
+		for rank in $order; do
 			RANK=$rank WORLD_SIZE=3 MASTER_ADDR=node1 MASTER_PORT=29500 rankshim echo ok &
 		done; wait
 	done 2>&1 | sort | uniq -c`)

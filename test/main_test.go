@@ -97,12 +97,18 @@ func wantSum(t *testing.T, r result, master string, hosts ...string) {
 	}
 }
 
-// wantOnce checks the status, and that rankshim said one thing, which matches.
+// wantMessages checks the status, and that rankshim said just these things, in order.
+func wantMessages(t *testing.T, r result, status int, patterns ...string) {
+	t.Helper()
+	matches := func(said, pattern string) bool { return regexp.MustCompile(pattern).MatchString(said) }
+	if r.Status != status || !slices.EqualFunc(messages(r), patterns, matches) {
+		t.Errorf("want status %d and messages like %q, got %s", status, patterns, r)
+	}
+}
+
 func wantOnce(t *testing.T, r result, status int, pattern string) {
 	t.Helper()
-	if said := messages(r); r.Status != status || len(said) != 1 || !regexp.MustCompile(pattern).MatchString(said[0]) {
-		t.Errorf("want status %d and one message like %q, got %s", status, pattern, r)
-	}
+	wantMessages(t, r, status, pattern)
 }
 
 // wantRefusal also checks that no trainer printed "started".

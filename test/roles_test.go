@@ -142,7 +142,7 @@ func TestRolesRefused(t *testing.T) {
 	holder.AwaitOutput(t, "holding")
 	for _, test := range []struct{ name, launch, want string }{
 		{"a taken port", "FLAGS_START_PORT=12004 srun -N2 rankshim --framework=paddle --servers=1",
-			`rank 1 on node2: no port for rank 1: port 12006 is taken`},
+			`rank 1 on node2 could not start: no port for rank 1: port 12006 is taken`},
 		{"counts that cannot add up", "srun -N2 rankshim --launch-file $FILES/hetu_one_host.yml",
 			`DMLC_NUM_WORKER is 2, but the 2 tasks start 4 in all`},
 		{"another launch's scheduler on loopback", "sed /launch/,\\$d $FILES/hetu_one_host.yml >w.yml; srun -N2 rankshim --launch-file w.yml",

@@ -132,7 +132,7 @@ func TestOutsideSignals(t *testing.T) {
 		job := startWorkers(t, c, login, fanOut+saver)
 		send()
 		r := job.Wait(t)
-		wantOnce(t, r, 143, "was killed by SIGTERM")
+		wantMessages(t, r, 143, "after SIGTERM, ranks 0-2 ended; waiting with no time limit for rank 3", "was killed by SIGTERM")
 		wantMatch(t, r.Stdout, `^(up \d\n){4}saved\n$`)
 		wantMatch(t, r.Stderr, "signal from outside: SIGTERM")
 	}
@@ -149,7 +149,7 @@ func TestKilledSupervisor(t *testing.T) {
 	c := newCluster(t, options{})
 	for host, message := range map[string]string{
 		"node2": "^rankshim: ranks 2-3 on node2 vanished: its connection closed$",
-		"node1": "^rankshim: the job's host process on node1 vanished: its connection closed$",
+		"node1": "^rankshim: ranks 0-1 on node1 vanished: its connection closed$",
 	} {
 		// Each worker is a shell with a child, and no launcher cleans up after us.
 		job := c.Background(t, login, byHand(c, `rankshim --nnodes=2 --node-rank=$R --master-addr=node1 --nproc-per-node=2 --max-restarts=1 \
@@ -190,7 +190,7 @@ func TestSilentNodes(t *testing.T) {
 
 	r := cutJob.Wait(t)
 	wantMatch(t, r.Stderr, "rankshim: ranks 2-3 on node2 vanished: no word from it for 30s\n  stopped as a result: ranks 0-1\n")
-	frozenJob.AwaitOutput(t, "rankshim: the job's host process on node1 vanished: no word from it for 30s\n")
+	frozenJob.AwaitOutput(t, "rankshim: ranks 0-1 on node1 vanished: no word from it for 30s\n")
 	signalSupervisor(t, frozen, "node1", "CONT")
 	if thawed := frozenJob.Wait(t); r.Status != 125 || thawed.Status != 125 {
 		t.Errorf("want status 125 twice, got %s\n%s", r, thawed)

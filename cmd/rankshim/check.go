@@ -11,28 +11,29 @@ import (
 
 	"github.com/rankshim/rankshim/internal/environ"
 	"github.com/rankshim/rankshim/internal/hostlist"
+	"github.com/rankshim/rankshim/internal/launch"
 	"github.com/rankshim/rankshim/internal/plan"
+	"github.com/rankshim/rankshim/internal/words"
 )
 
 // oddlyLate is how far behind most nodes one must be to get a row of its own.
 const oddlyLate = 2.0 // seconds
 
-func (j *job) showCheck(p *place) error {
-	survey := p.share.Survey
-	if survey == nil {
+func (p *printer) showCheck(spec *launch.Spec, report *plan.CheckReport) error {
+	if report == nil {
 		return nil
 	}
-	text := surveyText(survey)
-	if j.json {
-		text = asJSON(survey)
+	text := words.Printable(checkText(report))
+	if p.flags.JSON.value {
+		text = words.JSON(report)
 	}
 	if err := output(text); err != nil {
 		return err
 	}
-	return j.heed(survey.Warnings)
+	return p.reportWarnings(spec, report.Warnings)
 }
 
-func surveyText(s *plan.Survey) string {
+func checkText(s *plan.CheckReport) string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "NODES\tRANKS\tADDRESS\tRANKS/NODE\tGPUS/NODE\tGPUS/RANK\tCPUS/RANK\tLATE")
@@ -52,11 +53,11 @@ func surveyText(s *plan.Survey) string {
 		s.Launcher, s.WorldSize, environ.Endpoint(s.MasterAddr, s.MasterPort), s.MasterWhy)
 }
 
-func shape(n plan.NodeSurvey) string {
+func shape(n plan.NodeReport) string {
 	return fmt.Sprintf("%d\t%d\t%s\t%s", len(n.Ranks), n.GPUs, spread(n.Visible), spread(n.CPUs))
 }
 
-func alike(nodes []plan.NodeSurvey) (rows [][]plan.NodeSurvey) {
+func alike(nodes []plan.NodeReport) (rows [][]plan.NodeReport) {
 	var delays []float64
 	for _, n := range nodes {
 		delays = append(delays, n.Late)

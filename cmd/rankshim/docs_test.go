@@ -33,8 +33,8 @@ func readAll(t *testing.T, patterns ...string) map[string]string {
 
 func TestFlagReference(t *testing.T) {
 	table := "| Group | Flag | Meaning |\n|---|---|---|\n"
-	for _, f := range new(options).flags() {
-		table += fmt.Sprintf("| %s | `%s` | %s |\n", f.group, strings.ReplaceAll(strings.TrimSpace("--"+f.name+" "+f.arg), "|", `\|`), f.help)
+	for _, f := range new(flags).declare() {
+		table += fmt.Sprintf("| %s | `%s` | %s |\n", f.group(), strings.ReplaceAll(strings.TrimSpace("--"+f.name+" "+f.arg()), "|", `\|`), f.help())
 	}
 	const file = "docs/reference.md"
 	text := readAll(t, file)[file]
@@ -56,7 +56,7 @@ func TestEveryExampleParses(t *testing.T) {
 		for _, m := range regexp.MustCompile(`(?m)^ *(?:\$ )?(?:(?:srun|mpirun) .*?)?\brankshim (-.*?)(?: +#.*)?$`).FindAllStringSubmatch(text, -1) {
 			args, err := words.Split(m[1])
 			if err == nil {
-				_, err = readSettings(args)
+				_, err = readFlags(args)
 			}
 			if examples++; err != nil {
 				t.Errorf("%s: rankshim %s: %v", file, m[1], err)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rankshim/rankshim/internal/environ"
 	"github.com/rankshim/rankshim/internal/hostlist"
+	"github.com/rankshim/rankshim/internal/launch"
 	"github.com/rankshim/rankshim/internal/words"
 )
 
@@ -39,38 +40,40 @@ type dryVariable struct {
 	Removed bool   `json:"removed,omitempty"`
 }
 
-func (j *job) showDryRun() error {
-	d := dryRun{Launcher: j.id.Launcher, Node: j.id.Node, Task: j.id.Rank, Tasks: j.id.Size, Warnings: []string{}}
-	for i := range j.stages {
-		p, warnings, err := j.guess(&j.stages[i])
+func (p *printer) showDryRun(spec *launch.Spec) error {
+	d := dryRun{Launcher: spec.ID.Launcher, Node: spec.ID.Node, Task: spec.ID.Rank, Tasks: spec.ID.Size, Warnings: []string{}}
+	var advice []string // which --strict lets pass in a real run too
+	for i, runner := range spec.Runners {
+		placement, warnings, err := spec.PlanLocally(i)
 		if err != nil {
 			return err
 		}
-		trainers, err := j.trainers(p)
+		trainers, err := spec.Trainers(placement)
 		if err != nil {
 			return err
 		}
 		for _, t := range trainers {
-			d.Processes = append(d.Processes, j.dryProcess(p, t))
+			d.Processes, advice = append(d.Processes, newDryProcess(runner.Name, t, spec.BindCPUs)), append(advice, t.Warnings...)
 		}
-		d.Warnings, j.warnings = append(d.Warnings, warnings...), nil
+		d.Warnings = append(d.Warnings, warnings...)
 	}
-	text := d.String()
-	if j.json {
-		text = asJSON(d)
+	text := words.Printable(d.String())
+	if p.flags.JSON.value {
+		text = words.JSON(d)
 	}
 	if err := output(text); err != nil {
 		return err
 	}
-	return j.heed(d.Warnings)
+	p.warn(advice)
+	return p.reportWarnings(spec, d.Warnings)
 }
 
-func (j *job) dryProcess(p *place, t trainer) dryProcess {
-	d := dryProcess{Runner: p.Name, Role: string(t.Role), Index: t.Index, Command: append([]string{}, t.argv...), name: t.String()}
-	if j.bind {
+func newDryProcess(runner string, t launch.Trainer, bind bool) dryProcess {
+	d := dryProcess{Runner: runner, Role: string(t.Role), Index: t.Index, Command: append([]string{}, t.Argv...), name: t.String()}
+	if bind {
 		d.CPUs = t.CPUs
 	}
-	for _, c := range t.env.Changes() {
+	for _, c := range t.Env.Changes() {
 		if c.Name != "RANKSHIM_PARENT" { // private, and made from pending values
 			d.Variables = append(d.Variables, dryVariable{c.Name, c.Value, c.Source, strings.Contains(c.Value, environ.Pending), c.Removed})
 		}
@@ -86,7 +89,8 @@ func (d dryRun) String() string {
 		for _, arg := range p.Command {
 			text.WriteString(" " + words.Quote(arg))
 		}
-		if text.WriteString("\n"); p.CPUs != nil {
+		text.WriteString("\n")
+		if p.CPUs != nil {
 			text.WriteString("  on CPUs " + hostlist.Ranges(p.CPUs) + "\n")
 		}
 		for _, v := range p.Variables {

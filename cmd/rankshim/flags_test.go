@@ -2,29 +2,34 @@ package main
 
 import (
 	"fmt"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
-	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/plan"
 )
 
 func TestEveryFlagHasItsTwin(t *testing.T) {
-	for _, f := range new(options).flags() {
-		t.Setenv(twin(f.name), "from "+f.name)
-	}
-	o, _ := readOptions(nil)
-	for _, f := range o.flags() {
-		if f.option != nil && f.name != "help" && f.name != "version" && f.option.text != "from "+f.name {
-			t.Errorf("%s does not reach --%s", twin(f.name), f.name)
-		}
+	for _, f := range new(flags).declare() {
+		t.Run(f.name, func(t *testing.T) {
+			t.Setenv(twin(f.name), "?")
+			read, unread := new(flags), new(flags)
+			_ = read.parse(nil)
+			t.Setenv(twin(f.name), "")
+			_ = unread.parse(nil)
+			read.Env, read.Set, unread.Env, unread.Set = edit{}, edit{}, edit{}, edit{} // functions are never equal
+			if has := !reflect.DeepEqual(read, unread); has == slices.Contains([]string{"help", "version", "env", "set", "lock", "role-command"}, f.name) {
+				t.Errorf("%s reaches --%s: %t", twin(f.name), f.name, has)
+			}
+		})
 	}
 }
 
 func TestFiveHundredNodesFitAScreen(t *testing.T) {
-	survey := &plan.Survey{Launcher: "slurm", WorldSize: 1000, MasterAddr: "n0", MasterPort: 20000, MasterWhy: "why"}
+	survey := &plan.CheckReport{Launcher: "slurm", WorldSize: 1000, MasterAddr: "n0", MasterPort: 20000, MasterWhy: "why"}
 	for i := range 500 {
-		survey.Nodes = append(survey.Nodes, plan.NodeSurvey{
+		survey.Nodes = append(survey.Nodes, plan.NodeReport{
 			Name: fmt.Sprint("n", i), Address: fmt.Sprintf("10.0.%d.%d", i/250, i%250+1), Ranks: []int{2 * i, 2*i + 1},
 			GPUs: 2, Visible: []int{2, 2}, CPUs: []int{8, 8}, Late: float64(i) / 1000,
 		})
@@ -34,20 +39,8 @@ func TestFiveHundredNodesFitAScreen(t *testing.T) {
 n[0-6,8-299,301-499]    0-13,16-599,602-999  10.0.0.[1-7,9-250],10.0.1...  2           2          2          8          0.50s
 n7                      14-15                10.0.0.8                      2           2          2          1-8        0.01s
 n300                    600-601              10.0.1.51                     2           2          2          8          40.00s`
-	got, _, _ := strings.Cut(surveyText(survey), "\n\n")
+	got, _, _ := strings.Cut(checkText(survey), "\n\n")
 	if strings.Join(strings.Fields(got), " ") != strings.Join(strings.Fields(want), " ") {
 		t.Errorf("want\n%s\ngot\n%s", want, got)
-	}
-}
-
-func TestFewRanksSpeakWithoutAMeeting(t *testing.T) {
-	speakers := 0
-	for rank := range 10000 {
-		if j := (job{id: bootstrap.Identity{Launcher: "slurm", Rank: rank, Size: 10000, LocalRank: rank % 8}}); j.speaks() {
-			speakers++
-		}
-	}
-	if speakers != 16 {
-		t.Errorf("want 16 speakers, got %d", speakers)
 	}
 }

@@ -43,8 +43,8 @@ Examples:
   srun rankshim --framework=dmlc --servers=2 -- python train.py
 `
 
-func describe(s *settings) error {
-	if s.help {
+func describe(f *flags) error {
+	if f.Help.value {
 		return output(help())
 	}
 	build := "with NVML"
@@ -59,11 +59,11 @@ func describe(s *settings) error {
 
 func help() string {
 	text := helpHead
-	for _, f := range new(options).flags() {
-		if f.group != "" {
-			text += "\n" + f.group + ":\n"
+	for _, f := range new(flags).declare() {
+		if f.group() != "" {
+			text += "\n" + f.group() + ":\n"
 		}
-		text += fmt.Sprintf("  %-28s %s\n", "--"+f.name+" "+f.arg, f.help)
+		text += fmt.Sprintf("  %-28s %s\n", "--"+f.name+" "+f.arg(), f.help())
 	}
 	return text + "\nLaunchers:\n  " + strings.Join(bootstrap.Launchers(), " ") + "\n" +
 		"\nFrameworks:\n  " + strings.Join(framework.Names(), " ") + "\n" + helpTail

@@ -3,7 +3,8 @@
 //	srun rankshim -- python train.py
 //
 // It works out this process's rank, meets the other ranks, and becomes the
-// trainer, or supervises several. This is the only package that prints or exits.
+// trainer, or supervises several. This package has the flags, the text of the
+// messages and the exit status.
 //
 // Sizing the runtime by the cgroup costs every rank time, and gains nothing here.
 //
@@ -17,16 +18,21 @@ import (
 	"os"
 	"runtime"
 
+	"github.com/rankshim/rankshim/internal/agent"
 	"github.com/rankshim/rankshim/internal/discover"
+	"github.com/rankshim/rankshim/internal/environ"
 	"github.com/rankshim/rankshim/internal/gpu"
+	"github.com/rankshim/rankshim/internal/launch"
+	"github.com/rankshim/rankshim/internal/proc"
 	"github.com/rankshim/rankshim/internal/supervise"
+	"github.com/rankshim/rankshim/internal/waiting"
 )
 
 // What a trainer inherits from us belongs to one thread; see package proc.
 func init() { runtime.LockOSThread() }
 
 func main() {
-	runtime.GOMAXPROCS(1) // fewer threads start sooner; see bigJob
+	runtime.GOMAXPROCS(1) // fewer threads start sooner
 	switch os.Args[0] {   // rankshim's three helpers are this program under other names
 	case gpu.HelperName:
 		os.Exit(gpu.Helper(os.Stdout))
@@ -35,49 +41,90 @@ func main() {
 	case supervise.GuardName:
 		os.Exit(supervise.Guard())
 	}
-	status, err := run(os.Args[1:])
-	if err != nil {
-		status = fail(err)
-	}
-	os.Exit(status)
+	os.Exit(run(os.Args[1:]))
 }
 
 // run is the one pass. Each step takes values and returns values; only the last
 // changes the process.
-func run(args []string) (status int, err error) {
-	s, problem := readSettings(args)
-	if s.help || s.version {
-		return 0, describe(s)
+func run(args []string) int {
+	f, problem := readFlags(args)
+	out := &printer{flags: f}
+	if f.Help.value || f.Version.value {
+		return out.exit(describe(f))
 	}
-	j := newJob(s)
-	if err := j.detect(); err != nil {
-		return 0, cmp.Or(problem, err)
+	startup := agent.WatchStartup()
+	limit := waiting.NewLimit(startup.Context, f.Timeout.value, say)
+	task, spokePMI, err := identify(f, limit)
+	if err != nil {
+		return out.exit(cmp.Or(problem, err))
 	}
+	out.id = task.ID
+	out.trace("launcher %s, job %q, %d tasks", task.ID.Launcher, task.ID.Job, task.ID.Size)
+
+	var spec *launch.Spec
 	if problem == nil {
-		problem = j.prepare() // overrides, devices, command
+		task, spec, problem = prepare(f, task, limit)
 	}
-	if s.dryRun {
-		if problem != nil {
-			return 0, problem
+	joiner := agent.Joiner{Task: task, SpokePMI: spokePMI, Text: out.text(), Say: say}
+	switch {
+	case problem != nil && (task.DryRun || task.Traits.Met):
+		return out.exit(problem)
+	case problem != nil:
+		return out.exit(joiner.Fail(startup.Context, problem))
+	case task.DryRun:
+		return out.exit(out.showDryRun(spec))
+	case task.Traits.Met:
+		return out.exit(execAsMet(out, spec, startup))
+	}
+
+	joined, err := joiner.Join(startup.Context, spec)
+	if err != nil {
+		return out.exit(err)
+	}
+	out.trace("master is %s", environ.Endpoint(joined.Placement.MasterAddr, joined.Placement.MasterPort))
+	switch {
+	case task.Check:
+		return out.exit(out.showCheck(spec, joined.Check))
+	case !task.Stays():
+		return out.exit(become(out, spec, joined.Placement, startup))
+	}
+	outcome, err := joiner.Run(spec, joined, startup)
+	if err != nil {
+		return out.exit(err)
+	}
+	if outcome.Exec != nil {
+		return out.exit(become(out, spec, *outcome.Exec, startup))
+	}
+	return outcome.Status
+}
+
+// execAsMet is for ranks that another program has brought together.
+func execAsMet(out *printer, spec *launch.Spec, startup *agent.Startup) error {
+	p, warnings, err := spec.PlanLocally(0)
+	if err == nil && (spec.ID.Rank == 0 || spec.Strict) {
+		err = out.reportWarnings(spec, warnings)
+	}
+	if err != nil {
+		return err
+	}
+	return become(out, spec, p, startup)
+}
+
+// become execs the task's one trainer. It returns only on failure.
+func become(out *printer, spec *launch.Spec, p launch.Placement, startup *agent.Startup) error {
+	trainers, err := spec.Trainers(p)
+	if err != nil {
+		return agent.Common(err)
+	}
+	t := trainers[0]
+	if spec.BindCPUs {
+		if _, err := proc.Bind(t.CPUs); err != nil {
+			return err
 		}
-		return 0, j.showDryRun()
 	}
-	if problem != nil {
-		return 0, j.failJob(problem)
+	out.trace("running %s", t.File)
+	if err := startup.BeforeExec(); err != nil {
+		return err
 	}
-	if s.supervised() && !s.check {
-		return j.superviseStages()
-	}
-	place, err := j.meet(&j.stages[0])
-	if err != nil {
-		return 0, err
-	}
-	if s.check {
-		return 0, j.showCheck(place)
-	}
-	trainers, err := j.trainers(place)
-	if err != nil {
-		return 0, j.leaveToAFew(err)
-	}
-	return 0, j.exec(trainers[0])
+	return proc.Exec(t.File, t.Argv, t.Env.List())
 }

@@ -1,106 +1,139 @@
 package main
 
-// Messages go to stderr, in one write each. What concerns the whole job is said
-// once: by the meeting's host if there is one, else by a few ranks.
+// The text of messages. They go to stderr, in one write each. Package control
+// decides who prints what concerns the whole job.
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"math/bits"
-	"os"
 	"strings"
 	"time"
 
+	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/internal/agent"
+	"github.com/rankshim/rankshim/internal/control"
+	"github.com/rankshim/rankshim/internal/launch"
 	"github.com/rankshim/rankshim/internal/proc"
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
-func say(text string) { _, _ = os.Stderr.WriteString("rankshim: " + text + "\n") }
+func say(text string) { _ = proc.WriteAll(2, []byte(proc.Message(text))) }
 
 func output(text string) error {
-	_, err := os.Stdout.WriteString(text)
-	return err
-}
-
-func asJSON[T any](value T) string {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	_ = encoder.Encode(value) // our types always encode
-	return text.String()
-}
-
-// asFailure gives any error its exit status.
-func asFailure(err error) *rendezvous.Failure {
-	f := rendezvous.Failure{Reason: err.Error()}
-	if inner := (*rendezvous.Failure)(nil); errors.As(err, &inner) {
-		f.Status, f.Reported, f.Common = inner.Status, inner.Reported, inner.Common
-	} else if inner := (*proc.Error)(nil); errors.As(err, &inner) {
-		f.Status = inner.Status
-	}
-	f.Status = cmp.Or(f.Status, proc.StatusOwn)
-	return &f
-}
-
-// fail says why, unless the job has been told, and returns the exit status.
-func fail(err error) int {
-	f := asFailure(err)
-	if !f.Reported {
-		say(f.Reason)
-	}
-	return f.Status
-}
-
-func (j *job) warn(text string) {
-	if !j.quiet {
-		say("warning: " + text)
-	}
-}
-
-// heed prints a job's warnings, or under --strict makes them its failure.
-func (j *job) heed(warnings []string) error {
-	if j.strict && len(warnings) > 0 {
-		return errors.New("stopped by --strict: " + strings.Join(warnings, "; also: "))
-	}
-	for _, text := range warnings {
-		j.warn(text)
+	if err := proc.WriteAll(1, []byte(text)); err != nil {
+		return fmt.Errorf("cannot write to stdout: %w", err)
 	}
 	return nil
 }
 
-func (j *job) trace(format string, args ...any) {
-	if j.verbose {
-		say(fmt.Sprintf("rank %d on %s: ", j.id.Rank, j.id.Node) + fmt.Sprintf(format, args...))
+type printer struct {
+	flags *flags
+	id    bootstrap.Identity
+}
+
+func (p *printer) text() agent.Text {
+	return agent.Text{Verdict: p.verdict, Notice: p.notice, Trace: func(step string) { p.trace("%s", step) }}
+}
+
+// exit tells of err, unless another rank does, and returns the exit status.
+func (p *printer) exit(err error) int {
+	if err == nil {
+		return 0
+	}
+	tells, wait := true, time.Duration(0)
+	if f, ok := errors.AsType[*rendezvous.Failure](err); ok {
+		if f.Common {
+			tells, wait = control.Reporter(p.id)
+		}
+		tells = tells && !f.Reported
+	}
+	if tells {
+		say(err.Error())
+	}
+	time.Sleep(wait)
+	return agent.Status(err)
+}
+
+func (p *printer) trace(format string, args ...any) {
+	if p.flags.Verbose.value {
+		say(fmt.Sprintf("rank %d on %s: ", p.id.Rank, p.id.Node) + fmt.Sprintf(format, args...))
 	}
 }
 
-// separateLogs is true where no launcher gathers the ranks' output.
-func (j *job) separateLogs() bool {
-	return j.id.Launcher == "env" || j.id.Launcher == "kubeflow" || j.id.Launcher == byFlags
-}
-
-// speaks chooses, with no meeting, a few ranks to say what all have found. They
-// are spread out, because any one of them may be among the missing.
-func (j *job) speaks() bool {
-	if j.separateLogs() || j.id.Size <= 32 && j.id.LocalRank >= 0 {
-		return j.id.LocalRank <= 0
+// reportWarnings prints a job's warnings, or under --strict makes them its failure.
+func (p *printer) reportWarnings(spec *launch.Spec, warnings []string) error {
+	if err := spec.CheckWarnings(warnings); err != nil {
+		return err
 	}
-	return bits.OnesCount(uint(j.id.Rank)) <= 1 || j.id.Rank == j.id.Size-1
+	p.warn(warnings)
+	return nil
 }
 
-// leaveToAFew is for an error that every rank finds by itself.
-func (j *job) leaveToAFew(err error) error {
-	f := asFailure(err)
-	if !j.speaks() {
-		f.Reported = true
-		leaveToOthers()
+func (p *printer) warn(warnings []string) {
+	for _, warning := range warnings {
+		if !p.flags.Quiet.value {
+			say("warning: " + warning)
+		}
 	}
-	return f
 }
 
-// leaveToOthers keeps this rank quiet. It lingers, because mpirun would kill
-// the speakers at its exit.
-func leaveToOthers() { time.Sleep(time.Second) }
+func (p *printer) notice(n control.Notice) string {
+	switch n.Kind {
+	case control.Warning:
+		if p.flags.Quiet.value {
+			return ""
+		}
+		return "warning: " + n.Text
+	case control.Trouble:
+		return "warning: " + n.Text
+	case control.AwaitingWorkers:
+		return fmt.Sprintf("after %s, %s ended; waiting with no time limit for %s, in case a checkpoint is being saved", n.Signal, n.Ended, n.Who)
+	case control.AwaitingLeftovers:
+		return fmt.Sprintf("%s killed a worker on %s, but a process below it handles that signal; "+
+			"waiting with no time limit for it, in case a checkpoint is being saved", n.Signal, p.id.Node)
+	case control.Unkillable:
+		return fmt.Sprintf("warning: %s on %s outlived SIGKILL; it may be stuck in a driver", cmp.Or(n.Who, "a worker's child"), p.id.Node)
+	case control.FilterStopped:
+		return "warning: a process that reads a worker's pipe on " + p.id.Node + " has not finished, and is being stopped; " +
+			"its output may be cut short, so raise --grace"
+	case control.OutputDiscarded:
+		return "warning: the last output on " + p.id.Node + " is lost, because nothing reads stdout or stderr, or --log-dir does not answer"
+	}
+	return ""
+}
+
+func (p *printer) verdict(attempt control.Attempt, v control.Verdict) string {
+	f := v.Failure
+	who, lost := f.Name, v.Lost
+	if strings.HasPrefix(f.How, control.HowVanished) && lost != "" && !strings.Contains(lost, ",") {
+		who, lost = lost, ""
+	}
+	if f.Node != "" {
+		who += " on " + f.Node
+	}
+	text := who + " " + f.How
+	line := func(label, value string) {
+		if value != "" {
+			text += "\n  " + label + value
+		}
+	}
+	quote := func(stream string, lines []string) {
+		if len(lines) > 0 {
+			line("the end of its "+stream+":", "\n    "+strings.Join(lines, "\n    "))
+		}
+	}
+	line("GPU: ", f.GPU)
+	quote("stdout", f.Stdout)
+	quote("stderr", f.Stderr)
+	line("log: ", f.Log)
+	line("signal from outside: ", v.Signal)
+	line("lost: ", lost)
+	line("failed after it: ", v.Followed)
+	line("stopped as a result: ", v.Stopped)
+	line("not restarted: ", v.NotRestarted)
+	if v.Restart {
+		line("restarting the job: ", fmt.Sprintf("restart %d of %d", attempt.Restart+1, p.flags.MaxRestarts.value))
+	}
+	return text
+}

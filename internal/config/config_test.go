@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/rankshim/rankshim/internal/environ"
 )
 
 func TestMain(m *testing.M) {
@@ -186,7 +188,7 @@ func TestRefusals(t *testing.T) {
 		"env without value":    {Request{Edits: []Edit{{Env, "A"}}}, "NAME=value"},
 		"env without name":     {Request{Edits: []Edit{{Env, "=1"}}}, "needs a name"},
 		"env with NUL":         {Request{Edits: []Edit{{Env, "A=\x00\n"}}}, "NUL"},
-		"env too long":         {Request{Edits: keys("A=" + strings.Repeat("x", maxVariable))}, "128 KiB"},
+		"env too long":         {Request{Edits: keys("A=" + strings.Repeat("x", environ.MaxVariable))}, "128 KiB"},
 		"typo":                 {Request{File: file, Edits: keys("SETPS=1")}, "run.yaml has no key SETPS; did you mean STEPS?"},
 		"plain variable":       {Request{File: file, Edits: keys("NCCL_DEBUG=INFO")}, "use --env"},
 		"lower-case key":       {Request{File: file, Edits: keys("MODEL=1")}, "did you mean model, which --set reaches?"},
@@ -260,7 +262,7 @@ func TestLaunchVariables(t *testing.T) {
 }
 
 func TestKeysThatExecWouldRejectStayInTheFile(t *testing.T) {
-	longest := strings.Repeat("x", maxVariable-len("A=\x00"))
+	longest := strings.Repeat("x", environ.MaxVariable-len("A=\x00"))
 	content := `Z: "a\0b"` + "\nY: x" + longest + "\ntext: &text " + longest + "\n"
 	for _, name := range strings.Split("ABCDEFGHIJ", "") {
 		content += name + ": *text\n"

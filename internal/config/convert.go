@@ -9,10 +9,13 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/rankshim/rankshim/internal/words"
 )
 
 func convert(text string, old *yaml.Node) (*yaml.Node, error) {
@@ -33,11 +36,8 @@ func convert(text string, old *yaml.Node) (*yaml.Node, error) {
 		}
 		return scalar(strTag, text), nil
 	case boolTag:
-		switch strings.ToLower(word) {
-		case "true", "yes", "on", "1":
-			return scalar(boolTag, "true"), nil
-		case "false", "no", "off", "0":
-			return scalar(boolTag, "false"), nil
+		if value, ok := words.Bool(word); ok {
+			return scalar(boolTag, strconv.FormatBool(value)), nil
 		}
 		return nil, errors.New("it replaces a boolean; give True or False")
 	case intTag:

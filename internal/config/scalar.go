@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/rankshim/rankshim/internal/words"
 )
 
 const (
@@ -98,8 +100,8 @@ func Text(n *yaml.Node) string {
 	case nullTag:
 		return ""
 	case boolTag:
-		word := strings.ToLower(n.Value)
-		return strconv.FormatBool(word == "true" || word == "yes" || word == "on")
+		value, _ := words.Bool(n.Value)
+		return strconv.FormatBool(value)
 	case intTag:
 		return intText(n.Value)
 	case floatTag:

@@ -10,14 +10,12 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/rankshim/rankshim/internal/environ"
 )
 
-const (
-	// Linux's MAX_ARG_STRLEN, which counts NAME=value and a closing NUL.
-	maxVariable = 128 << 10
-	// Half of what exec takes in all under the usual 8 MiB stack limit.
-	maxVariables = 1 << 20
-)
+// maxVariables is half of what exec takes in all under the usual 8 MiB stack limit.
+const maxVariables = 1 << 20
 
 // Var is a variable for the trainer.
 type Var struct {
@@ -33,8 +31,8 @@ func (v Var) Check() error {
 		return errors.New("a variable needs a name, without = or NUL")
 	case strings.Contains(v.Value, "\x00"):
 		return errors.New("a variable cannot hold a NUL byte")
-	case v.size() > maxVariable:
-		return fmt.Errorf("a variable cannot hold more than %d KiB", maxVariable>>10)
+	case v.size() > environ.MaxVariable:
+		return fmt.Errorf("a variable cannot hold more than %d KiB", environ.MaxVariable>>10)
 	}
 	return nil
 }

@@ -43,8 +43,8 @@ func FuzzPMI(f *testing.F) {
 		if err == nil && value != "" && !strings.Contains(replies, "value="+value) {
 			t.Errorf("invented %q", value)
 		}
-		if c, err := parseCard(value); err == nil && (c.id == "" || c.secret == "") {
-			t.Errorf("accepted the card %q", value)
+		if c, err := parseContactInfo(value); err == nil && (c.id == "" || c.secret == "") {
+			t.Errorf("accepted the contact info %q", value)
 		}
 	})
 }
@@ -62,10 +62,10 @@ func TestPMIxLookup(t *testing.T) {
 		reply []byte
 		want  string
 	}{
-		"found":          {pmixFound("card"), "card"},
-		"after a notice": {append(pmixFrame(0, buffer{1, 2}), pmixFound("card")...), "card"},
+		"found":          {pmixFound("contact info"), "contact info"},
+		"after a notice": {append(pmixFrame(0, buffer{1, 2}), pmixFound("contact info")...), "contact info"},
 		"not found":      {pmixFrame(101, buffer{}.u32(1).u32(1<<32-46)), "status -46"},
-		"cut short":      {pmixFound("card")[:30], "lost the PMIx server"},
+		"cut short":      {pmixFound("contact info")[:30], "lost the PMIx server"},
 		"too long":       {buffer{}.u32(0).u32(101).u32(1 << 31).u32(0), "malformed"},
 	} {
 		got, err := (&pmix{conn: &script{Reader: bytes.NewReader(tc.reply)}}).lookup("key")
@@ -79,7 +79,7 @@ func TestPMIxLookup(t *testing.T) {
 }
 
 func FuzzPMIx(f *testing.F) {
-	f.Add(append(make([]byte, 8), pmixFound("card")...))
+	f.Add(append(make([]byte, 8), pmixFound("contact info")...))
 	f.Fuzz(func(t *testing.T, replies []byte) {
 		c := &pmix{conn: &script{Reader: bytes.NewReader(replies)}}
 		if c.hello("job", 0, "5.0") != nil {

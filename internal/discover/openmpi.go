@@ -1,29 +1,30 @@
 package discover
 
-// Open MPI: rank 0 publishes its card through PMIx. The client in pmix.go speaks
+// Open MPI: rank 0 publishes its contact info through PMIx. The client in pmix.go speaks
 // an internal format, so it is used only with the major versions that it is
 // known to suit. With PMIx 3 it makes a later MPI_Init hang; there, members look
 // for rank 0 on the hosts of the job.
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 
-	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/hostlist"
 	"github.com/rankshim/rankshim/internal/network"
+	"github.com/rankshim/rankshim/internal/waiting"
 )
 
-func viaOpenMPI(s *search) (*place, error) {
+func viaOpenMPI(s *search) (*MeetingPoint, error) {
 	version := os.Getenv("PMIX_VERSION")
 	if major, _, _ := strings.Cut(version, "."); slices.Contains([]string{"4", "5", "6"}, major) {
 		return viaPMIx(s, version)
 	}
 	if os.Getenv("OMPI_MCA_orte_hnp_uri") == "" {
-		return nil, noWay{fmt.Errorf("rankshim cannot talk to PMIX_VERSION=%q", version)}
+		return nil, NoWay{fmt.Errorf("rankshim cannot talk to PMIX_VERSION=%q", version)}
 	}
 	hosts := []string{network.Loopback}
 	regex := os.Getenv("OMPI_MCA_orte_node_regex") // absent on mpirun's own host
@@ -32,57 +33,54 @@ func viaOpenMPI(s *search) (*place, error) {
 		listed, err = hostlist.Expand(os.Getenv("SLURM_JOB_NODELIST"))
 	}
 	if err != nil {
-		return nil, noWay{fmt.Errorf("the job's host list is malformed: %w", err)}
+		return nil, NoWay{fmt.Errorf("the job's host list is malformed: %w", err)}
 	}
 	if len(listed) == 0 && s.ID.LocalRank == 0 && s.ID.Rank != 0 {
-		return nil, noWay{errors.New("this Open MPI does not tell " + s.ID.Node + " the job's hosts")}
+		return nil, NoWay{errors.New("this Open MPI does not tell " + s.ID.Node + " the job's hosts")}
 	}
 	p := s.amongHosts("Open MPI's host list", append(hosts, listed...))
-	p.secret = openMPISecret(s.ID)
+	p.Secret = openMPISecret()
 	return p, nil
 }
 
 // openMPISecret is 128 random bits that Open MPI 4 gives each job.
-func openMPISecret(id bootstrap.Identity) string {
-	if id.Launcher != "openmpi" {
-		return ""
-	}
-	return os.Getenv("OMPI_MCA_orte_precondition_transports")
-}
+func openMPISecret() string { return os.Getenv("OMPI_MCA_orte_precondition_transports") }
 
-func viaPMIx(s *search, version string) (*place, error) {
+func viaPMIx(s *search, version string) (*MeetingPoint, error) {
 	namespace := os.Getenv("PMIX_NAMESPACE")
 	fd, err := dialPMIx(os.Getenv("PMIX_SERVER_URI3"))
 	if err != nil {
-		return nil, noWay{err}
+		return nil, NoWay{err}
 	}
 	client := &pmix{conn: descriptor(fd)}
-	c, key := card{}, "rankshim."+namespace
-	err = s.wait("rank 0 has not published its address through PMIx; check that it started under rankshim", func() error {
-		if err := client.hello(namespace, s.ID.Rank, version); err != nil {
-			return err
-		}
-		if s.ID.Rank == 0 {
-			c = newCard(s.ID.Node)
-			return client.publish(key, c.String())
-		}
-		text, err := client.lookup(key)
-		if err == nil {
-			c, err = parseCard(text)
-		}
-		return err
-	})
+	key := "rankshim." + namespace
+	c, err := waiting.For(s.Limit, "rank 0 has not published its address through PMIx; check that it started under rankshim",
+		func(context.Context) (contactInfo, error) {
+			if err := client.hello(namespace, s.ID.Rank, version); err != nil {
+				return contactInfo{}, err
+			}
+			if s.ID.Rank == 0 {
+				c := newContactInfo(s.ID.Node)
+				return c, client.publish(key, c.String())
+			}
+			text, err := client.lookup(key)
+			if err != nil {
+				return contactInfo{}, err
+			}
+			return parseContactInfo(text)
+		})
 	if err != nil {
 		return nil, err
 	}
-	p := c.place("PMIx", s.ID.Node, s.ID.Rank == 0)
+	p := c.meetingPoint("PMIx", s.ID.Node, s.ID.Rank == 0)
 	// mpirun wants a finalize from whoever connected. The socket then stays open,
 	// across exec too: closing it races with the trainer's own connection.
-	p.leave = func(met bool) error {
+	p.Leave = func(met bool) error {
 		if !met {
 			return nil
 		}
-		return s.wait("the PMIx server does not answer", client.finalize)
+		_, err := waiting.For(s.Limit, "the PMIx server does not answer", func(context.Context) (bool, error) { return true, client.finalize() })
+		return err
 	}
 	return p, nil
 }

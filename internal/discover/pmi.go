@@ -1,9 +1,10 @@
 package discover
 
-// Hydra: rank 0 puts its card in the PMI-1 store, and all pass a barrier.
+// Hydra: rank 0 puts its contact info in the PMI-1 store, and all pass a barrier.
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,13 +13,11 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rankshim/rankshim/internal/waiting"
 )
 
 const pmiMaxLine = 8 << 10
-
-// attached says that AttachPMIPort has spoken PMI, so that the relay is needed
-// even where nothing else is.
-var attached bool
 
 type pmi struct {
 	out io.Writer
@@ -99,40 +98,43 @@ func pmiProxy() string {
 	return strconv.Itoa(int(peer.Pid))
 }
 
-func viaPMI(s *search) (*place, error) {
+func viaPMI(s *search) (*MeetingPoint, error) {
 	fd, err := PMISocket()
 	if err != nil {
-		return nil, noWay{err}
+		return nil, NoWay{err}
 	}
-	text := ""
+	own := ""
 	if s.ID.Rank == 0 {
-		text = newCard(s.ID.Node).String()
+		own = newContactInfo(s.ID.Node).String()
 	}
-	err = s.wait("not every rank has reached Hydra's barrier, and it does not say which; check that all start under rankshim",
-		func() (err error) {
-			text, err = newPMI(descriptor(fd)).share(text)
-			return err
-		})
+	text, err := waiting.For(s.Limit, "not every rank has reached Hydra's barrier, and it does not say which; check that all start under rankshim",
+		func(context.Context) (string, error) { return newPMI(descriptor(fd)).share(own) })
 	if err != nil {
 		return nil, err
 	}
-	c, err := parseCard(text)
+	c, err := parseContactInfo(text)
 	if err != nil {
 		return nil, err
 	}
-	p := c.place("PMI", s.ID.Node, s.ID.Rank == 0)
+	p := c.meetingPoint("PMI", s.ID.Node, s.ID.Rank == 0)
 	// Also after a failure, or Hydra kills the ranks that have yet to hear of it.
-	p.leave = func(bool) error { return startRelay(fd) }
+	p.Leave = func(bool) error { return startRelay(fd) }
 	return p, nil
 }
 
-// AttachPMIPort turns the variables of `mpiexec -pmi-port`, which give no rank
-// or size, into Hydra's usual ones. It does nothing under other launchers.
-func AttachPMIPort() error {
+// AttachPMIPort turns the variables of `mpiexec -pmi-port`, which give no rank or
+// size, into Hydra's usual ones. It does nothing under other launchers, or if the
+// user has chosen another. It reports whether it has spoken PMI.
+func AttachPMIPort(launcher string, limit waiting.Limit) (spoke bool, err error) {
 	addr := os.Getenv("PMI_PORT")
-	if addr == "" || os.Getenv("PMI_RANK") != "" || os.Getenv("MPI_LOCALRANKID") == "" {
-		return nil
+	if addr == "" || os.Getenv("PMI_RANK") != "" || os.Getenv("MPI_LOCALRANKID") == "" || launcher != "" && launcher != "hydra" {
+		return false, nil
 	}
+	return waiting.For(limit, "nothing answers at PMI_PORT="+addr+"; if no mpiexec is there, unset it, or use --launcher=none",
+		func(context.Context) (bool, error) { return true, attach(addr) })
+}
+
+func attach(addr string) error {
 	fd, err := dialDescriptor(addr)
 	if err != nil {
 		return fmt.Errorf("cannot reach PMI_PORT=%q: %w", addr, err)
@@ -149,7 +151,6 @@ func AttachPMIPort() error {
 		}
 		settings = append(settings, line...)
 	}
-	attached = true
 	// The trainer must use this connection: a second one hangs MPI_Init.
 	return errors.Join(os.Setenv("PMI_FD", strconv.Itoa(fd)), os.Setenv("PMI_RANK", settings.get("rank")),
 		os.Setenv("PMI_SIZE", settings.get("size")), os.Unsetenv("PMI_PORT"), os.Unsetenv("PMI_ID"))

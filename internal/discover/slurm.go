@@ -23,7 +23,7 @@ import (
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
-func viaSlurm(s *search) (*place, error) {
+func viaSlurm(s *search) (*MeetingPoint, error) {
 	tried := s.ID.Nodes[:min(len(s.ID.Nodes), 4)]
 	for i, node := range tried {
 		mine := node == s.ID.Node
@@ -34,18 +34,18 @@ func viaSlurm(s *search) (*place, error) {
 		if len(addrs) == 0 {
 			continue
 		}
-		p := &place{way: "Slurm's node " + node, job: "slurm" + s.ID.Job, point: rendezvous.Point{Name: node, Host: mine}}
+		p := &MeetingPoint{Way: "Slurm's node " + node, Job: "slurm" + s.ID.Job, Point: rendezvous.Point{Name: node, Host: mine}}
 		if i > 0 { // a node that alone knows its name has not moved on
-			p.doubt = "nothing here has an address for " + hostlist.Fold(tried[:i]) + ", so meet with --rendezvous-dir"
+			p.Point.Hint = "nothing here has an address for " + hostlist.Fold(tried[:i]) + ", so meet with --rendezvous-dir"
 		}
 		if !mine {
-			p.point.Hosts = addrs
+			p.Point.Hosts = addrs
 			// The name may lead to a network that this node is not on.
-			p.point.More = func(ctx context.Context) []string { return nodeAddrs(ctx, node) }
+			p.Point.More = func(ctx context.Context) []string { return nodeAddrs(ctx, node) }
 		}
 		return p, nil
 	}
-	return nil, noWay{fmt.Errorf("neither the resolver, slurm.conf nor scontrol has an address for %s", hostlist.Fold(tried))}
+	return nil, NoWay{fmt.Errorf("neither the resolver, slurm.conf nor scontrol has an address for %s", hostlist.Fold(tried))}
 }
 
 // nodeAddrs returns the addresses by which Slurm itself reaches node.

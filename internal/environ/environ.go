@@ -4,16 +4,17 @@ package environ
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// Pending stands, in a dry run, for what only the meeting can tell.
+// Pending stands, in a dry run, for what only the rendezvous can tell.
 const Pending = "<pending>"
 
-// maxVariable is Linux's limit on one NAME=value, with its NUL.
-const maxVariable = 128 << 10
+// MaxVariable is Linux's limit on one NAME=value, with its NUL.
+const MaxVariable = 128 << 10
 
 // Change is a variable that differs from, or confirms, what was inherited.
 type Change struct {
@@ -24,17 +25,27 @@ type Change struct {
 
 // Env is an environment. Variables keep their order, and none appears twice.
 type Env struct {
-	entries []string
+	entries []string // "" where one was removed
 	changes []Change
-	source  string
+	// Positions in the two by name, since a config may bring thousands of variables.
+	entryAt, changeAt map[string]int
+	source            string
 }
 
 // New starts from an inherited environment.
-func New(inherited []string) *Env { return &Env{entries: slices.Clone(inherited)} }
+func New(inherited []string) *Env {
+	e := &Env{entries: slices.Clone(inherited), entryAt: make(map[string]int, len(inherited)+32), changeAt: map[string]int{}}
+	for i, entry := range slices.Backward(inherited) {
+		if name, _, ok := strings.Cut(entry, "="); ok {
+			e.entryAt[name] = i
+		}
+	}
+	return e
+}
 
 // Clone returns an independent copy.
 func (e *Env) Clone() *Env {
-	return &Env{entries: slices.Clone(e.entries), changes: slices.Clone(e.changes)}
+	return &Env{entries: slices.Clone(e.entries), changes: slices.Clone(e.changes), entryAt: maps.Clone(e.entryAt), changeAt: maps.Clone(e.changeAt)}
 }
 
 // From names the source of the changes that follow.
@@ -43,15 +54,9 @@ func (e *Env) From(source string) *Env {
 	return e
 }
 
-func (e *Env) find(name string) int {
-	return slices.IndexFunc(e.entries, func(entry string) bool {
-		return len(entry) > len(name) && entry[len(name)] == '=' && entry[:len(name)] == name
-	})
-}
-
 // Lookup is like os.LookupEnv.
 func (e *Env) Lookup(name string) (string, bool) {
-	if i := e.find(name); i >= 0 {
+	if i, set := e.entryAt[name]; set {
 		return e.entries[i][len(name)+1:], true
 	}
 	return "", false
@@ -65,9 +70,10 @@ func (e *Env) Get(name string) string {
 
 // Set sets a variable.
 func (e *Env) Set(name, value string) {
-	if i := e.find(name); i >= 0 {
+	if i, set := e.entryAt[name]; set {
 		e.entries[i] = name + "=" + value
 	} else {
+		e.entryAt[name] = len(e.entries)
 		e.entries = append(e.entries, name+"="+value)
 	}
 	e.record(Change{Name: name, Value: value, Source: e.source})
@@ -86,8 +92,9 @@ func (e *Env) Default(name, value string) {
 // Unset removes variables.
 func (e *Env) Unset(names ...string) {
 	for _, name := range names {
-		if i := e.find(name); i >= 0 {
-			e.entries = slices.Delete(e.entries, i, i+1)
+		if i, set := e.entryAt[name]; set {
+			e.entries[i] = ""
+			delete(e.entryAt, name)
 			e.record(Change{Name: name, Source: e.source, Removed: true})
 		}
 	}
@@ -95,7 +102,7 @@ func (e *Env) Unset(names ...string) {
 
 // UnsetPrefix removes every variable whose name starts with prefix.
 func (e *Env) UnsetPrefix(prefix string) {
-	for _, entry := range slices.Clone(e.entries) {
+	for _, entry := range e.entries {
 		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, prefix) {
 			e.Unset(name)
 		}
@@ -103,9 +110,10 @@ func (e *Env) UnsetPrefix(prefix string) {
 }
 
 func (e *Env) record(c Change) {
-	if i := slices.IndexFunc(e.changes, func(old Change) bool { return old.Name == c.Name }); i >= 0 {
+	if i, changed := e.changeAt[c.Name]; changed {
 		e.changes[i] = c
 	} else {
+		e.changeAt[c.Name] = len(e.changes)
 		e.changes = append(e.changes, c)
 	}
 }
@@ -114,13 +122,15 @@ func (e *Env) record(c Change) {
 func (e *Env) Changes() []Change { return e.changes }
 
 // List returns the environment as exec takes it.
-func (e *Env) List() []string { return e.entries }
+func (e *Env) List() []string {
+	return slices.DeleteFunc(slices.Clone(e.entries), func(entry string) bool { return entry == "" })
+}
 
 // Check finds a variable that would make exec fail.
 func (e *Env) Check() error {
 	for _, c := range e.changes {
-		if size := len(c.Name) + len(c.Value) + 2; size > maxVariable {
-			return fmt.Errorf("%s (%s) would take %d bytes, but Linux allows a variable %d", c.Name, c.Source, size, maxVariable)
+		if size := len(c.Name) + len(c.Value) + 2; size > MaxVariable {
+			return fmt.Errorf("%s (%s) would take %d bytes, but Linux allows a variable %d", c.Name, c.Source, size, MaxVariable)
 		}
 	}
 	return nil

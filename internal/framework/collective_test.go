@@ -18,12 +18,12 @@ func TestDefaults(t *testing.T) {
 
 		{name: "Lightning follows Slurm under plain srun", inherited: "TORCHELASTIC_RUN_ID=old",
 			want: vars{"TORCHELASTIC_RUN_ID": unset, "SLURM_NTASKS_PER_NODE": "1"}},
-		{name: "Lightning under mpirun", change: func(f *Facts) { f.Launcher = "openmpi" },
+		{name: "Lightning under mpirun", change: func(f *Facts) { f.Launcher = traitsOf("openmpi") },
 			want: vars{"TORCHELASTIC_RUN_ID": "rankshim-run", "SLURM_NTASKS_PER_NODE": unset}},
 		{name: "Lightning under fan-out", change: func(f *Facts) { f.FanOut = true }, want: vars{"TORCHELASTIC_RUN_ID": "rankshim-run"}},
 		{name: "Lightning in an interactive job", inherited: "SLURM_JOB_NAME=bash", want: vars{"TORCHELASTIC_RUN_ID": "rankshim-run"}},
 
-		{name: "DeepSpeed", index: 1, change: func(f *Facts) { f.Share.LocalSize = 4 },
+		{name: "DeepSpeed", index: 1, change: func(f *Facts) { f.Plan.LocalSize = 4 },
 			want: vars{"LOCAL_SIZE": "4", "CROSS_RANK": "1", "CROSS_SIZE": "2"}},
 
 		{name: "JAX with no GPU", want: vars{"JAX_COORDINATOR_ADDRESS": "node1:20000", "JAX_LOCAL_DEVICE_IDS": unset}},
@@ -36,7 +36,7 @@ func TestDefaults(t *testing.T) {
 		{name: "Slurm's numbers become the worker's", inherited: "SLURM_PROCID=1 SLURM_NTASKS=2 SLURM_LOCALID=0 RANK=7 WORLD_SIZE=8 LOCAL_RANK=3",
 			want: vars{"SLURM_PROCID": "7", "SLURM_NTASKS": "8", "SLURM_LOCALID": "3"}},
 		{name: "Open MPI's do, and the allocation's stay", inherited: "OMPI_COMM_WORLD_RANK=1 SLURM_PROCID=0 RANK=7 WORLD_SIZE=8",
-			change: func(f *Facts) { f.Launcher = "openmpi" },
+			change: func(f *Facts) { f.Launcher = traitsOf("openmpi") },
 			want:   vars{"OMPI_COMM_WORLD_RANK": "7", "OMPI_COMM_WORLD_SIZE": unset, "SLURM_PROCID": "0"}},
 	})
 }

@@ -5,7 +5,7 @@ package framework
 import "github.com/rankshim/rankshim/internal/environ"
 
 var deepspeed = Framework{Name: "deepspeed", always: func(env *environ.Env, f *Facts) {
-	env.SetInt("LOCAL_SIZE", f.Share.LocalSize)
+	env.SetInt("LOCAL_SIZE", f.Plan.LocalSize)
 	env.SetInt("CROSS_RANK", f.NodeRank)
 	env.SetInt("CROSS_SIZE", f.NodeCount)
 }}

@@ -39,11 +39,11 @@ func dmlcRoot(env *environ.Env, f *Facts) error {
 	uri := env.Get("DMLC_PS_ROOT_URI")
 	unreachable := f.NodeCount > 1 && network.IsLoopback(uri)
 	if root, ours := f.endpoint(plan.Scheduler, 0); ours {
-		filed := slices.Contains(f.Filed, "DMLC_PS_ROOT_URI")
-		if filed && unreachable {
+		fromFile := slices.Contains(f.LaunchFileVars, "DMLC_PS_ROOT_URI")
+		if fromFile && unreachable {
 			f.Warn(fmt.Sprintf("the launch file's DMLC_PS_ROOT_URI=%s cannot serve several nodes; using %s", uri, root.Addr))
 		}
-		if !filed || unreachable {
+		if !fromFile || unreachable {
 			env.Set("DMLC_PS_ROOT_URI", root.Addr)
 		}
 		env.SetInt("DMLC_PS_ROOT_PORT", root.Port)
@@ -65,7 +65,7 @@ func dmlcCounts(env *environ.Env, f *Facts) error {
 	_, scheduler := f.endpoint(plan.Scheduler, 0)
 	count := func(name string, here int, elsewhere bool) error {
 		switch {
-		case slices.Contains(f.Filed, name):
+		case slices.Contains(f.LaunchFileVars, name):
 		case !elsewhere:
 			env.SetInt(name, here)
 		case env.Get(name) == "":
@@ -74,8 +74,8 @@ func dmlcCounts(env *environ.Env, f *Facts) error {
 		return nil
 	}
 	return cmp.Or(
-		count("DMLC_NUM_WORKER", f.Share.WorldSize, f.Share.WorldSize == 0),
-		count("DMLC_NUM_SERVER", f.Share.Servers, f.Share.Servers == 0 && (!scheduler || f.Share.WorldSize == 0)),
+		count("DMLC_NUM_WORKER", f.Plan.WorldSize, f.Plan.WorldSize == 0),
+		count("DMLC_NUM_SERVER", f.Plan.Servers, f.Plan.Servers == 0 && (!scheduler || f.Plan.WorldSize == 0)),
 	)
 }
 
@@ -84,7 +84,7 @@ func dmlcCounts(env *environ.Env, f *Facts) error {
 func dmlcHost(env *environ.Env, f *Facts) {
 	own := f.own().Addr
 	switch {
-	case slices.Contains(f.Filed, "DMLC_NODE_HOST") && f.NodeCount <= 1: // one address cannot be several nodes'
+	case slices.Contains(f.LaunchFileVars, "DMLC_NODE_HOST") && f.NodeCount <= 1: // one address cannot be several nodes'
 	case env.Get("DMLC_INTERFACE") != "":
 		env.Unset("DMLC_NODE_HOST") // which would win
 	case network.IsLoopback(own) && !network.IsLoopback(env.Get("DMLC_PS_ROOT_URI")): // peers started elsewhere cannot reach it

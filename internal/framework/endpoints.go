@@ -4,11 +4,11 @@ package framework
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/rankshim/rankshim/internal/environ"
 	"github.com/rankshim/rankshim/internal/plan"
+	"github.com/rankshim/rankshim/internal/words"
 )
 
 func (f *Facts) master() string { return environ.Endpoint(f.MasterAddr, f.MasterPort) }
@@ -52,9 +52,9 @@ func portVariable(env *environ.Env, name string) (int, error) {
 	if env.Get(name) == "" {
 		return 0, nil
 	}
-	port, err := strconv.ParseUint(env.Get(name), 10, 16)
-	if err != nil || port == 0 {
+	port, ok := words.Int(env.Get(name), 1, 65535)
+	if !ok {
 		return 0, fmt.Errorf("%s=%q is not a port from 1 to 65535", name, env.Get(name))
 	}
-	return int(port), nil
+	return port, nil
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/environ"
 	"github.com/rankshim/rankshim/internal/plan"
 )
@@ -36,15 +37,16 @@ type Framework struct {
 // Facts describes one process. A negative number is pending.
 type Facts struct {
 	plan.Process
-	Share                plan.Share
+	Plan                 plan.TaskPlan
 	NodeRank, NodeCount  int
 	MasterAddr           string
 	MasterPort           int
-	Launcher             string
+	RunID                string
+	Launcher             bootstrap.Traits
 	FanOut               bool     // the launcher's numbers are the task's, not this worker's
 	Nested               bool     // an outer rankshim has set variables for another job
 	Visible              int      // how many GPUs the task sees
-	Filed                []string // the variables that a launch file has set
+	LaunchFileVars       []string // the variables that a launch file has set
 	Endpoints            []plan.Endpoint
 	HeterCounts          []int
 	HeterDevices         []string

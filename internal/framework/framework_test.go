@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/environ"
 	"github.com/rankshim/rankshim/internal/plan"
 )
@@ -18,7 +19,7 @@ type testCase struct {
 	role      plan.Role // a worker, if empty
 	index     int
 	inherited string // NAME=value, separated by spaces
-	filed     string // the same, from a launch file
+	fromFile  string // the same, from a launch file
 	change    func(*Facts)
 	want      vars
 	warning   string
@@ -29,8 +30,8 @@ type testCase struct {
 // Ports count from 100 for workers, 200 for servers, 300 for later stages.
 func testJob(servers int, stages ...int) Facts {
 	f := Facts{
-		Share: plan.Share{WorldSize: 2, LocalSize: 1, Servers: servers, Run: "run"}, NodeCount: 2,
-		MasterAddr: "node1", MasterPort: 20000, Launcher: "slurm", HeterCounts: stages,
+		Plan: plan.TaskPlan{WorldSize: 2, LocalSize: 1, Servers: servers}, RunID: "run", NodeCount: 2,
+		MasterAddr: "node1", MasterPort: 20000, Launcher: traitsOf("slurm"), HeterCounts: stages,
 	}
 	add := func(role plan.Role, count, port int) {
 		for i := range count {
@@ -48,14 +49,14 @@ func (c testCase) prepare(f Facts) (*environ.Env, *Facts) {
 	if c.role == "" {
 		f.Role = plan.Worker
 	}
-	for entry := range strings.FieldsSeq(c.filed) {
+	for entry := range strings.FieldsSeq(c.fromFile) {
 		name, _, _ := strings.Cut(entry, "=")
-		f.Filed = append(f.Filed, name)
+		f.LaunchFileVars = append(f.LaunchFileVars, name)
 	}
 	if c.change != nil {
 		c.change(&f)
 	}
-	return environ.New(strings.Fields(c.filed + " " + c.inherited)), &f
+	return environ.New(strings.Fields(c.fromFile + " " + c.inherited)), &f
 }
 
 func runCases(t *testing.T, job Facts, asked string, cases []testCase) {
@@ -121,4 +122,8 @@ func TestOnlySomeFrameworksGatherEndpoints(t *testing.T) {
 			t.Errorf("%s: Endpoints is %t", name, got)
 		}
 	}
+}
+
+func traitsOf(launcher string) bootstrap.Traits {
+	return bootstrap.Identity{Launcher: launcher}.Traits()
 }

@@ -9,13 +9,13 @@ import "github.com/rankshim/rankshim/internal/environ"
 
 var lightning = Framework{Name: "lightning", always: func(env *environ.Env, f *Facts) {
 	job := env.Get("SLURM_JOB_NAME")
-	if f.Launcher != "slurm" || f.FanOut || job == "bash" || job == "interactive" {
-		env.Set("TORCHELASTIC_RUN_ID", "rankshim-"+f.Share.Run) // bootstrap knows the prefix
+	if !f.Launcher.SlurmStep || f.FanOut || job == "bash" || job == "interactive" {
+		env.Set("TORCHELASTIC_RUN_ID", "rankshim-"+f.RunID) // bootstrap knows the prefix
 		return
 	}
 	env.Unset("TORCHELASTIC_RUN_ID")
 	// It refuses --ntasks without --ntasks-per-node.
-	if f.Share.WorldSize > 1 {
-		env.Default("SLURM_NTASKS_PER_NODE", environ.Number(f.Share.LocalSize))
+	if f.Plan.WorldSize > 1 {
+		env.Default("SLURM_NTASKS_PER_NODE", environ.Number(f.Plan.LocalSize))
 	}
 }}

@@ -18,13 +18,13 @@ var paddle = Framework{
 	Name: "paddle", Endpoints: true, Servers: true, Heter: true,
 	ports: paddlePorts,
 	always: func(env *environ.Env, f *Facts) {
-		if f.paddleRec() { // its single engine has no peers, but reads its card here too
-			paddleCard(env)
+		if f.paddleRec() { // its single engine has no peers, but reads its device here too
+			paddleDevice(env)
 		}
 	},
 	asked: func(env *environ.Env, f *Facts) error {
 		env.Unset("http_proxy", "https_proxy") // its stores speak HTTP to each other
-		env.SetInt("PADDLE_TRAINERS_NUM", f.Share.WorldSize)
+		env.SetInt("PADDLE_TRAINERS_NUM", f.Plan.WorldSize)
 		env.Set("PADDLE_TRAINER_ENDPOINTS", strings.Join(f.list(plan.Worker), ","))
 		env.Set("PADDLE_CURRENT_ENDPOINT", environ.Endpoint(f.own().Addr, f.own().Port))
 		env.SetInt("PADDLE_NNODES", f.NodeCount)
@@ -32,8 +32,8 @@ var paddle = Framework{
 		if f.Role == plan.Worker {
 			env.SetInt("PADDLE_TRAINER_ID", f.Index)
 		}
-		paddleCard(env)
-		if f.Share.Servers == 0 {
+		paddleDevice(env)
+		if f.Plan.Servers == 0 {
 			paddleCollective(env, f)
 		} else {
 			paddleServers(env, f)
@@ -42,24 +42,24 @@ var paddle = Framework{
 	},
 }
 
-func paddleCard(env *environ.Env) {
+func paddleDevice(env *environ.Env) {
 	if index := env.Get("RANKSHIM_DEVICE_INDEX"); index != "" {
 		env.Set("FLAGS_selected_gpus", index)
 	}
 }
 
-// paddleRec is true of a launch file's runner, which takes exactly one card.
-func (f *Facts) paddleRec() bool { return slices.Contains(f.Filed, "train.trainer.engine") }
+// paddleRec is true of a launch file's runner, which takes exactly one device.
+func (f *Facts) paddleRec() bool { return slices.Contains(f.LaunchFileVars, "train.trainer.engine") }
 
 func paddleCollective(env *environ.Env, f *Facts) {
 	env.Set("PADDLE_MASTER", f.master())
 	env.Set("TRAINING_ROLE", "TRAINER")
 	env.Unset("PADDLE_TRAINING_ROLE", "PADDLE_PSERVERS_IP_PORT_LIST")
 	env.SetInt("PADDLE_GLOBAL_RANK", f.Index)
-	env.SetInt("PADDLE_GLOBAL_SIZE", f.Share.WorldSize)
+	env.SetInt("PADDLE_GLOBAL_SIZE", f.Plan.WorldSize)
 	env.SetInt("PADDLE_RANK_IN_NODE", f.LocalRank)
 	env.SetInt("PADDLE_LOCAL_RANK", f.LocalRank)
-	env.SetInt("PADDLE_LOCAL_SIZE", f.Share.LocalSize)
+	env.SetInt("PADDLE_LOCAL_SIZE", f.Plan.LocalSize)
 	if f.Visible == 0 {
 		env.Default("PADDLE_DISTRI_BACKEND", "gloo")
 	}
@@ -72,7 +72,7 @@ func paddleServers(env *environ.Env, f *Facts) {
 	env.Set("POD_IP", f.own().Addr)
 	env.SetInt("PADDLE_PORT", f.own().Port)
 	env.Set("PADDLE_PSERVERS_IP_PORT_LIST", strings.Join(f.list(plan.Server), ","))
-	env.SetInt("PADDLE_PSERVER_NUMS", f.Share.Servers)
+	env.SetInt("PADDLE_PSERVER_NUMS", f.Plan.Servers)
 
 	// Trainers may switch gloo on from inside, so it is always described. Its port
 	// is one of those kept clear after server 0's, unless the user numbers them.
@@ -89,12 +89,12 @@ func paddleServers(env *environ.Env, f *Facts) {
 
 	if len(f.HeterCounts) > 0 {
 		paddleStages(env, f)
-	} else if f.Sole && !f.paddleRec() && env.Get("RANKSHIM_LOCAL_RANK") == "" { // the GPU server: one trainer owns the cards
-		cards := make([]string, f.Visible)
-		for i := range cards {
-			cards[i] = strconv.Itoa(i)
+	} else if f.Sole && !f.paddleRec() && env.Get("RANKSHIM_LOCAL_RANK") == "" { // the GPU server: one trainer owns the devices
+		devices := make([]string, f.Visible)
+		for i := range devices {
+			devices[i] = strconv.Itoa(i)
 		}
-		env.Set("FLAGS_selected_gpus", strings.Join(cards, ","))
+		env.Set("FLAGS_selected_gpus", strings.Join(devices, ","))
 		env.Default("FLAGS_LAUNCH_BARRIER", "0")
 	}
 }
@@ -106,7 +106,7 @@ func paddleStages(env *environ.Env, f *Facts) {
 	if f.Role == plan.Server {
 		return
 	}
-	stages, sizes := [][]string{nil, f.list(plan.Worker)}, []string{strconv.Itoa(f.Share.WorldSize)}
+	stages, sizes := [][]string{nil, f.list(plan.Worker)}, []string{strconv.Itoa(f.Plan.WorldSize)}
 	for _, count := range f.HeterCounts {
 		stages, heter = append(stages, heter[:count]), heter[count:]
 		sizes = append(sizes, strconv.Itoa(count))
@@ -122,7 +122,7 @@ func paddleStages(env *environ.Env, f *Facts) {
 }
 
 func (f *Facts) paddleProcesses() int {
-	n := f.Share.Servers + f.Share.WorldSize
+	n := f.Plan.Servers + f.Plan.WorldSize
 	for _, count := range f.HeterCounts {
 		n += count
 	}
@@ -138,11 +138,11 @@ func paddlePorts(env *environ.Env, f *Facts) ([]int, error) {
 		return nil, err
 	case start+f.paddleProcesses() > 65535:
 		return nil, fmt.Errorf("FLAGS_START_PORT=%d leaves too few ports for %d processes", start, f.paddleProcesses())
-	case f.Share.Servers == 0:
+	case f.Plan.Servers == 0:
 		return []int{start + f.LocalRank}, nil
 	case f.Role == plan.Server && f.Index == 0:
 		return []int{start, start + f.paddleProcesses()}, nil
 	}
-	before := map[plan.Role]int{plan.Worker: f.Share.Servers, plan.Heter: f.Share.Servers + f.Share.WorldSize}
+	before := map[plan.Role]int{plan.Worker: f.Plan.Servers, plan.Heter: f.Plan.Servers + f.Plan.WorldSize}
 	return []int{start + before[f.Role] + f.Index}, nil
 }

@@ -19,7 +19,7 @@ func TestPaddleCollective(t *testing.T) {
 			"PADDLE_CURRENT_ENDPOINT": "10.0.0.2:101", "PADDLE_MASTER": "node1:20000", "PADDLE_DISTRI_BACKEND": "gloo",
 			"PADDLE_GLOBAL_RANK": "1", "PADDLE_GLOBAL_SIZE": "2", "PADDLE_LOCAL_RANK": "0", "PADDLE_RANK_IN_NODE": "0",
 			"PADDLE_LOCAL_SIZE": "1", "PADDLE_NNODES": "2", "FLAGS_selected_gpus": unset}},
-		{name: "a card is a position", inherited: "CUDA_VISIBLE_DEVICES=4,5,6,7 RANKSHIM_DEVICE_INDEX=2",
+		{name: "a device is a position", inherited: "CUDA_VISIBLE_DEVICES=4,5,6,7 RANKSHIM_DEVICE_INDEX=2",
 			change: func(f *Facts) { f.Visible, f.Sole = 4, true },
 			want:   vars{"FLAGS_selected_gpus": "2", "CUDA_VISIBLE_DEVICES": "4,5,6,7", "PADDLE_DISTRI_BACKEND": unset}},
 		{name: "what would mislead it goes", inherited: "http_proxy=x https_proxy=x PADDLE_TRAINING_ROLE=PSERVER PADDLE_PSERVERS_IP_PORT_LIST=x",
@@ -42,18 +42,18 @@ func TestPaddleServers(t *testing.T) {
 			f.Endpoints = []plan.Endpoint{{Role: plan.Server, Addr: "10.0.0.1", Port: 21000}}
 		}, want: vars{"PADDLE_WITH_GLOO": "2", "PADDLE_GLOO_HTTP_ENDPOINT": "10.0.0.1:21001"}},
 		{name: "no inherited stages", inherited: "PADDLE_ALL_HETER_TRAINER_IP_PORT_LIST=x", want: vars{"PADDLE_ALL_HETER_TRAINER_IP_PORT_LIST": unset}},
-		{name: "a lone trainer owns the cards", inherited: "RANKSHIM_DEVICE_INDEX=0", change: owner,
+		{name: "a lone trainer owns the devices", inherited: "RANKSHIM_DEVICE_INDEX=0", change: owner,
 			want: vars{"FLAGS_selected_gpus": "0,1,2,3", "FLAGS_LAUNCH_BARRIER": "0", "PADDLE_PSERVER_NUMS": "2"}},
 		{name: "but not with a narrowed list", inherited: "RANKSHIM_DEVICE_INDEX=0 RANKSHIM_LOCAL_RANK=0", change: owner,
 			want: vars{"FLAGS_selected_gpus": "0"}},
-		{name: "nor in PaddleRec", inherited: "RANKSHIM_DEVICE_INDEX=2", filed: "train.trainer.engine=cluster", change: owner,
+		{name: "nor in PaddleRec", inherited: "RANKSHIM_DEVICE_INDEX=2", fromFile: "train.trainer.engine=cluster", change: owner,
 			want: vars{"FLAGS_selected_gpus": "2", "FLAGS_LAUNCH_BARRIER": unset}},
 	})
 }
 
 func TestPaddleRecSingle(t *testing.T) {
 	runCases(t, testJob(0), "", []testCase{
-		{name: "gets its card and no role", inherited: "RANKSHIM_DEVICE_INDEX=2", filed: "train.trainer.engine=single",
+		{name: "gets its device and no role", inherited: "RANKSHIM_DEVICE_INDEX=2", fromFile: "train.trainer.engine=single",
 			want: vars{"FLAGS_selected_gpus": "2", "TRAINING_ROLE": unset}},
 	})
 }
@@ -91,7 +91,7 @@ func TestFixedPorts(t *testing.T) {
 		{testCase{name: "heter 0", role: plan.Heter, inherited: start}, []int{12008}},
 		{testCase{name: "heter 1", role: plan.Heter, index: 1, inherited: start}, []int{12009}},
 		{testCase{name: "collective, by local rank", index: 7, inherited: start,
-			change: func(f *Facts) { f.Share.Servers, f.LocalRank = 0, 3 }}, []int{12007}},
+			change: func(f *Facts) { f.Plan.Servers, f.LocalRank = 0, 3 }}, []int{12007}},
 		{testCase{name: "too high", inherited: "FLAGS_START_PORT=65530", refusal: "too few ports"}, nil},
 		{testCase{name: "not a number", inherited: "FLAGS_START_PORT=x", refusal: "not a port"}, nil},
 		{testCase{name: "the scheduler's", role: plan.Scheduler, inherited: root}, []int{13100}},

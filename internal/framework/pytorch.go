@@ -8,7 +8,7 @@ import "github.com/rankshim/rankshim/internal/environ"
 var pytorch = Framework{Name: "pytorch", always: func(env *environ.Env, f *Facts) {
 	env.Set("ROLE_NAME", "default")
 	env.SetInt("ROLE_RANK", f.Index)
-	env.SetInt("ROLE_WORLD_SIZE", f.Share.WorldSize)
+	env.SetInt("ROLE_WORLD_SIZE", f.Plan.WorldSize)
 	env.SetInt("TORCHELASTIC_RESTART_COUNT", f.Restart)
 	env.SetInt("TORCHELASTIC_MAX_RESTARTS", f.MaxRestarts)
 	env.Default("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1")

@@ -29,7 +29,7 @@ var tensorflow = Framework{
 		var c tfConfig
 		c.Cluster.Worker, c.Cluster.PS = f.list(plan.Worker), f.list(plan.Server)
 		c.Task.Type, c.Task.Index = "worker", f.Index
-		if f.Share.Servers > 0 && f.Share.WorldSize > 0 {
+		if f.Plan.Servers > 0 && f.Plan.WorldSize > 0 {
 			c.Cluster.Chief, c.Cluster.Worker = c.Cluster.Worker[:1], c.Cluster.Worker[1:]
 			switch {
 			case f.Role == plan.Server:

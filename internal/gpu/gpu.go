@@ -9,8 +9,8 @@ package gpu
 // main is started under this name, it must exit with the result of Helper.
 const HelperName = "rankshim-gpu-probe"
 
-// A Card is a GPU, or a MIG instance of one.
-type Card struct {
+// A Device is a GPU, or a MIG instance of one.
+type Device struct {
 	UUID string // "GPU-..." or "MIG-..."
 	CPUs []int  // the CPUs near it; nil if unknown
 }

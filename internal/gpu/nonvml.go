@@ -16,7 +16,7 @@ import (
 const NVML = false
 
 // List returns no GPUs, and an error if the node seems to have some.
-func List(time.Duration) ([]Card, error) {
+func List(time.Duration) ([]Device, error) {
 	return nil, checkNoDriver("/dev/nvidiactl")
 }
 

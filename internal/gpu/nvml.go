@@ -18,7 +18,7 @@ const maxCPUs = 8192
 
 // queryDriver leaves NVML initialised: the process is about to exit, and
 // shutting down is one more call that could hang.
-func queryDriver() ([]Card, error) {
+func queryDriver() ([]Device, error) {
 	switch code := nvml.Init(); code {
 	case nvml.SUCCESS:
 	case nvml.ERROR_LIBRARY_NOT_FOUND, nvml.ERROR_DRIVER_NOT_LOADED, nvml.ERROR_NO_PERMISSION:
@@ -30,18 +30,18 @@ func queryDriver() ([]Card, error) {
 	if code != nvml.SUCCESS {
 		return nil, failed("nvmlDeviceGetCount", code)
 	}
-	var cards []Card
+	var devices []Device
 	for index := range count {
-		found, err := cardsOf(index)
+		found, err := devicesOf(index)
 		if err != nil {
 			return nil, fmt.Errorf("%w for GPU %d", err, index)
 		}
-		cards = append(cards, found...)
+		devices = append(devices, found...)
 	}
-	return cards, nil
+	return devices, nil
 }
 
-func cardsOf(index int) ([]Card, error) {
+func devicesOf(index int) ([]Device, error) {
 	device, code := nvml.DeviceGetHandleByIndex(index)
 	if code == nvml.ERROR_NO_PERMISSION {
 		return nil, nil // a cgroup gives it to another job
@@ -54,15 +54,15 @@ func cardsOf(index int) ([]Card, error) {
 		return nil, err
 	}
 	cpus := nearCPUs(device)
-	var cards []Card
+	var devices []Device
 	for _, part := range parts {
 		uuid, code := part.GetUUID()
 		if code != nvml.SUCCESS {
 			return nil, failed("nvmlDeviceGetUUID", code)
 		}
-		cards = append(cards, Card{UUID: uuid, CPUs: cpus})
+		devices = append(devices, Device{UUID: uuid, CPUs: cpus})
 	}
-	return cards, nil
+	return devices, nil
 }
 
 // instances returns a GPU's MIG instances, or the GPU itself outside MIG mode.

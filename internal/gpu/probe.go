@@ -34,14 +34,14 @@ const (
 )
 
 type answer struct {
-	Cards []Card
-	Error string
+	Devices []Device
+	Error   string
 }
 
 // List returns the GPUs that this process may use, in NVML's order, with MIG
 // instances in place of a GPU in MIG mode. It starts no process on a node
 // without the library.
-func List(timeout time.Duration) ([]Card, error) {
+func List(timeout time.Duration) ([]Device, error) {
 	if !mayHaveLibrary() {
 		return nil, nil
 	}
@@ -58,7 +58,7 @@ func List(timeout time.Duration) ([]Card, error) {
 	if a.Error != "" {
 		return nil, fmt.Errorf("cannot list GPUs: %s; %s", a.Error, cure)
 	}
-	return a.Cards, nil
+	return a.Devices, nil
 }
 
 func runProbe(timeout time.Duration) ([]byte, error) {
@@ -98,8 +98,8 @@ func runProbe(timeout time.Duration) ([]byte, error) {
 // Helper is the child's whole job. It returns the exit status.
 func Helper(out io.Writer) int {
 	closeInherited()
-	cards, err := queryDriver()
-	a := answer{Cards: cards}
+	devices, err := queryDriver()
+	a := answer{Devices: devices}
 	if err != nil {
 		a.Error = err.Error()
 	}

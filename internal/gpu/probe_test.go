@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 		timeout, err := time.ParseDuration(os.Args[1])
 		var a answer
 		if err == nil {
-			a.Cards, err = List(timeout)
+			a.Devices, err = List(timeout)
 		}
 		if err != nil {
 			a.Error = err.Error()
@@ -60,27 +60,27 @@ func list(t *testing.T, cmd *exec.Cmd) answer {
 	return a
 }
 
-func whole(index int, cpus ...int) Card {
-	return Card{fmt.Sprintf("GPU-%08x-0000-0000-0000-000000000000", index), cpus}
+func whole(index int, cpus ...int) Device {
+	return Device{fmt.Sprintf("GPU-%08x-0000-0000-0000-000000000000", index), cpus}
 }
 
-func instance(index, slot int, cpus ...int) Card {
-	return Card{fmt.Sprintf("MIG-%08x-%04x-0000-0000-000000000000", index, slot), cpus}
+func instance(index, slot int, cpus ...int) Device {
+	return Device{fmt.Sprintf("MIG-%08x-%04x-0000-0000-000000000000", index, slot), cpus}
 }
 
 func TestList(t *testing.T) {
 	for _, c := range []struct {
 		name, env string
-		want      []Card
+		want      []Device
 		wantError string
 	}{
 		{name: "no GPUs", env: "GPUS=0"},
 		{name: "no driver", env: "GPUS=2 INIT=no-driver"},
-		{name: "two GPUs", env: "GPUS=2", want: []Card{whole(0), whole(1)}},
-		{name: "no permission", env: "GPUS=3 DENIED=0,2", want: []Card{whole(1)}},
-		{name: "banner on stdout", env: "GPUS=1 INIT=banner", want: []Card{whole(0)}},
-		{name: "affinity", env: "GPUS=3 CPUS=0-1:63-64,700", want: []Card{whole(0, 0, 1), whole(1, 63, 64, 700), whole(2)}},
-		{name: "MIG", env: "GPUS=3 MIG=1 CPUS=0:1:2", want: []Card{whole(0, 0), instance(1, 0, 1), instance(1, 2, 1), whole(2, 2)}},
+		{name: "two GPUs", env: "GPUS=2", want: []Device{whole(0), whole(1)}},
+		{name: "no permission", env: "GPUS=3 DENIED=0,2", want: []Device{whole(1)}},
+		{name: "banner on stdout", env: "GPUS=1 INIT=banner", want: []Device{whole(0)}},
+		{name: "affinity", env: "GPUS=3 CPUS=0-1:63-64,700", want: []Device{whole(0, 0, 1), whole(1, 63, 64, 700), whole(2)}},
+		{name: "MIG", env: "GPUS=3 MIG=1 CPUS=0:1:2", want: []Device{whole(0, 0), instance(1, 0, 1), instance(1, 2, 1), whole(2, 2)}},
 		{name: "lost GPU", env: "GPUS=2 LOST=1", wantError: "NVML error 15 for GPU 1; " + cure},
 		{name: "version mismatch", env: "INIT=mismatch", wantError: "nvmlInit returned NVML error 18; " + cure},
 		{name: "crash", env: "INIT=crash", wantError: "the probe died in the NVIDIA driver"},
@@ -91,8 +91,8 @@ func TestList(t *testing.T) {
 				env = append(env, "FAKE_NVML_"+setting)
 			}
 			got := list(t, lister(clustertest.NVMLDouble(t), "1m", env...))
-			if diff := cmp.Diff(c.want, got.Cards); diff != "" {
-				t.Errorf("cards (-want +got):\n%s", diff)
+			if diff := cmp.Diff(c.want, got.Devices); diff != "" {
+				t.Errorf("devices (-want +got):\n%s", diff)
 			}
 			if (got.Error == "") != (c.wantError == "") || !strings.Contains(got.Error, c.wantError) {
 				t.Errorf("got error %q, want %q", got.Error, c.wantError)
@@ -103,7 +103,7 @@ func TestList(t *testing.T) {
 
 func TestOldDriverLacksFunctions(t *testing.T) {
 	got := list(t, lister(clustertest.NVMLDouble(t, "-DOLD_DRIVER"), "1m", "FAKE_NVML_GPUS=1", "FAKE_NVML_CPUS=0"))
-	if diff := cmp.Diff(answer{Cards: []Card{whole(0)}}, got); diff != "" {
+	if diff := cmp.Diff(answer{Devices: []Device{whole(0)}}, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

@@ -16,37 +16,37 @@ import (
 	"github.com/rankshim/rankshim/internal/words"
 )
 
-func readHetu(top field) ([]Stage, error) {
+func readHetu(top field) ([]Runner, error) {
 	shared, launch := top.get("shared"), top.get("launch")
 	if !shared.is(yaml.MappingNode) {
 		return nil, shared.errorf("is missing or not a map; list the DMLC_ variables under it")
 	}
-	stage := Stage{Framework: "dmlc", Workers: -1}
+	runner := Runner{Framework: "dmlc", Workers: -1}
 	var err error
-	if stage.JobWorkers, err = shared.get("DMLC_NUM_WORKER").number(-1, 1); err != nil {
+	if runner.JobWorkers, err = shared.get("DMLC_NUM_WORKER").number(-1, 1); err != nil {
 		return nil, err
 	}
-	if stage.JobServers, err = shared.get("DMLC_NUM_SERVER").number(-1, 0); err != nil {
+	if runner.JobServers, err = shared.get("DMLC_NUM_SERVER").number(-1, 0); err != nil {
 		return nil, err
 	}
 	for _, entry := range shared.entries() {
 		value, err := sharedValue(entry)
 		if err == nil {
-			err = stage.export(entry, entry.name, value)
+			err = runner.export(entry, entry.name, value)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	if launch.node != nil {
-		err = stage.readLaunch(launch)
+		err = runner.readLaunch(launch)
 	} else {
 		err = checkWorkersOnly(top)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return []Stage{stage}, nil
+	return []Runner{runner}, nil
 }
 
 // sharedValue spells a value as Hetu's launcher does, with Python's str.
@@ -84,7 +84,7 @@ func sharedValue(f field) (string, error) {
 	return value, nil
 }
 
-func (s *Stage) readLaunch(launch field) (err error) {
+func (s *Runner) readLaunch(launch field) (err error) {
 	known := []string{"worker", "server", "scheduler", "graph_server"}
 	for _, entry := range launch.entries() {
 		if !slices.Contains(known, entry.name) {
@@ -99,13 +99,11 @@ func (s *Stage) readLaunch(launch field) (err error) {
 	}
 	if scheduler := launch.get("scheduler"); scheduler.given() {
 		// Hetu takes a quoted "false" for true; here it means what it says.
-		switch value := config.Text(scheduler.node); strings.ToLower(value) {
-		case "true", "yes", "on", "1":
-			s.Scheduler = true
-		case "false", "no", "off", "0":
-		default:
-			return scheduler.errorf("is %.80q, but a job has one scheduler; give true or false", value)
+		value, ok := words.Bool(config.Text(scheduler.node))
+		if !ok {
+			return scheduler.errorf("is %.80q, but a job has one scheduler; give true or false", config.Text(scheduler.node))
 		}
+		s.Scheduler = value
 	}
 	graph := launch.get("graph_server")
 	if n, err := graph.number(0, 0); err != nil {

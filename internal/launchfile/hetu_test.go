@@ -17,34 +17,34 @@ const shared = `shared : &shared
 func TestHetu(t *testing.T) {
 	for name, c := range map[string]struct {
 		launch string
-		want   Stage
+		want   Runner
 	}{
-		"whole job":      {"launch :\n  worker : 4\n  server : 2\n  scheduler : true\n", Stage{Workers: 4, HostServers: 2, Scheduler: true}},
-		"servers only":   {"launch: {worker: 0, server: 1}", Stage{HostServers: 1}},
-		"scheduler only": {"launch: {scheduler: 1}", Stage{Scheduler: true}},
-		"quoted false":   {`launch: {worker: 1, scheduler: "false"}`, Stage{Workers: 1}},
-		"no launch":      {"", Stage{Workers: -1}},
-		"graph servers": {"launch: {worker: 1, graph_server: 1}", Stage{Workers: 1, Warnings: []string{
+		"whole job":      {"launch :\n  worker : 4\n  server : 2\n  scheduler : true\n", Runner{Workers: 4, HostServers: 2, Scheduler: true}},
+		"servers only":   {"launch: {worker: 0, server: 1}", Runner{HostServers: 1}},
+		"scheduler only": {"launch: {scheduler: 1}", Runner{Scheduler: true}},
+		"quoted false":   {`launch: {worker: 1, scheduler: "false"}`, Runner{Workers: 1}},
+		"no launch":      {"", Runner{Workers: -1}},
+		"graph servers": {"launch: {worker: 1, graph_server: 1}", Runner{Workers: 1, Warnings: []string{
 			"job.yml:8: graph_server is ignored; start GraphMix's servers yourself and put its variables in shared"}}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			stages, err := read(t, "\ufeff"+strings.ReplaceAll(shared+c.launch, "\n", "\r\n"), nil)
-			if err != nil || len(stages) != 1 {
-				t.Fatal(stages, err)
+			runners, err := read(t, "\ufeff"+strings.ReplaceAll(shared+c.launch, "\n", "\r\n"), nil)
+			if err != nil || len(runners) != 1 {
+				t.Fatal(runners, err)
 			}
 			c.want.Framework, c.want.JobWorkers, c.want.JobServers = "dmlc", 4, 2
-			checkStage(t, stages[0], c.want,
+			checkStage(t, runners[0], c.want,
 				"DMLC_PS_ROOT_URI=127.0.0.1 DMLC_PS_ROOT_PORT=13100 DMLC_NUM_WORKER=4 DMLC_NUM_SERVER=2 SWITCH=True NOTHING=None")
 		})
 	}
 }
 
 func TestHetuWithoutJobCounts(t *testing.T) {
-	stages, err := read(t, "shared: {A: b}\nlaunch: {worker: 3}", nil)
+	runners, err := read(t, "shared: {A: b}\nlaunch: {worker: 3}", nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	checkStage(t, stages[0], Stage{Framework: "dmlc", Workers: 3, JobWorkers: -1, JobServers: -1}, "A=b")
+	checkStage(t, runners[0], Runner{Framework: "dmlc", Workers: 3, JobWorkers: -1, JobServers: -1}, "A=b")
 }
 
 func TestHetuRefusals(t *testing.T) {

@@ -18,16 +18,16 @@ import (
 	"github.com/rankshim/rankshim/internal/words"
 )
 
-// Stage is one job. A file's stages run one after another.
-type Stage struct {
+// Runner is one job. A file's runners run one after another.
+type Runner struct {
 	Name      string       // PaddleRec's runner; "" for Hetu
 	Framework string       // "dmlc", "paddle", or "" for PaddleRec's single engine
 	Vars      []config.Var // for every role
 
-	Workers int   // that each task starts; -1 if the file leaves it to the launcher
-	Cards   []int // if not nil, worker i uses position Cards[i] of the visible list
-	NoGPU   bool  // the runner's device is the CPU
-	Servers int   // for the whole job (PaddleRec)
+	Workers       int   // that each task starts; -1 if the file leaves it to the launcher
+	DeviceIndexes []int // if not nil, worker i uses position DeviceIndexes[i] of the visible list
+	NoGPU         bool  // the runner's device is the CPU
+	Servers       int   // for the whole job (PaddleRec)
 
 	HostServers int  // that this host starts (Hetu)
 	Scheduler   bool // whether this host starts it (Hetu)
@@ -38,9 +38,9 @@ type Stage struct {
 	Warnings []string
 }
 
-// Read returns the stages of a launch file. It calls visible, for the entries
-// of the visible GPU list, only if a stage uses a GPU.
-func Read(path string, visible func() []string) ([]Stage, error) {
+// Read returns the runners of a launch file. It calls visible, for the entries
+// of the visible GPU list, only if a runner uses a GPU.
+func Read(path string, visible func() []string) ([]Runner, error) {
 	root, err := config.Load(path)
 	if err != nil {
 		return nil, err
@@ -156,7 +156,7 @@ func (f field) number(fallback, least int) (int, error) {
 }
 
 // export adds a variable that comes from f.
-func (s *Stage) export(f field, name, value string) error {
+func (s *Runner) export(f field, name, value string) error {
 	v := config.Var{Name: name, Value: value, Source: f.file}
 	if err := v.Check(); err != nil {
 		return f.errorf("cannot be exported: %v", err)

@@ -10,7 +10,7 @@ import (
 )
 
 // read reads content as job.yml. With no GPU list, asking for one is a failure.
-func read(t *testing.T, content string, visible []string) ([]Stage, error) {
+func read(t *testing.T, content string, visible []string) ([]Runner, error) {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	if err := os.WriteFile("job.yml", []byte(content), 0o644); err != nil {
@@ -25,9 +25,9 @@ func read(t *testing.T, content string, visible []string) ([]Stage, error) {
 }
 
 // checkStage compares all but the variables, of which it checks those named.
-func checkStage(t *testing.T, got, want Stage, vars string) {
+func checkStage(t *testing.T, got, want Runner, vars string) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(Stage{}, "Vars")); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(Runner{}, "Vars")); diff != "" {
 		t.Error(diff)
 	}
 	for _, v := range strings.Fields(vars) {
@@ -37,7 +37,7 @@ func checkStage(t *testing.T, got, want Stage, vars string) {
 	}
 }
 
-func variables(s Stage) string {
+func variables(s Runner) string {
 	var all []string
 	for _, v := range s.Vars {
 		all = append(all, v.Name+"="+v.Value)

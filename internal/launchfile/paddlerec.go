@@ -1,8 +1,8 @@
 // PaddleRec 1.8's file names, in mode:, the runners to run in turn. A runner's
-// class and cards pick its engine. Only the runners named are checked, and all
-// of them before the first starts. Each stage's variables are built afresh.
+// class and devices pick its engine. Only the runners named are checked, and all
+// of them before the first starts. Each runner's variables are built afresh.
 //
-// Several cards turn train into a local collective job, as in PaddleRec. Unlike
+// Several devices turn train into a local collective job, as in PaddleRec. Unlike
 // there, they never turn infer or cluster_train into local training.
 
 package launchfile
@@ -31,15 +31,15 @@ type runner struct {
 	class, device, fleetMode, strategy string // lower case
 	trainer                            string
 	workers, servers                   int
-	cards                              []int // as the file numbers them; nil if it names none
+	devices                            []int // as the file numbers them; nil if it names none
 }
 
-func readPaddleRec(top field, visible func() []string) ([]Stage, error) {
+func readPaddleRec(top field, visible func() []string) ([]Runner, error) {
 	workspace, err := top.get("workspace").text("")
 	if err != nil {
 		return nil, err
 	}
-	runners, err := names(top.get("runner"))
+	known, err := names(top.get("runner"))
 	if err != nil {
 		return nil, err
 	}
@@ -57,37 +57,37 @@ func readPaddleRec(top field, visible func() []string) ([]Stage, error) {
 	}
 	modes := top.get("mode").items()
 	if len(modes) == 0 {
-		return nil, top.get("mode").errorf("is missing or empty; use one of %q, or a list of them", runners)
+		return nil, top.get("mode").errorf("is missing or empty; use one of %q, or a list of them", known)
 	}
 
-	var stages []Stage
+	var runners []Runner
 	for _, mode := range modes {
 		name, err := mode.text("")
 		if err != nil {
 			return nil, err
 		}
-		at := slices.Index(runners, name)
+		at := slices.Index(known, name)
 		if at < 0 {
-			return nil, mode.errorf("%.80q names no runner; %s", name, suggest(name, runners))
-		} else if slices.Contains(runners[at+1:], name) {
+			return nil, mode.errorf("%.80q names no runner; %s", name, suggest(name, known))
+		} else if slices.Contains(known[at+1:], name) {
 			return nil, mode.errorf("%.80q names two runners; rename one", name)
 		}
 		r, err := readRunner(top.get("runner").items()[at])
 		if err != nil {
 			return nil, err
 		}
-		stage, err := r.stage(name, workspace, visible)
+		runner, err := r.resolve(name, workspace, visible)
 		if err != nil {
 			return nil, err
 		}
 		for _, phase := range r.get("phases").items() {
 			if text := config.Text(phase.node); !slices.Contains(phases, phase.node.Value) {
-				stage.Warnings = append(stage.Warnings, phase.sprintf("has %.80q, which names no phase; %s", text, suggest(text, phases)))
+				runner.Warnings = append(runner.Warnings, phase.sprintf("has %.80q, which names no phase; %s", text, suggest(text, phases)))
 			}
 		}
-		stages = append(stages, stage)
+		runners = append(runners, runner)
 	}
-	return stages, nil
+	return runners, nil
 }
 
 // names returns the name of each entry of a required list of maps.
@@ -125,7 +125,7 @@ func readRunner(f field) (r runner, err error) {
 		return r, err
 	}
 	if r.device == "gpu" {
-		r.cards, err = selectedCards(f.get("selected_gpus"))
+		r.devices, err = selectedDevices(f.get("selected_gpus"))
 	} else if r.fleetMode == "collective" {
 		err = f.get("fleet_mode").errorf("collective needs a GPU; set device: gpu, or fleet_mode: ps")
 	}
@@ -136,9 +136,9 @@ func (r runner) engine() (string, error) {
 	switch {
 	case r.class == "cluster_train":
 		return cluster, nil
-	case r.class == "infer" && len(r.cards) > 1:
-		return "", r.get("selected_gpus").errorf("has %d cards, but infer runs on a single one; select one", len(r.cards))
-	case r.class != "local_cluster_train" && len(r.cards) <= 1:
+	case r.class == "infer" && len(r.devices) > 1:
+		return "", r.get("selected_gpus").errorf("has %d devices, but infer runs on a single one; select one", len(r.devices))
+	case r.class != "local_cluster_train" && len(r.devices) <= 1:
 		return single, nil
 	case r.device == "gpu" && r.fleetMode != "collective" && r.get("fleet_mode").given():
 		return "", r.get("fleet_mode").errorf("%s cannot use GPUs in a local cluster; set fleet_mode: collective, or device: cpu", r.fleetMode)
@@ -146,18 +146,18 @@ func (r runner) engine() (string, error) {
 	return localCluster, nil
 }
 
-func (r runner) stage(name, workspace string, visible func() []string) (Stage, error) {
-	s := Stage{Name: name, Framework: "paddle", Workers: 1, NoGPU: r.device != "gpu", JobWorkers: -1, JobServers: -1}
+func (r runner) resolve(name, workspace string, visible func() []string) (Runner, error) {
+	s := Runner{Name: name, Framework: "paddle", Workers: 1, NoGPU: r.device != "gpu", JobWorkers: -1, JobServers: -1}
 	engine, err := r.engine()
 	if err != nil {
 		return s, err
 	}
 	s.OneTask = engine != cluster
 	if r.device == "gpu" {
-		if s.Cards, err = positions(r.get("selected_gpus"), r.cards, visible()); err != nil {
+		if s.DeviceIndexes, err = positions(r.get("selected_gpus"), r.devices, visible()); err != nil {
 			return s, err
 		}
-		s.Workers = len(s.Cards)
+		s.Workers = len(s.DeviceIndexes)
 	}
 	export := func(name, value string) { err = cmp.Or(err, s.export(r.field, name, value)) }
 	warn := func(key, message string) { s.Warnings = append(s.Warnings, r.get(key).sprintf("%s", message)) }
@@ -181,14 +181,14 @@ func (r runner) stage(name, workspace string, visible func() []string) (Stage, e
 		} else {
 			fleetMode, s.Workers, s.Servers = "PS", r.workers, r.servers
 		}
-		export("selected_gpus", joinCards(r.cards))
+		export("selected_gpus", joinDevices(r.devices))
 		export("worker_num", strconv.Itoa(s.Workers))
 		export("server_num", strconv.Itoa(r.servers))
 		export("CPU_NUM", threads)
 		export("CLUSTER_INSTANCE", "1")
 	case cluster:
-		if r.cards == nil {
-			s.Workers, s.Cards = -1, nil
+		if r.devices == nil {
+			s.Workers, s.DeviceIndexes = -1, nil
 		}
 		if r.fleetMode != "collective" {
 			s.Servers = r.servers

@@ -12,20 +12,20 @@ import (
 )
 
 // chooseDevices returns the CPUs near each worker's GPU, where known.
-func chooseDevices(seats []seat) (near [][]int) {
-	views := make([]bootstrap.Devices, len(seats))
+func chooseDevices(workers []worker) (near [][]int) {
+	views := make([]bootstrap.Devices, len(workers))
 	viewers := map[string]int{}
-	for i, s := range seats {
+	for i, s := range workers {
 		views[i] = s.task.Devices
 		viewers[strings.Join(views[i].Names, ",")]++
 	}
-	near = make([][]int, len(seats))
+	near = make([][]int, len(workers))
 	for i, index := range bootstrap.DeviceIndexes(views) {
-		s := seats[i]
-		nth := s.Index - s.task.share.Processes[0].Index
+		s := workers[i]
+		nth := s.Index - s.task.plan.Processes[0].Index
 		switch s.Device = index; {
-		case s.task.Cards != nil:
-			s.Device = s.task.Cards[nth]
+		case s.task.DeviceIndexes != nil:
+			s.Device = s.task.DeviceIndexes[nth]
 		case index >= 0 && views[i].Names == nil: // whatever they are, its own workers share them
 			s.Device = nth % len(views[i].Entries)
 		}
@@ -77,7 +77,7 @@ func (p *Plan) judgeDevices() error {
 		return ""
 	}, "")
 	p.warnByNode(func(n *node) string {
-		if slices.ContainsFunc(n.workers(), func(s seat) bool {
+		if slices.ContainsFunc(n.workers(), func(s worker) bool {
 			return s.Device >= 0 && !s.task.Virtual && s.LocalRank >= len(s.task.Devices.Entries)
 		}) {
 			return "LOCAL_RANK is past the end of some ranks' visible GPUs"
@@ -96,15 +96,15 @@ func count(n int, noun string) string {
 
 // shareCPUs splits each set of inherited cores among the workers that have it.
 // If every worker has cores near its GPU, only those count.
-func shareCPUs(seats []seat, near [][]int) {
-	pools := make([][][]int, len(seats))
-	for i, s := range seats {
+func shareCPUs(workers []worker, near [][]int) {
+	pools := make([][][]int, len(workers))
+	for i, s := range workers {
 		pools[i] = slices.DeleteFunc(slices.Clone(s.task.Cores), func(core []int) bool {
 			return !slices.ContainsFunc(core, func(cpu int) bool { return slices.Contains(near[i], cpu) })
 		})
 	}
 	if slices.ContainsFunc(pools, func(pool [][]int) bool { return len(pool) == 0 }) {
-		for i, s := range seats {
+		for i, s := range workers {
 			pools[i] = s.task.Cores
 		}
 	}
@@ -121,8 +121,8 @@ func shareCPUs(seats []seat, near [][]int) {
 		}
 		for nth, i := range group {
 			from, to := nth*len(units)/len(group), (nth+1)*len(units)/len(group)
-			seats[i].CPUs = slices.Concat(units[from:max(to, from+1)]...)
-			slices.Sort(seats[i].CPUs)
+			workers[i].CPUs = slices.Concat(units[from:max(to, from+1)]...)
+			slices.Sort(workers[i].CPUs)
 		}
 	}
 }

@@ -1,6 +1,6 @@
 // Package plan decides which processes a job has: their roles, ranks, GPUs and
-// CPUs. Each task brings an Offer to the meeting, the host calls Decide once,
-// and each task gets its Share. Exec is the share with one process.
+// CPUs. Each task brings its TaskResources to the rendezvous, whose server calls
+// Decide, and each task gets its TaskPlan. Exec is a TaskPlan with one process.
 package plan
 
 import (
@@ -25,25 +25,51 @@ const (
 	Heter     Role = "heter"
 )
 
-// Offer is what one task brings.
-type Offer struct {
-	Workers   int
-	FanOut    bool              `json:",omitempty"` // the count was asked for
-	Cards     []int             `json:",omitempty"` // if set, each worker's position in Devices
-	Devices   bootstrap.Devices `json:",omitzero"`
-	Virtual   bool              `json:",omitempty"` // --virtual-local-rank
-	Bind      bool              `json:",omitempty"`
-	Cores     [][]int           `json:",omitempty"` // only where CPUs matter
-	Near      []string          `json:",omitempty"` // CPU ranges near each of Devices
-	Servers   int               `json:",omitempty"` // for this task to start, by a launch file
-	Scheduler bool              `json:",omitempty"`
-	Config    string            `json:",omitempty"` // a digest of --config
-	Flags     string            `json:",omitempty"` // those that must be the same everywhere
-	Warnings  []string          `json:",omitempty"`
+// Noun is what messages call a process of this role, before its index.
+func (r Role) Noun() string {
+	if r == Worker {
+		return "rank"
+	}
+	return string(r)
+}
+
+// TaskResources is what one task brings.
+type TaskResources struct {
+	Workers       int
+	FanOut        bool              `json:",omitempty"` // the count was asked for
+	DeviceIndexes []int             `json:",omitempty"` // if set, each worker's position in Devices
+	Devices       bootstrap.Devices `json:",omitzero"`
+	Virtual       bool              `json:",omitempty"` // --virtual-local-rank
+	Bind          bool              `json:",omitempty"`
+	Cores         [][]int           `json:",omitempty"` // only where CPUs matter
+	Near          []string          `json:",omitempty"` // CPU ranges near each of Devices
+	Servers       int               `json:",omitempty"` // for this task to start, by a launch file
+	Scheduler     bool              `json:",omitempty"`
+	Config        string            `json:",omitempty"` // a digest of --config
+	Flags         string            `json:",omitempty"` // those that must be the same everywhere
+	Warnings      []string          `json:",omitempty"`
+	NoGPU         bool              `json:",omitempty"` // a launch file's runner uses none of Devices
+	// Later is for a launch file's further runners. It repeats nothing of the machine.
+	Later []TaskResources `json:",omitempty"`
+}
+
+// forRunner returns the resources for one of a launch file's runners.
+func (r TaskResources) forRunner(runner int) TaskResources {
+	if runner > 0 {
+		later := r.Later[runner-1]
+		later.Devices, later.Virtual, later.Bind, later.Cores, later.Near = r.Devices, r.Virtual, r.Bind, r.Cores, r.Near
+		r = later
+	}
+	if r.NoGPU {
+		r.Devices, r.Near = bootstrap.Devices{Variable: r.Devices.Variable}, nil
+	}
+	return r
 }
 
 // Rules is what holds for the whole job.
 type Rules struct {
+	Runner  int   // which of a launch file's runners to plan, from 0
+	Chief   bool  // a job with servers ends with rank 0
 	Servers int   // to spread over the nodes
 	Heter   []int // heterogeneous workers in each stage after the first
 	// What a launch file says the whole job has, or -1.
@@ -59,32 +85,27 @@ type Process struct {
 	Device    int   // position in the task's visible list, or -1
 	Sole      bool  `json:",omitempty"` // no other worker sees its GPUs
 	CPUs      []int `json:",omitempty"` // its share
+	Serves    bool  `json:",omitempty"` // the job does not wait for it
 }
 
-func (p Process) String() string {
-	if p.Role == Worker {
-		return fmt.Sprintf("rank %d", p.Index)
-	}
-	return fmt.Sprintf("%s %d", p.Role, p.Index)
-}
+func (p Process) String() string { return fmt.Sprintf("%s %d", p.Role.Noun(), p.Index) }
 
-// Share is one task's part of the plan.
-type Share struct {
+// TaskPlan is one task's part of the plan.
+type TaskPlan struct {
 	Processes []Process
-	WorldSize int     // workers in the job
-	LocalSize int     // workers on this node
-	Servers   int     `json:",omitempty"` // servers in the job
-	Run       string  // a name for this launch that no other has
-	Survey    *Survey `json:",omitempty"` // for --check, to rank 0
+	WorldSize int // workers in the job
+	LocalSize int // workers on this node
+	Servers   int `json:",omitempty"` // servers in the job
 }
 
 // Plan is the whole job.
 type Plan struct {
-	Shares   []Share // by task
+	Tasks    []TaskPlan // by task
 	Warnings []string
 
 	roll  rendezvous.Roll
 	nodes []*node
+	unseen
 }
 
 type node struct {
@@ -93,82 +114,99 @@ type node struct {
 }
 
 type task struct {
-	Offer
+	TaskResources
 	rendezvous.Member
-	share *Share
+	plan *TaskPlan
 }
 
-// seat is a worker with the task that starts it.
-type seat struct {
+// worker is a worker's process with the task that starts it.
+type worker struct {
 	*Process
 	task *task
 }
 
 // workers lists a node's workers by local rank.
-func (n *node) workers() []seat {
-	var seats []seat
+func (n *node) workers() []worker {
+	var workers []worker
 	for _, t := range n.tasks {
 		for i := range t.Workers {
-			seats = append(seats, seat{&t.share.Processes[i], t})
+			workers = append(workers, worker{&t.plan.Processes[i], t})
 		}
 	}
-	return seats
+	return workers
 }
 
-// Decide makes the plan from the members' notes, which are Offers as JSON.
+// Decide makes the plan from the members' notes, which are TaskResources as JSON.
 func Decide(roll rendezvous.Roll, rules Rules) (*Plan, error) {
-	p := &Plan{Shares: make([]Share, len(roll.Members)), roll: roll}
 	tasks := make([]*task, len(roll.Members))
-	world := 0
 	for i, m := range roll.Members {
-		t := &task{Member: m, share: &p.Shares[i]}
+		t := &task{Member: m}
+		tasks[i] = t
 		if i > 0 && bytes.Equal(m.Note, roll.Members[i-1].Note) { // as in most jobs
-			t.Offer = tasks[i-1].Offer
-		} else if err := json.Unmarshal(m.Note, &t.Offer); err != nil || !t.valid() {
-			return nil, fmt.Errorf("rank %d on %s makes no sense; install the same rankshim on every node", i, m.Node)
+			t.TaskResources = tasks[i-1].TaskResources
+			continue
 		}
-		if tasks[i] = t; t.Flags != tasks[0].Flags {
+		if !t.decode(m.Note, rules.Runner) {
+			return nil, fmt.Errorf("rank %d on %s sent resources that cannot be used; give every node the same rankshim and launch file", i, m.Node)
+		}
+		if t.Flags != tasks[0].Flags {
 			return nil, fmt.Errorf("rank %d on %s has the flags %q, but rank 0 on %s has %q; these must be the same everywhere",
 				i, m.Node, t.Flags, tasks[0].Node, tasks[0].Flags)
 		}
-		if m.NodeRank == len(p.nodes) {
-			p.nodes = append(p.nodes, &node{name: m.Node})
+	}
+	p := &Plan{roll: roll}
+	return p, p.decide(tasks, rules)
+}
+
+func (p *Plan) decide(tasks []*task, rules Rules) error {
+	p.Tasks = make([]TaskPlan, len(tasks))
+	world := p.tasksBefore * tasks[0].Workers
+	for i, t := range tasks {
+		t.plan = &p.Tasks[i]
+		if t.NodeRank == len(p.nodes) {
+			p.nodes = append(p.nodes, &node{name: t.Node})
 		}
-		p.nodes[m.NodeRank].tasks = append(p.nodes[m.NodeRank].tasks, t)
+		p.nodes[t.NodeRank].tasks = append(p.nodes[t.NodeRank].tasks, t)
 		for range t.Workers {
-			t.share.Processes = append(t.share.Processes, Process{Role: Worker, Index: world})
+			t.plan.Processes = append(t.plan.Processes, Process{Role: Worker, Index: world})
 			world++
 		}
 		for _, warning := range t.Warnings {
 			p.warn(warning)
 		}
 	}
+	world += p.tasksAfter * tasks[0].Workers
 	for _, n := range p.nodes {
-		seats := n.workers()
-		for i, s := range seats {
-			s.LocalRank = i
+		workers := n.workers()
+		for i, w := range workers {
+			w.LocalRank = i
 		}
 		for _, t := range n.tasks {
-			t.share.WorldSize, t.share.LocalSize = world, len(seats)
+			t.plan.WorldSize, t.plan.LocalSize = world, len(workers)
 		}
-		shareCPUs(seats, chooseDevices(seats))
+		shareCPUs(workers, chooseDevices(workers))
 	}
 	if err := p.judgeDevices(); err != nil {
-		return nil, err
+		return err
 	}
 	p.compareConfigs()
-	return p, p.addRoles(tasks, rules)
+	return p.addRoles(tasks, rules)
 }
 
 // MaxProcesses bounds each count that a user can give.
 const MaxProcesses = 4096
 
-func (o *Offer) valid() bool {
-	count := len(o.Devices.Entries)
-	return o.Workers >= 0 && o.Workers <= MaxProcesses && o.Servers >= 0 && o.Servers <= MaxProcesses &&
-		(o.Devices.Names == nil || len(o.Devices.Names) == count) && (o.Near == nil || len(o.Near) == count) &&
-		(o.Cards == nil || len(o.Cards) == o.Workers) &&
-		!slices.ContainsFunc(o.Cards, func(card int) bool { return card < 0 || card >= count })
+// decode reads a note, and reports whether it is fit to plan the runner from.
+func (r *TaskResources) decode(note []byte, runner int) bool {
+	if json.Unmarshal(note, r) != nil || runner > len(r.Later) {
+		return false
+	}
+	*r = r.forRunner(runner)
+	count := len(r.Devices.Entries)
+	return r.Workers >= 0 && r.Workers <= MaxProcesses && r.Servers >= 0 && r.Servers <= MaxProcesses &&
+		(r.Devices.Names == nil || len(r.Devices.Names) == count) && (r.Near == nil || len(r.Near) == count) &&
+		(r.DeviceIndexes == nil || len(r.DeviceIndexes) == r.Workers) &&
+		!slices.ContainsFunc(r.DeviceIndexes, func(index int) bool { return index < 0 || index >= count })
 }
 
 func (p *Plan) warn(text string) {

@@ -16,9 +16,9 @@ import (
 var noFile = Rules{JobWorkers: -1, JobServers: -1}
 
 // rollOf puts each offer on the node of the same position.
-func rollOf(nodes []int, offers []Offer) (roll rendezvous.Roll) {
+func rollOf(nodes []int, tasks []TaskResources) (roll rendezvous.Roll) {
 	var seen []int
-	for i, offer := range offers {
+	for i, offer := range tasks {
 		if !slices.Contains(seen, nodes[i]) {
 			seen = append(seen, nodes[i])
 		}
@@ -32,17 +32,17 @@ func TestRanksAreRunningSums(t *testing.T) {
 	_ = flag.Set("rapid.seed", "1")
 	rapid.Check(t, func(t *rapid.T) {
 		nodes := rapid.SliceOfN(rapid.IntRange(0, 4), 1, 12).Draw(t, "nodes")
-		offers, world, onNode := make([]Offer, len(nodes)), 0, map[int]int{}
+		tasks, world, onNode := make([]TaskResources, len(nodes)), 0, map[int]int{}
 		for i, node := range nodes {
-			offers[i].Workers = rapid.IntRange(1, 8).Draw(t, "workers")
-			world, onNode[node] = world+offers[i].Workers, onNode[node]+offers[i].Workers
+			tasks[i].Workers = rapid.IntRange(1, 8).Draw(t, "workers")
+			world, onNode[node] = world+tasks[i].Workers, onNode[node]+tasks[i].Workers
 		}
-		p, err := Decide(rollOf(nodes, offers), noFile)
+		p, err := Decide(rollOf(nodes, tasks), noFile)
 		if err != nil {
 			t.Fatal(err)
 		}
 		rank, local := 0, map[int]int{}
-		for i, share := range p.Shares {
+		for i, share := range p.Tasks {
 			for _, w := range share.Processes {
 				if w.Index != rank || w.LocalRank != local[nodes[i]] || share.WorldSize != world || share.LocalSize != onNode[nodes[i]] {
 					t.Fatalf("task %d: %+v", i, share)
@@ -56,36 +56,64 @@ func TestRanksAreRunningSums(t *testing.T) {
 	})
 }
 
-func TestGuessKeepsTheLaunchersNumbers(t *testing.T) {
+func TestLocallyKeepsTheLaunchersNumbers(t *testing.T) {
 	_ = flag.Set("rapid.seed", "1")
 	rapid.Check(t, func(t *rapid.T) {
 		nodes := rapid.SliceOfN(rapid.IntRange(0, 3), 1, 12).Draw(t, "nodes")
-		real, _ := Decide(rollOf(nodes, slices.Repeat([]Offer{{Workers: 1}}, len(nodes))), noFile)
-		for rank, want := range real.Shares {
+		real, _ := Decide(rollOf(nodes, slices.Repeat([]TaskResources{{Workers: 1}}, len(nodes))), noFile)
+		for rank, want := range real.Tasks {
 			id := bootstrap.Identity{Rank: rank, Size: len(nodes), LocalRank: want.Processes[0].LocalRank, LocalSize: want.LocalSize}
-			if guess, err := Guess(id, Offer{Workers: 1}, false, noFile); err != nil || fmt.Sprintf("%#v", guess.Shares[rank]) != fmt.Sprintf("%#v", want) {
-				t.Fatalf("%+v: want %#v, got %#v, %v", id, want, guess.Shares[rank], err)
+			if got, _, err := Locally(id, TaskResources{Workers: 1}, false, noFile); err != nil || fmt.Sprintf("%#v", got) != fmt.Sprintf("%#v", want) {
+				t.Fatalf("%+v: want %#v, got %#v, %v", id, want, got, err)
 			}
 		}
 	})
+}
+
+func TestLocallyAgreesOnRoles(t *testing.T) {
+	_ = flag.Set("rapid.seed", "1")
+	rapid.Check(t, func(t *rapid.T) {
+		perNode, count := rapid.IntRange(1, 3).Draw(t, "tasks a node"), rapid.IntRange(1, 5).Draw(t, "nodes")
+		own := TaskResources{Workers: rapid.IntRange(1, 3).Draw(t, "workers"), Servers: rapid.IntRange(0, 2).Draw(t, "own"), Scheduler: rapid.Bool().Draw(t, "scheduler")}
+		rules := noFile
+		rules.Servers, rules.Heter = rapid.IntRange(0, 7).Draw(t, "servers"), rapid.SliceOfN(rapid.IntRange(1, 4), 0, 2).Draw(t, "stages")
+		var nodes []int
+		for task := range perNode * count {
+			nodes = append(nodes, task/perNode)
+		}
+		whole, _ := Decide(rollOf(nodes, slices.Repeat([]TaskResources{own}, len(nodes))), rules)
+		for rank, want := range whole.Tasks {
+			id := bootstrap.Identity{Rank: rank, Size: len(nodes), LocalRank: rank % perNode, LocalSize: perNode}
+			if got, _, err := Locally(id, own, false, rules); err != nil || fmt.Sprintf("%#v", got) != fmt.Sprintf("%#v", want) {
+				t.Fatalf("%+v: want %#v, got %#v, %v", id, want, got, err)
+			}
+		}
+	})
+}
+
+func TestLocallyPlansOneNodeOfAHugeJob(t *testing.T) {
+	got, _, err := Locally(bootstrap.Identity{Rank: 1<<20 - 1, Size: 1 << 20, LocalRank: -1}, TaskResources{Workers: 4096}, false, noFile)
+	if err != nil || got.WorldSize != 1<<32 || len(got.Processes) != 4096 || got.Processes[4095].Index != 1<<32-1 {
+		t.Errorf("got %d of %d workers, %v", len(got.Processes), got.WorldSize, err)
+	}
 }
 
 func TestCPUShares(t *testing.T) {
 	cores := [][]int{{0, 4}, {1, 5}, {2, 6}, {3, 7}}
 	two := bootstrap.Devices{Entries: []string{"0", "1"}, Names: []string{"0", "1"}}
 	for name, tc := range map[string]struct {
-		offers []Offer
-		want   string
+		tasks []TaskResources
+		want  string
 	}{
-		"whole cores":             {[]Offer{{Workers: 3, Cores: cores}}, "[[0 4] [1 5] [2 3 6 7]]"},
-		"threads if too few":      {[]Offer{{Workers: 4, Cores: cores[:2]}}, "[[0] [4] [1] [5]]"},
-		"more workers than CPUs":  {[]Offer{{Workers: 3, Cores: [][]int{{0}, {1}}}}, "[[0] [0] [1]]"},
-		"tasks bound already":     {[]Offer{{Workers: 1, Cores: cores[:2]}, {Workers: 1, Cores: cores[2:]}}, "[[0 1 4 5] [2 3 6 7]]"},
-		"tasks that share":        {[]Offer{{Workers: 1, Cores: cores}, {Workers: 1, Cores: cores}}, "[[0 1 4 5] [2 3 6 7]]"},
-		"near the GPU":            {[]Offer{{Workers: 2, Cores: cores, Devices: two, Near: []string{"2-3,6-7", "0-1,4-5"}}}, "[[2 3 6 7] [0 1 4 5]]"},
-		"one GPU is far from all": {[]Offer{{Workers: 2, Cores: cores[:2], Devices: two, Near: []string{"2-3,6-7", "0-1,4-5"}}}, "[[0 4] [1 5]]"},
+		"whole cores":             {[]TaskResources{{Workers: 3, Cores: cores}}, "[[0 4] [1 5] [2 3 6 7]]"},
+		"threads if too few":      {[]TaskResources{{Workers: 4, Cores: cores[:2]}}, "[[0] [4] [1] [5]]"},
+		"more workers than CPUs":  {[]TaskResources{{Workers: 3, Cores: [][]int{{0}, {1}}}}, "[[0] [0] [1]]"},
+		"tasks bound already":     {[]TaskResources{{Workers: 1, Cores: cores[:2]}, {Workers: 1, Cores: cores[2:]}}, "[[0 1 4 5] [2 3 6 7]]"},
+		"tasks that share":        {[]TaskResources{{Workers: 1, Cores: cores}, {Workers: 1, Cores: cores}}, "[[0 1 4 5] [2 3 6 7]]"},
+		"near the GPU":            {[]TaskResources{{Workers: 2, Cores: cores, Devices: two, Near: []string{"2-3,6-7", "0-1,4-5"}}}, "[[2 3 6 7] [0 1 4 5]]"},
+		"one GPU is far from all": {[]TaskResources{{Workers: 2, Cores: cores[:2], Devices: two, Near: []string{"2-3,6-7", "0-1,4-5"}}}, "[[0 4] [1 5]]"},
 	} {
-		p, err := Decide(rollOf([]int{0, 0}, tc.offers), noFile)
+		p, err := Decide(rollOf([]int{0, 0}, tc.tasks), noFile)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -100,14 +128,14 @@ func TestCPUShares(t *testing.T) {
 }
 
 func TestOnlyNamesProveSharing(t *testing.T) {
-	gpu := func(names ...string) Offer {
-		return Offer{Workers: 1, Virtual: true, Devices: bootstrap.Devices{Entries: []string{"0"}, Names: names}}
+	gpu := func(names ...string) TaskResources {
+		return TaskResources{Workers: 1, Virtual: true, Devices: bootstrap.Devices{Entries: []string{"0"}, Names: names}}
 	}
-	for want, offers := range map[string][]Offer{
+	for want, tasks := range map[string][]TaskResources{
 		"[]":                              {gpu(), gpu(), gpu("GPU-a"), gpu("GPU-b")},
 		"[2 ranks share 1 GPU on n[0-1]]": {gpu("GPU-a"), gpu("GPU-a"), gpu("GPU-b"), gpu("GPU-b")},
 	} {
-		if p, err := Decide(rollOf([]int{0, 0, 1, 1}, offers), noFile); err != nil || fmt.Sprint(p.Warnings) != want {
+		if p, err := Decide(rollOf([]int{0, 0, 1, 1}, tasks), noFile); err != nil || fmt.Sprint(p.Warnings) != want {
 			t.Errorf("want %s, got %v, %v", want, p.Warnings, err)
 		}
 	}

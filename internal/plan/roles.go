@@ -14,35 +14,48 @@ func (p *Plan) addRoles(tasks []*task, rules Rules) error {
 	local := map[Role][]int{Server: make([]int, len(p.nodes)), Heter: make([]int, len(p.nodes)), Scheduler: make([]int, len(p.nodes))}
 	add := func(t *task, role Role, stage int) {
 		process := Process{Role: role, Index: counts[role], LocalRank: local[role][t.NodeRank], Stage: stage, Device: -1}
-		if cards := len(t.Devices.Entries); role == Heter && cards > 0 {
-			process.Device = process.LocalRank % cards
+		if devices := len(t.Devices.Entries); role == Heter && devices > 0 {
+			process.Device = process.LocalRank % devices
 		}
-		t.share.Processes = append(t.share.Processes, process)
+		t.plan.Processes = append(t.plan.Processes, process)
 		counts[role]++
 		local[role][t.NodeRank]++
 	}
 	spread := func(role Role, count, stage int) {
 		for range count {
-			add(p.nodes[counts[role]%len(p.nodes)].tasks[0], role, stage)
+			n := counts[role]%(p.nodesBefore+len(p.nodes)+p.nodesAfter) - p.nodesBefore
+			if n >= 0 && n < len(p.nodes) {
+				add(p.nodes[n].tasks[0], role, stage)
+			} else {
+				counts[role]++
+			}
 		}
 	}
-	if i := slices.IndexFunc(tasks, func(t *task) bool { return t.Scheduler }); i >= 0 {
-		add(tasks[i], Scheduler, 0)
+	first := slices.IndexFunc(tasks, func(t *task) bool { return t.Scheduler })
+	if first >= 0 && p.tasksBefore > 0 {
+		counts[Scheduler]++
+	} else if first >= 0 {
+		add(tasks[first], Scheduler, 0)
 	}
 	spread(Server, rules.Servers, 0)
+	counts[Server] += p.tasksBefore * tasks[0].Servers
 	for _, t := range tasks {
 		for range t.Servers {
 			add(t, Server, 0)
 		}
 	}
+	counts[Server] += p.tasksAfter * tasks[0].Servers
 	for i, count := range rules.Heter {
 		spread(Heter, count, i+2)
 	}
-	for i := range p.Shares {
-		p.Shares[i].Servers = counts[Server]
+	for _, t := range tasks {
+		t.plan.Servers = counts[Server]
+		for i := range t.plan.Processes {
+			t.plan.Processes[i].Serves = t.plan.serves(t.plan.Processes[i], rules)
+		}
 	}
 
-	workers := p.Shares[0].WorldSize
+	workers := p.Tasks[0].WorldSize
 	if workers+counts[Server]+counts[Scheduler] == 0 {
 		return errors.New("the job has no process to start; the launch file's counts are all 0")
 	}
@@ -52,17 +65,25 @@ func (p *Plan) addRoles(tasks []*task, rules Rules) error {
 	return p.addsUp("DMLC_NUM_SERVER", counts[Server], rules.JobServers)
 }
 
+func (t *TaskPlan) serves(p Process, rules Rules) bool {
+	if p.Role != Worker {
+		return t.WorldSize > 0 // a job with no workers lasts as long as its servers do
+	}
+	return rules.Chief && t.Servers > 0 && p.Index > 0
+}
+
 // addsUp compares what starts here with what a launch file says the job has. A
 // role may be left to another launch altogether, and a lone host may be one of
 // several that are started by hand.
 func (p *Plan) addsUp(name string, have, want int) error {
+	tasks := p.tasksBefore + len(p.Tasks) + p.tasksAfter
 	switch {
 	case want < 0 || have == want || have == 0:
 		return nil
-	case have < want && len(p.Shares) == 1:
+	case have < want && tasks == 1:
 		p.warn(fmt.Sprintf("%s is %d and this host starts %d; the job waits until the rest are started elsewhere", name, want, have))
 		return nil
 	}
 	return fmt.Errorf("%s is %d, but the %d tasks start %d in all; mend the launch file's counts, or the number of tasks",
-		name, want, len(p.Shares), have)
+		name, want, tasks, have)
 }

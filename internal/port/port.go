@@ -26,9 +26,11 @@ const (
 	lowestFD = 48
 )
 
-// given holds the user's ports that this process has claimed, and may ask for
-// again on a restart.
-var given sync.Map
+// claims holds the descriptor of each port that this process has claimed.
+var claims struct {
+	sync.Mutex
+	picked, given map[int]int
+}
 
 // Pick claims a free port outside the ephemeral range, with two free after it.
 func Pick() (int, error) {
@@ -44,16 +46,19 @@ func Pick() (int, error) {
 			return 0, fmt.Errorf("cannot claim a port: %w", err)
 		}
 		if bindable(port, false) == nil && unused(port+1) && unused(port+2) {
-			return port, keep(fd)
+			return port, keep(&claims.picked, port, fd)
 		}
 		_ = unix.Close(fd)
 	}
 	return 0, fmt.Errorf("no port from %d to %d is free; choose one with --master-port", first, last)
 }
 
-// Claim claims the port that a user chose.
+// Claim claims the port that a user chose, if this process has not already.
 func Claim(port int) error {
-	if _, again := given.Load(port); again {
+	claims.Lock()
+	_, again := claims.given[port]
+	claims.Unlock()
+	if again {
 		return nil
 	}
 	fd, err := lock(port)
@@ -62,8 +67,29 @@ func Claim(port int) error {
 	} else if err != nil {
 		return fmt.Errorf("cannot claim port %d: %w", port, err)
 	}
-	given.Store(port, true)
-	return keep(fd)
+	return keep(&claims.given, port, fd)
+}
+
+// Release frees the ports from Pick. Those that the user chose are kept for the
+// next attempt.
+func Release() {
+	claims.Lock()
+	defer claims.Unlock()
+	for _, fd := range claims.picked {
+		_ = unix.Close(fd)
+	}
+	clear(claims.picked)
+}
+
+// CloseOnExec keeps the claims so far from our children.
+func CloseOnExec() {
+	claims.Lock()
+	defer claims.Unlock()
+	for _, fds := range []map[int]int{claims.picked, claims.given} {
+		for _, fd := range fds {
+			unix.CloseOnExec(fd)
+		}
+	}
 }
 
 // Check reports why a trainer could not listen on port. Connections that an
@@ -94,11 +120,18 @@ func Lock(name string) (int, error) {
 
 func lock(port int) (int, error) { return Lock("port/" + strconv.Itoa(port)) }
 
-func keep(fd int) error {
-	if _, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD, lowestFD); err == nil {
-		return unix.Close(fd)
+func keep(into *map[int]int, port, fd int) (err error) {
+	if high, dupErr := unix.FcntlInt(uintptr(fd), unix.F_DUPFD, lowestFD); dupErr == nil {
+		fd, err = high, unix.Close(fd)
+	} else {
+		_, err = unix.FcntlInt(uintptr(fd), unix.F_SETFD, 0)
 	}
-	_, err := unix.FcntlInt(uintptr(fd), unix.F_SETFD, 0)
+	claims.Lock()
+	defer claims.Unlock()
+	if *into == nil {
+		*into = map[int]int{}
+	}
+	(*into)[port] = fd
 	return err
 }
 

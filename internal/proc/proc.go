@@ -13,11 +13,13 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rankshim/rankshim/internal/control"
 )
 
 // Exit statuses, as in env(1) and the shells.
 const (
-	StatusOwn       = 125 // rankshim's own failure
+	StatusOwn       = control.StatusOwn
 	StatusCannotRun = 126
 	StatusNotFound  = 127
 )
@@ -32,6 +34,31 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Reason }
+
+// StatusOf returns the exit status for an error of ours.
+func StatusOf(err error) int {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Status
+	}
+	return StatusOwn
+}
+
+// Explain adds the cure to a failure for want of descriptors, processes or memory.
+func Explain(doing string, err error) error {
+	return &Error{fmt.Sprintf("cannot %s: %v%s", doing, err, shortage(err)), StatusOwn}
+}
+
+func shortage(err error) string {
+	switch {
+	case errors.Is(err, unix.EMFILE), errors.Is(err, unix.ENFILE):
+		return "; raise the limit on open files (ulimit -n), or start fewer workers"
+	case errors.Is(err, unix.EAGAIN):
+		return "; raise the limit on processes (ulimit -u, or the cgroup's pids.max), or start fewer workers"
+	case errors.Is(err, unix.ENOMEM):
+		return "; ask for more memory"
+	}
+	return ""
+}
 
 // Find searches path for name as execvp does, but runs nothing, so that a job
 // can fail before any rank has started.
@@ -127,10 +154,13 @@ func Start(file string, argv []string, run func(file string, argv []string) erro
 	if errors.Is(err, unix.ENOEXEC) {
 		err = run("/bin/sh", append([]string{"/bin/sh", file}, argv[1:]...))
 	}
-	if err != nil {
-		return failure(file, err)
+	switch {
+	case err == nil:
+		return nil
+	case shortage(err) != "": // not the command's fault
+		return Explain("start a process", err)
 	}
-	return nil
+	return failure(file, err)
 }
 
 // Exec replaces this process. It returns only on failure.

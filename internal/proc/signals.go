@@ -21,11 +21,17 @@ func Ignored(sig syscall.Signal) bool {
 // Unhandle gives sig the action that it will have after exec. Go would
 // otherwise swallow a USR1 that nobody has asked for.
 func Unhandle(sig syscall.Signal) (undo func()) {
-	action := sigaction{sigDefault}
 	if Ignored(sig) {
-		action[0] = sigIgnore
+		return setAction(sig, sigIgnore)
 	}
-	before := action.swap(sig)
+	return SetDefault(sig)
+}
+
+// SetDefault gives sig the kernel's default action, in place of Go's.
+func SetDefault(sig syscall.Signal) (undo func()) { return setAction(sig, sigDefault) }
+
+func setAction(sig syscall.Signal, handler uintptr) (undo func()) {
+	before := (&sigaction{handler}).swap(sig)
 	return func() { before.swap(sig) }
 }
 

@@ -1,18 +1,18 @@
 package supervise
 
-// The guard is a second, idle process. If the supervisor is killed, it kills
-// the workers' process groups. It also counts the signals that it gets.
+// The guard is a second, idle process. If the supervisor is killed, it kills the
+// workers' process groups. It also counts the signals that it gets.
 //
 // Requests are two 32-bit numbers on its standard input, a socket.
 
 import (
+	"bytes"
 	"encoding/binary"
 	"os"
 	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 )
@@ -22,76 +22,111 @@ import (
 const GuardName = "worker-guard"
 
 const (
-	guardWatch  = iota // a group
-	guardForget        // a group
-	guardAsk           // whether a signal has come; the answer is one byte
+	guardWatch    = iota // a group
+	guardForget          // a group
+	guardSpawning        // 1 while there may be a worker that it has not been told of
+	guardAsk             // whether a signal has come; the answer is one byte
 )
 
+// guardLimit is how long the guard may take over a request.
+const guardLimit = 2 * time.Second
+
+// Outside lists the signals that are passed on to the workers.
+var Outside = []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2}
+
 type guard struct {
+	marker string
 	pid    int
 	socket *os.File
-	asking sync.Mutex
+	groups []int
 }
 
-func startGuard() (*guard, error) {
+// start also replaces a guard that has died.
+func (g *guard) start() error {
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC|syscall.SOCK_NONBLOCK, 0)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer func() { _ = syscall.Close(pair[1]) }()
-	g := &guard{socket: os.NewFile(uintptr(pair[0]), "guard")}
+	_ = g.socket.Close()
+	g.socket = os.NewFile(uintptr(pair[0]), "guard")
 	g.pid, err = syscall.ForkExec("/proc/self/exe", []string{GuardName}, &syscall.ProcAttr{
-		Dir: "/", Env: []string{"GOMAXPROCS=1"}, Sys: &syscall.SysProcAttr{Setsid: true},
+		Dir: "/", Env: []string{"GOMAXPROCS=1", g.marker}, Sys: &syscall.SysProcAttr{Setsid: true},
 		Files: []uintptr{uintptr(pair[1]), ^uintptr(0), ^uintptr(0)},
 	})
-	return g, err
-}
-
-func (g *guard) request(verb, arg int) {
-	_ = binary.Write(g.socket, binary.NativeEndian, []int32{int32(verb), int32(arg)})
-}
-
-func (g *guard) watch(group int) { g.request(guardWatch, group) }
-
-// forgetIfEmpty keeps the guard from killing a stranger who gets the number later.
-func (g *guard) forgetIfEmpty(group int) {
-	if syscall.Kill(-group, 0) == syscall.ESRCH {
-		g.request(guardForget, group)
+	for _, group := range g.groups {
+		g.request(guardWatch, group)
 	}
+	return err
+}
+
+// request kills a guard that does not keep up, so that Reap replaces it.
+func (g *guard) request(verb, arg int) {
+	_ = g.socket.SetDeadline(time.Now().Add(guardLimit))
+	if binary.Write(g.socket, binary.NativeEndian, []int32{int32(verb), int32(arg)}) != nil {
+		g.kill()
+	}
+}
+
+func (g *guard) watch(group int) {
+	g.groups = append(g.groups, group)
+	g.request(guardWatch, group)
+}
+
+func (g *guard) forget(gone func(group int) bool) {
+	g.groups = slices.DeleteFunc(g.groups, func(group int) bool {
+		if !gone(group) {
+			return false
+		}
+		g.request(guardForget, group)
+		return true
+	})
+}
+
+// forgetEmpty keeps the guard from killing a stranger who gets a group's number later.
+func (g *guard) forgetEmpty() {
+	g.forget(func(group int) bool { return syscall.Kill(-group, 0) != nil })
 }
 
 // got reports whether the guard has had sig since it was last asked.
 func (g *guard) got(sig syscall.Signal) bool {
-	g.asking.Lock()
-	defer g.asking.Unlock()
 	g.request(guardAsk, int(sig))
-	_ = g.socket.SetReadDeadline(time.Now().Add(2 * time.Second))
 	var answer [1]byte
-	_, _ = g.socket.Read(answer[:])
+	if _, err := g.socket.Read(answer[:]); err != nil {
+		g.kill()
+	}
 	return answer[0] == 1
 }
 
-func (g *guard) close() {
-	if slices.Contains(children(), g.pid) { // else it has died, and the number is not ours
+func (g *guard) kill() {
+	if g.pid > 0 {
 		_ = syscall.Kill(g.pid, syscall.SIGKILL)
+	}
+}
+
+func (g *guard) stop() {
+	if g.kill(); g.pid > 0 {
 		_, _ = syscall.Wait4(g.pid, nil, 0, nil)
 	}
 }
 
 // Guard is the guard's whole life. It returns the exit status.
 func Guard() int {
-	arrivals := map[syscall.Signal]chan os.Signal{}
-	for _, sig := range slices.Concat(endingSignals, warningSignals) {
+	arrivals := map[os.Signal]chan os.Signal{}
+	for _, sig := range Outside {
 		arrivals[sig] = make(chan os.Signal, 16)
 		signal.Notify(arrivals[sig], sig)
 	}
-	var groups []int
+	groups, spawning := map[int]bool{}, false
 	for request := make([]int32, 2); binary.Read(os.Stdin, binary.NativeEndian, request) == nil; {
-		switch arg := int(request[1]); request[0] {
+		arg := int(request[1])
+		switch request[0] {
 		case guardWatch:
-			groups = append(groups, arg)
+			groups[arg] = true
 		case guardForget:
-			groups = slices.DeleteFunc(groups, func(group int) bool { return group == arg })
+			delete(groups, arg)
+		case guardSpawning:
+			spawning = arg == 1
 		case guardAsk:
 			answer := []byte{0}
 			select {
@@ -102,23 +137,37 @@ func Guard() int {
 			_, _ = os.Stdin.Write(answer)
 		}
 	}
-	for _, group := range groups {
+	for group := range groups {
 		_ = syscall.Kill(-group, syscall.SIGKILL)
+	}
+	if spawning {
+		killMarked(MarkerName + "=" + os.Getenv(MarkerName))
 	}
 	return 0
 }
 
-// children lists our child processes, or none if the kernel does not.
-func children() []int {
-	var pids []int
-	threads, _ := os.ReadDir("/proc/self/task")
-	for _, thread := range threads {
-		text, _ := os.ReadFile("/proc/self/task/" + thread.Name() + "/children")
-		for _, field := range strings.Fields(string(text)) {
-			if pid, err := strconv.Atoi(field); err == nil {
-				pids = append(pids, pid)
+// killMarked finds the children of a worker that started just before the
+// supervisor was killed. It looks more than once, since a process in the middle
+// of exec shows no environment.
+func killMarked(marker string) {
+	for pause := range 4 {
+		time.Sleep(time.Duration(pause) * 20 * time.Millisecond)
+		entries, _ := os.ReadDir("/proc")
+		for _, entry := range entries {
+			pid, err := strconv.Atoi(entry.Name())
+			if err != nil || pid == os.Getpid() {
+				continue
+			}
+			env, _ := os.ReadFile("/proc/" + entry.Name() + "/environ")
+			if group, err := syscall.Getpgid(pid); err == nil && group > 1 && bytes.Contains(env, []byte(marker+"\x00")) {
+				_ = syscall.Kill(-group, syscall.SIGKILL)
 			}
 		}
 	}
-	return pids
+}
+
+// withVariable returns env with entry in place of any other value of its name.
+func withVariable(env []string, entry string) []string {
+	name := entry[:strings.IndexByte(entry, '=')+1]
+	return append(slices.DeleteFunc(slices.Clone(env), func(e string) bool { return strings.HasPrefix(e, name) }), entry)
 }

@@ -7,9 +7,9 @@ package supervise
 import (
 	"bytes"
 	"errors"
+	"io"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -23,8 +23,8 @@ const (
 	// How long an unfinished line, such as a prompt, is held back; a tenth of it
 	// at a terminal. With tags it is held until it ends.
 	promptWait = time.Second
-	tailBytes  = 4 << 10
-	tailLines  = 10
+	// fullPipe is the most that a pipe can hold, unless root has enlarged it.
+	fullPipe = 1 << 20
 )
 
 type stream struct {
@@ -32,11 +32,16 @@ type stream struct {
 	log  *sink
 	tag  string
 	from *os.File
+	raw  syscall.RawConn
 	done chan struct{}
-	last atomic.Bool // no writer of ours is left
 
-	mu   sync.Mutex
-	tail []byte
+	// credit is how much may be queued without waiting for room. It lets us read a
+	// dead worker's last words although nobody reads our own output.
+	credit atomic.Int64
+	last   atomic.Bool // no writer of ours is left
+
+	mu   sync.Mutex // held from a read until the tail has its bytes
+	tail tail
 }
 
 // open returns the child's end.
@@ -49,6 +54,7 @@ func (s *stream) open() (int, error) {
 	}
 	_ = syscall.SetNonblock(ends[0], true) // for deadlines
 	s.from, s.done = os.NewFile(uintptr(ends[0]), "output"), make(chan struct{})
+	s.raw, _ = s.from.SyscallConn() // fails only on a closed file
 	s.resize()
 	go s.copy()
 	return ends[1], nil
@@ -77,33 +83,40 @@ func (s *stream) resize() {
 	if s.to == nil || !s.to.terminal {
 		return
 	}
-	size, err := unix.IoctlGetWinsize(s.to.fd, unix.TIOCGWINSZ)
-	if raw, rawErr := s.from.SyscallConn(); err == nil && rawErr == nil {
+	if size, err := unix.IoctlGetWinsize(s.to.fd, unix.TIOCGWINSZ); err == nil {
 		size.Col -= min(uint16(len(s.tag)), size.Col/2) // leave room for the tag
-		_ = raw.Control(func(fd uintptr) { _ = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, size) })
+		_ = s.raw.Control(func(fd uintptr) { _ = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, size) })
 	}
 }
 
 func (s *stream) copy() {
 	defer close(s.done)
 	defer func() { _ = s.from.Close() }()
+	mayWait := func() bool { return s.credit.Load() <= 0 }
 	held := make([]byte, 0, 4<<10)
+	var tagged []byte
 	for {
-		if len(held) == cap(held) {
-			held = slices.Grow(held, len(held))
-		}
 		n, err := s.read(held[len(held):cap(held)], len(held) > 0 && s.tag == "")
-		s.remember(held[len(held) : len(held)+n])
 		held = held[:len(held)+n]
+		filled := len(held) == cap(held)
 		whole := bytes.LastIndexAny(held, "\r\n") + 1
 		if err != nil || whole == 0 && len(held) >= maxLine {
 			whole = len(held)
 		} else if whole > 0 && held[whole-1] == '\r' && s.tag == "" {
 			whole = len(held) // "\r 45%" is a progress bar, to be seen now
 		}
-		s.log.write("", held[:whole])
-		s.to.write(s.tag, held[:whole])
+		s.log.write(held[:whole], mayWait)
+		if s.tag == "" {
+			s.to.write(held[:whole], mayWait)
+		} else {
+			tagged = appendTagged(tagged[:0], s.tag, held[:whole])
+			s.to.write(tagged, mayWait)
+		}
+		s.credit.Add(-int64(n))
 		held = held[:copy(held, held[whole:])]
+		if filled && cap(held) < maxLine {
+			held = slices.Grow(held, 2*cap(held)-len(held))
+		}
 		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 			return
 		}
@@ -119,44 +132,88 @@ func (s *stream) read(p []byte, impatient bool) (n int, err error) {
 		deadline = time.Now().Add(promptWait)
 	}
 	_ = s.from.SetReadDeadline(deadline)
+	try := func(fd uintptr) bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		n, err = syscall.Read(int(fd), p)
+		n = max(n, 0)
+		s.tail.add(p[:n])
+		return err != syscall.EAGAIN
+	}
 	if !s.last.Load() {
-		if n, err = s.from.Read(p); n > 0 || !s.last.Load() {
-			return n, err
+		if waitErr := s.raw.Read(try); waitErr != nil && !s.last.Load() {
+			return 0, waitErr
 		}
 	}
-	// Take what is there, but do not wait: a process outside the job may hold the pipe.
-	raw, _ := s.from.SyscallConn()
-	_ = raw.Control(func(fd uintptr) { n, _ = syscall.Read(int(fd), p) })
-	if n <= 0 {
-		return 0, os.ErrClosed
+	// Take what is there, but no more: a process outside the job may hold the pipe.
+	if n == 0 && s.last.Load() && s.credit.Load() > 0 {
+		_ = s.raw.Control(func(fd uintptr) { try(fd) })
+	}
+	if n == 0 {
+		return 0, io.EOF
 	}
 	return n, nil
 }
 
-func (s *stream) drain() {
-	s.last.Store(true)
-	_ = s.from.SetReadDeadline(time.Now())
-	<-s.done
-}
-
-func (s *stream) remember(data []byte) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.tail = append(s.tail, data...); len(s.tail) > tailBytes {
-		s.tail = s.tail[:copy(s.tail, s.tail[len(s.tail)-tailBytes:])]
+// appendTagged puts tag before each line, and ends the last.
+func appendTagged(out []byte, tag string, data []byte) []byte {
+	for len(data) > 0 {
+		end := bytes.IndexAny(data, "\r\n") + 1
+		if end == 0 {
+			return append(append(append(out, tag...), data...), '\n')
+		}
+		if data[end-1] == '\r' && end < len(data) && data[end] == '\n' {
+			end++
+		}
+		if end > 1 || data[0] == '\n' { // a bare return only goes back to the margin
+			out = append(out, tag...)
+		}
+		out, data = append(out, data[:end]...), data[end:]
 	}
+	return out
 }
 
-// lastLines gives the lines as a terminal would have left them.
-func (s *stream) lastLines() []string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var lines []string
-	for line := range strings.Lines(string(s.tail)) {
-		line = strings.TrimRight(line, "\r\n")
-		if line = line[strings.LastIndexByte(line, '\r')+1:]; strings.TrimSpace(line) != "" {
-			lines = append(lines, line)
+// hurry has what is in the pipe now read at once.
+func (s *stream) hurry() {
+	s.credit.Store(fullPipe + 2*maxLine)
+	s.to.wake()
+	s.log.wake()
+}
+
+// catchUp waits until the tail has all that was written so far.
+func (s *stream) catchUp() {
+	pause := 20 * time.Millisecond // for a filter to pass the last lines on
+	for end := time.Now().Add(time.Second); time.Now().Before(end); pause = time.Millisecond {
+		select {
+		case <-s.done:
+			return
+		case <-time.After(pause):
+		}
+		unread := 0
+		_ = s.raw.Control(func(fd uintptr) { unread, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
+		if unread == 0 {
+			return
 		}
 	}
-	return lines[max(0, len(lines)-tailLines):]
+}
+
+// finish stops waiting for more, and reports whether all has been passed on.
+func (s *stream) finish() bool {
+	if !s.last.Load() {
+		s.hurry()
+		s.last.Store(true)
+		_ = s.from.SetReadDeadline(time.Now())
+	}
+	select {
+	case <-s.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// abandon frees the descriptor of a stream that may not have finished.
+func (s *stream) abandon() {
+	_ = s.from.Close()
+	s.hurry()
 }

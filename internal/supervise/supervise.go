@@ -1,137 +1,198 @@
-// Package supervise runs a task's processes and gives the whole job one outcome.
+// Package supervise starts, signals and reaps a task's processes, and passes
+// their output on. It decides nothing: its methods are package control's actions.
 //
-// Every task has a Supervisor, and the meeting's host also runs the referee. A
-// task tells the referee when its workers have succeeded, or when anything has
-// failed. On the first failure all stop their processes and report how each
-// ended; the referee then names the cause, and all exit with its status.
-//
-// Run must be called from the main thread, locked: the kernel kills the workers
-// when the thread that started them ends.
+// Call it from the main thread, locked: the kernel kills the workers when the
+// thread that started them ends.
 package supervise
 
 import (
-	"encoding/json"
+	"crypto/rand"
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rankshim/rankshim/rendezvous"
+	"github.com/rankshim/rankshim/internal/control"
 )
 
 // Child is a process to run.
 type Child struct {
-	Name   string // "rank 3" or "server 0"
-	Role   string
-	Index  int
-	GPU    string
-	Serves bool // the job does not wait for it
-
+	GPU       string
 	File      string
 	Argv, Env []string
 	CPUs      []int // to bind it to, if any
 	Socket    int   // if not 0, a close-on-exec descriptor that it alone inherits
+	Stdin     bool  // it gets ours; several readers would each get part of the input
 
-	Tag  string // to put before each line
-	Hide bool   // keep its stdout off ours
-	Log  string // a file for both streams
+	Tag       string // to put before each line
+	Hide      bool   // keep its stdout off ours
+	Direct    bool   // its stdout may be our terminal itself, unread by us
+	Log       string // a file for both streams
+	ErrorFile string // where PyTorch's @record may leave a traceback
 }
 
-// Attempt is one run of a task's children.
-type Attempt struct {
-	Children []Child
-	Err      error // in place of Children: why this task has none
-	Group    *rendezvous.Group
-	Tasks    int // in the job
-	// Announce is called on the host, before any task learns the verdict.
-	Announce   func(Verdict)
-	MayRestart bool
-}
-
-// Supervisor is what lasts from one attempt to the next.
+// Supervisor lasts for the whole job.
 type Supervisor struct {
-	node  string
-	grace time.Duration
-	warn  func(string)
+	// Changed says that it is time to call Reap.
+	Changed chan os.Signal
+	// Events has how workers ended, and warnings about the logs.
+	Events chan control.Event
 
-	stdout, stderr *sink
-	guard          *guard
-	strangers      []int // children that we did not start, such as the tee of `exec > >(tee log)`
-	signals        chan os.Signal
+	output
+	marker    string // NAME=value, in every worker's environment
+	guard     *guard
+	strangers []int // children that are not ours to end, such as the tee of `exec > >(tee log)`
+	attempt
 }
 
-// New prepares to supervise. From here on, USR1 and USR2 are kept for the workers.
-func New(node string, grace time.Duration, warn func(string)) (*Supervisor, error) {
-	s := &Supervisor{node: node, grace: grace, warn: warn, signals: make(chan os.Signal, 32)}
-	s.stdout, s.stderr = newSinks(warn)
+type attempt struct {
+	workers   []*worker
+	oomKills  int
+	signalled map[int]syscall.Signal // the last TERM or KILL that each process group has had
+	// everywhere lists the outside signals that have reached the workers' children too.
+	everywhere []syscall.Signal
+}
+
+// MarkerName is the variable by which a supervisor's processes can be found.
+const MarkerName = "RANKSHIM_SUPERVISOR"
+
+// New prepares to supervise. A log that takes nothing for logLimit is given up.
+func New(logLimit time.Duration) (*Supervisor, error) {
+	s := &Supervisor{
+		Changed: make(chan os.Signal, 1), Events: make(chan control.Event, 16),
+		marker: MarkerName + "=" + rand.Text(), strangers: childrenOf(os.Getpid()),
+	}
+	s.output.open(logLimit, s.Events)
 	// Orphans become our children, so that none can be missed.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("cannot adopt the workers' orphans: %w", err)
 	}
-	var err error
-	if s.guard, err = startGuard(); err != nil {
+	signal.Notify(s.Changed, syscall.SIGCHLD)
+	s.guard = &guard{marker: s.marker}
+	if err := s.guard.start(); err != nil {
 		return nil, fmt.Errorf("cannot start the workers' guard: %w", err)
 	}
-	signal.Notify(s.signals, syscall.SIGUSR1, syscall.SIGUSR2)
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // not Ignore, which workers would inherit
 	return s, nil
 }
 
 // Close ends the guard.
-func (s *Supervisor) Close() { s.guard.close() }
+func (s *Supervisor) Close() { s.guard.stop() }
 
-// A note is what a task and the referee say to each other.
-type note struct {
-	Sent time.Duration // by the sender's clock; see now
-
-	// From a task.
-	Running   []Exit `json:",omitempty"` // who has started
-	Done      bool   `json:",omitempty"` // all that the job waits for here have succeeded
-	Failed    bool   `json:",omitempty"`
-	Reported  bool   `json:",omitempty"` // everything here has ended, as Exits tells
-	Exits     []Exit `json:",omitempty"`
-	Signal    string `json:",omitempty"` // a signal that came from outside
-	NoTimeout bool   `json:",omitempty"` // that signal asks the job to end
-
-	// From the referee.
-	Stop    bool     `json:",omitempty"`
-	Verdict *Verdict `json:",omitempty"`
-}
-
-var epoch = time.Now()
-
-// now is a clock that does not jump. The referee works out how the tasks' differ.
-func now() time.Duration { return time.Since(epoch) }
-
-func send(link *rendezvous.Link, n note) {
-	n.Sent = now()
-	data, _ := json.Marshal(n)
-	link.Send(data)
-}
-
-func read(m rendezvous.Message) (n note, err error) {
-	if m.Err != nil {
-		return n, m.Err
-	}
-	return n, json.Unmarshal(m.Data, &n)
-}
-
-// Run runs the attempt until the job has a verdict and nothing is left here.
-func (s *Supervisor) Run(a Attempt) Verdict {
-	refereeDone := make(chan struct{})
-	go func() {
-		defer close(refereeDone)
-		if a.Group.ToMembers != nil {
-			referee(a)
+// Spawn starts an attempt's processes. One that cannot start has ended at once.
+func (s *Supervisor) Spawn(children []Child) {
+	s.attempt = attempt{oomKills: oomKills(ownCgroup()), signalled: map[int]syscall.Signal{}}
+	s.guard.request(guardSpawning, 1)
+	defer s.guard.request(guardSpawning, 0)
+	for i, child := range children {
+		w := &worker{Child: child, index: i}
+		s.workers = append(s.workers, w)
+		if err := s.spawn(w); err != nil {
+			w.ended = true
+			go func() { s.Events <- NotStarted(i, err) }()
+			continue
 		}
-	}()
-	s.strangers = children()
-	t := newTask(s, a)
-	t.run()
-	<-refereeDone
-	t.verdict.AskedToEnd = t.asked
-	return *t.verdict
+		s.guard.watch(w.pid)
+	}
+}
+
+// Reap collects the processes that have ended. It leaves alone the children that
+// other code in this process may be waiting for.
+func (s *Supervisor) Reap() {
+	for _, w := range s.workers {
+		if !w.ended {
+			s.reapWorker(w)
+		}
+	}
+	if _, _, ended := reap(s.guard.pid); ended {
+		s.guard.pid = 0
+		if err := s.guard.start(); err != nil {
+			s.warn("the workers' guard has died, and cannot start again: " + err.Error())
+		}
+	}
+	for _, pid := range s.orphans() {
+		reap(pid)
+	}
+	s.strangers = slices.DeleteFunc(s.strangers, func(pid int) bool {
+		_, _, ended := reap(pid)
+		return ended
+	})
+	s.guard.forgetEmpty()
+}
+
+func reap(pid int) (status syscall.WaitStatus, usage syscall.Rusage, ended bool) {
+	if pid <= 0 {
+		return status, usage, false
+	}
+	got, _ := syscall.Wait4(pid, &status, syscall.WNOHANG, &usage)
+	return status, usage, got == pid
+}
+
+// Stop signals the process groups of the running workers.
+func (s *Supervisor) Stop(sig syscall.Signal) {
+	s.Reap() // one that has ended by itself was not stopped by us
+	for _, w := range s.workers {
+		if !w.ended {
+			w.sent = sig
+			s.end(w.pid, sig)
+		}
+	}
+	s.everywhere = append(s.everywhere, sig)
+}
+
+func (s *Supervisor) end(group int, sig syscall.Signal) {
+	s.signalled[group] = sig
+	_ = syscall.Kill(-group, sig)
+	_ = syscall.Kill(-group, syscall.SIGCONT)
+}
+
+// Forward passes on a signal from outside. Workers have sessions of their own, so
+// a terminal and mpirun reach them only through us. Slurm signals every process
+// of a step, the guard included, and then we must not repeat it.
+func (s *Supervisor) Forward(sig syscall.Signal, always bool) {
+	delivered := s.guard.got(sig)
+	warning := control.Signal(sig).IsWarning()
+	if delivered || !warning {
+		s.everywhere = append(s.everywhere, sig)
+	}
+	for _, group := range s.groups() {
+		if sig == syscall.SIGTERM && s.signalled[group] == 0 {
+			s.signalled[group] = sig
+		}
+	}
+	switch {
+	case delivered && !always:
+	case warning: // not to the whole group, where it would kill the data loaders
+		for _, w := range s.workers {
+			if !w.ended {
+				_ = syscall.Kill(w.pid, sig)
+			}
+		}
+	default:
+		s.SignalAll(sig)
+	}
+}
+
+// SignalAll signals every process group, as a terminal would.
+func (s *Supervisor) SignalAll(sig syscall.Signal) {
+	for _, w := range s.workers {
+		if sig == syscall.SIGWINCH {
+			w.resize()
+		}
+	}
+	for _, group := range s.groups() {
+		_ = syscall.Kill(-group, sig)
+	}
+}
+
+// Release frees what the attempt has held.
+func (s *Supervisor) Release() {
+	for _, w := range s.workers {
+		w.release()
+	}
+	s.output.discard()
+	s.workers = nil
 }

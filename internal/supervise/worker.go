@@ -4,76 +4,61 @@ package supervise
 // read our terminal, as pdb must, while Ctrl-C still comes to us.
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rankshim/rankshim/internal/control"
 	"github.com/rankshim/rankshim/internal/proc"
 )
 
 type worker struct {
 	Child
+	index          int
 	pid            int
 	stdout, stderr *stream // stdout is nil where the child writes straight to a terminal
 	log            *sink
 	sent           syscall.Signal // by us, to stop it
 	ended          bool
-	exit           Exit
+	killedBy       syscall.Signal
 }
 
-func (s *Supervisor) start(c Child, first bool) *worker {
-	w := &worker{Child: c, exit: Exit{Name: c.Name, Role: c.Role, Index: c.Index, Node: s.node, GPU: c.GPU, Log: c.Log}}
-	if err := s.spawn(w, first); err != nil {
-		w.ended, w.exit = true, notStarted(w.exit, err)
-	} else {
-		s.guard.watch(w.pid)
-	}
-	return w
+// NotStarted is the end of a worker that could not start.
+func NotStarted(worker int, err error) control.Exited {
+	return control.Exited{Worker: worker, Failed: true, Status: proc.StatusOf(err), Detail: err.Error()}
 }
 
-func notStarted(e Exit, err error) Exit {
-	e.Status, e.How, e.At = proc.StatusOwn, "could not start: "+err.Error(), now()
-	if cannot := (*proc.Error)(nil); errors.As(err, &cannot) {
-		e.Status = cannot.Status
-	}
-	return e
-}
-
-func (s *Supervisor) spawn(w *worker, first bool) (err error) {
+func (s *Supervisor) spawn(w *worker) (err error) {
 	files := []uintptr{0, 1, 2}
-	if !first { // several readers would each get part of the input
-		null, err := os.Open(os.DevNull)
+	if !w.Stdin {
+		null, err := syscall.Open(os.DevNull, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
 		if err != nil {
-			return err
+			return proc.Explain("open its input", err)
 		}
-		defer func() { _ = null.Close() }()
-		files[0] = null.Fd()
+		defer func() { _ = syscall.Close(null) }()
+		files[0] = uintptr(null)
 	}
-	w.log = openLog(w.Log, s.warn)
-	for fd, to := range []*sink{1: s.stdout, 2: s.stderr} {
-		plain := w.Tag == "" && w.log == nil && !w.Hide
-		if fd == 0 || fd == 1 && plain && to.terminal {
+	w.log = s.openLog(w.Log)
+	w.stderr = &stream{to: s.stderr, log: w.log, tag: w.Tag}
+	switch {
+	case w.Hide:
+		w.stdout = &stream{log: w.log}
+	case !w.Direct || !s.stdout.terminal || w.Tag != "" || w.log != nil:
+		w.stdout = &stream{to: s.stdout, log: w.log, tag: w.Tag}
+	}
+	for fd, out := range []*stream{1: w.stdout, 2: w.stderr} {
+		if out == nil {
 			continue
-		}
-		out := &stream{to: to, log: w.log, tag: w.Tag}
-		if fd == 1 && w.Hide {
-			out.to = nil
 		}
 		end, err := out.open()
 		if err != nil {
-			return fmt.Errorf("cannot capture its output: %w", err)
+			return proc.Explain("capture its output", err)
 		}
 		defer func() { _ = syscall.Close(end) }()
-		if files[fd] = uintptr(end); fd == 1 {
-			w.stdout = out
-		} else {
-			w.stderr = out
-		}
+		files[fd] = uintptr(end)
 	}
 	undo, err := proc.Bind(w.CPUs)
 	if err != nil {
@@ -86,67 +71,74 @@ func (s *Supervisor) spawn(w *worker, first bool) (err error) {
 	}
 	return proc.Start(w.File, w.Argv, func(file string, argv []string) (err error) {
 		w.pid, err = syscall.ForkExec(file, argv, &syscall.ProcAttr{
-			Env: w.Env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL},
+			Env: withVariable(w.Env, s.marker), Files: files, Sys: &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL},
 		})
 		return err
 	})
 }
 
-func (w *worker) running() bool   { return !w.ended }
-func (w *worker) succeeded() bool { return w.ended && w.exit.Status == 0 }
-
-func (w *worker) end(status syscall.WaitStatus) {
-	e := &w.exit
-	w.ended, e.At, e.Stopped = true, now(), w.sent != 0
-	if !status.Signaled() {
-		e.Status = status.ExitStatus()
-		e.How = fmt.Sprintf("exited with status %d", e.Status)
+// reapWorker sends the worker's end to Events, once its last words have been read.
+func (s *Supervisor) reapWorker(w *worker) {
+	status, usage, ended := reap(w.pid)
+	if !ended {
 		return
 	}
-	sig := status.Signal()
-	e.Status, e.Signal = 128+int(sig), unix.SignalName(sig)
-	if e.Signal == "" {
-		e.Signal = fmt.Sprintf("signal %d", sig)
+	at := time.Now()
+	w.ended = true
+	e := control.Exited{Worker: w.index, Status: status.ExitStatus(), Sent: control.Signal(w.sent), GPU: w.GPU, Log: w.Log}
+	if status.Signaled() {
+		w.killedBy = status.Signal()
+		e.Status, e.Signal = 128+int(w.killedBy), unix.SignalName(w.killedBy)
 	}
-	e.How = "was killed by " + e.Signal
-	if sig == syscall.SIGKILL { // our TERM may have found it dying already
-		e.Stopped = w.sent == sig
+	if status.Signaled() && e.Signal == "" {
+		e.Signal = fmt.Sprintf("signal %d", w.killedBy)
 	}
+	if e.Status == 128+int(syscall.SIGKILL) && w.sent != syscall.SIGKILL {
+		e.Detail = outOfMemory(ownCgroup(), s.oomKills, usage.Maxrss<<10)
+	}
+	for _, out := range w.streams() {
+		out.hurry()
+	}
+	go func() {
+		if e.Status != 0 {
+			e.Words = w.lastWords()
+		}
+		e.Age = time.Since(at)
+		s.Events <- e
+	}()
 }
 
-func (w *worker) endedAsIfSignalled() bool {
-	return slices.Contains(slices.Concat(endingSignals, warningSignals), syscall.Signal(w.exit.Status-128))
-}
-
-func (w *worker) streams() []*stream {
-	return slices.DeleteFunc([]*stream{w.stdout, w.stderr}, func(s *stream) bool { return s == nil })
-}
-
-// lastWords waits a moment for the end of stderr, which an orphan may hold open.
-func (w *worker) lastWords() []string {
-	if w.stderr == nil {
-		return nil
+func (w *worker) streams() (open []*stream) {
+	for _, s := range []*stream{w.stdout, w.stderr} {
+		if s != nil && s.from != nil {
+			open = append(open, s)
+		}
 	}
-	select {
-	case <-w.stderr.done:
-	case <-time.After(20 * time.Millisecond):
-	}
-	return w.stderr.lastLines()
+	return open
 }
 
-// lastLines includes stdout only if the user has not seen it.
-func (w *worker) lastLines() (stderr, stdout []string) {
-	if w.stdout != nil && w.Hide {
-		stdout = w.stdout.lastLines()
-	}
-	return w.lastWords(), stdout
-}
-
-func (w *worker) drain() {
+// finishOutput returns a measure of the output that is still on its way.
+func (w *worker) finishOutput() (pending int) {
 	for _, s := range w.streams() {
-		s.drain()
+		if !s.finish() {
+			pending++
+		}
 	}
+	if pending == 0 {
+		w.log.close()
+	}
+	return pending + w.log.pending()
+}
+
+func (w *worker) release() {
+	for _, s := range w.streams() {
+		s.abandon()
+	}
+	w.log.discard()
 	w.log.close()
+	if w.ErrorFile != "" {
+		_ = syscall.Unlink(w.ErrorFile) // usually there is none
+	}
 }
 
 func (w *worker) resize() {

@@ -32,7 +32,7 @@ func main() {
 		return
 	}
 	gpus := []string{"0", "1", "2", "3", "4", "5", "6", "7"}
-	note := must(json.Marshal(plan.Offer{Workers: 1, Devices: bootstrap.Devices{Variable: "CUDA_VISIBLE_DEVICES", Entries: gpus, Names: gpus}}))
+	note := must(json.Marshal(plan.TaskResources{Workers: 1, Devices: bootstrap.Devices{Variable: "CUDA_VISIBLE_DEVICES", Entries: gpus, Names: gpus}}))
 	began := time.Now()
 	var ranks sync.WaitGroup
 	for rank := 1; rank < size; rank++ {

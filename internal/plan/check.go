@@ -8,19 +8,19 @@ import (
 	"slices"
 )
 
-// Survey describes a job. Its JSON form is that of --check --json.
-type Survey struct {
+// CheckReport describes a job. Its JSON form is that of --check --json.
+type CheckReport struct {
 	Launcher   string       `json:"launcher"`
 	WorldSize  int          `json:"world_size"`
 	MasterAddr string       `json:"master_addr"`
 	MasterPort int          `json:"master_port"`
 	MasterWhy  string       `json:"master_why"`
-	Nodes      []NodeSurvey `json:"nodes"`
+	Nodes      []NodeReport `json:"nodes"`
 	Warnings   []string     `json:"warnings"`
 }
 
-// NodeSurvey describes one node.
-type NodeSurvey struct {
+// NodeReport describes one node.
+type NodeReport struct {
 	Name    string  `json:"name"`
 	Address string  `json:"address"`
 	Ranks   []int   `json:"ranks"`
@@ -31,10 +31,10 @@ type NodeSurvey struct {
 	Late    float64 `json:"late_seconds"`   // its last task, after the job's first
 }
 
-// Survey describes the plan, and adds to its warnings.
-func (p *Plan) Survey(launcher string) Survey {
-	s := Survey{
-		Launcher: launcher, WorldSize: p.Shares[0].WorldSize,
+// Check describes the plan, and adds to its warnings.
+func (p *Plan) Check(launcher string) CheckReport {
+	s := CheckReport{
+		Launcher: launcher, WorldSize: p.Tasks[0].WorldSize,
 		MasterAddr: p.roll.MasterAddr, MasterPort: p.roll.MasterPort, MasterWhy: p.roll.Why,
 	}
 	first := p.roll.Members[0].Late
@@ -43,7 +43,7 @@ func (p *Plan) Survey(launcher string) Survey {
 	}
 	most := 0
 	for _, n := range p.nodes {
-		row := NodeSurvey{Name: n.name, Address: n.tasks[0].Addr}
+		row := NodeReport{Name: n.name, Address: n.tasks[0].Addr}
 		_, _, row.GPUs = n.gpuUse()
 		most = max(most, row.GPUs)
 		for _, w := range n.workers() {
@@ -69,7 +69,7 @@ func (p *Plan) Survey(launcher string) Survey {
 		return ""
 	}, "; check the request, and nvidia-smi there")
 	p.warnByNode(func(n *node) string {
-		if slices.ContainsFunc(n.workers(), seat.onOneCore) {
+		if slices.ContainsFunc(n.workers(), worker.onOneCore) {
 			return "ranks are confined to one core"
 		}
 		return ""
@@ -78,14 +78,14 @@ func (p *Plan) Survey(launcher string) Survey {
 	return s
 }
 
-func (s seat) allowed() []int {
+func (s worker) allowed() []int {
 	if s.task.Bind {
 		return s.CPUs
 	}
 	return slices.Concat(s.task.Cores...)
 }
 
-func (s seat) onOneCore() bool {
+func (s worker) onOneCore() bool {
 	allowed, cores := s.allowed(), 0
 	for _, core := range s.task.Cores {
 		if slices.ContainsFunc(core, func(cpu int) bool { return slices.Contains(allowed, cpu) }) {

@@ -13,34 +13,34 @@ import (
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
-type card struct {
+type contactInfo struct {
 	id, secret, node string
 	addrs            []string
 }
 
-func newCard(node string) card {
+func newContactInfo(node string) contactInfo {
 	addrs, _ := network.Addrs("") // with none, only this node can come
-	return card{rand.Text(), rand.Text(), node, addrs}
+	return contactInfo{rand.Text(), rand.Text(), node, addrs}
 }
 
 // String has no spaces and no "=", which PMI cannot carry.
-func (c card) String() string {
+func (c contactInfo) String() string {
 	node := strings.NewReplacer(",", "_", " ", "_", "=", "_").Replace(c.node)
 	return strings.Join(append([]string{c.id, c.secret, node}, c.addrs...), ",")
 }
 
-func parseCard(text string) (card, error) {
+func parseContactInfo(text string) (contactInfo, error) {
 	f := strings.Split(text, ",")
 	if len(f) < 3 || slices.Contains(f[:2], "") {
-		return card{}, errors.New("rank 0's entry is malformed; install the same rankshim on every node")
+		return contactInfo{}, errors.New("rank 0's entry is malformed; install the same rankshim on every node")
 	}
-	return card{f[0], f[1], f[2], f[3:]}, nil
+	return contactInfo{f[0], f[1], f[2], f[3:]}, nil
 }
 
-func (c card) place(way, node string, mine bool) *place {
-	p := &place{way: way, job: c.id, secret: c.secret, point: rendezvous.Point{Name: c.node, Host: mine}}
+func (c contactInfo) meetingPoint(way, node string, mine bool) *MeetingPoint {
+	p := &MeetingPoint{Way: way, Job: c.id, Secret: c.secret, Point: rendezvous.Point{Name: c.node, Host: mine}}
 	if !mine && c.node != node { // else by loopback
-		p.point.Hosts = c.addrs
+		p.Point.Hosts = c.addrs
 	}
 	return p
 }

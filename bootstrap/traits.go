@@ -1,0 +1,25 @@
+package bootstrap
+
+// Traits is how a launcher behaves, apart from the numbers that it gives.
+type Traits struct {
+	Met          bool // its ranks have met already, and have a master
+	Nested       bool // it is an outer rankshim
+	SeparateLogs bool // nothing gathers the ranks' output in one place
+	SlurmStep    bool // its tasks are those of a Slurm step
+	// WorkerCount, if set, is the variable that says how many workers a task starts.
+	WorkerCount string
+	// Aliases pairs its variables that frameworks read with those that mean the
+	// same, as SLURM_PROCID and RANK.
+	Aliases [][2]string
+}
+
+// Traits returns the traits of the identity's launcher. Any other name than
+// those that [Detect] gives is taken for ranks that were started by hand.
+func (id Identity) Traits() Traits {
+	for _, l := range append([]*launcher{&nested}, launchers...) {
+		if l.name == id.Launcher {
+			return l.traits
+		}
+	}
+	return plain.traits
+}

@@ -1,0 +1,111 @@
+package main
+
+// The steps before the rendezvous: each looks at the machine, and package launch
+// decides what that means.
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/internal/config"
+	"github.com/rankshim/rankshim/internal/discover"
+	"github.com/rankshim/rankshim/internal/environ"
+	"github.com/rankshim/rankshim/internal/gpu"
+	"github.com/rankshim/rankshim/internal/launch"
+	"github.com/rankshim/rankshim/internal/launchfile"
+	"github.com/rankshim/rankshim/internal/proc"
+	"github.com/rankshim/rankshim/internal/waiting"
+)
+
+func identify(f *flags, limit waiting.Limit) (_ launch.Task, spokePMI bool, err error) {
+	if !f.DryRun.value {
+		if spokePMI, err = discover.AttachPMIPort(f.Launcher.value, limit); err != nil {
+			return launch.Task{}, false, err
+		}
+	}
+	self := bootstrap.Self()
+	self.Launcher = f.Launcher.value
+	if f.MasterPort.valid { // Kubernetes sets it to a URL if a service is called "master"
+		self.Env = slices.DeleteFunc(self.Env, func(v string) bool { return strings.HasPrefix(v, "MASTER_PORT=tcp:") })
+	}
+	id, err := bootstrap.Detect(self)
+	if err != nil {
+		return launch.Task{}, false, err
+	}
+	task, err := launch.Identify(f.settings(), self, id)
+	return task, spokePMI, err
+}
+
+// prepare returns the task even with an error, for the rendezvous at which it is told.
+func prepare(f *flags, task launch.Task, limit waiting.Limit) (launch.Task, *launch.Spec, error) {
+	resolved, err := withFile(limit, "--config", task.ConfigFile, func() (*config.Result, error) { return config.Resolve(f.configRequest()) })
+	if err != nil {
+		return task, nil, err
+	}
+	if task, err = task.Override(resolved); err != nil {
+		return task, nil, err
+	}
+	machine := survey(task)
+	var runners []launchfile.Runner
+	if task.LaunchFile != "" {
+		runners, err = withFile(limit, "--launch-file", task.LaunchFile, func() ([]launchfile.Runner, error) {
+			return launchfile.Read(task.LaunchFile, func() []string { return machine.Devices.Entries })
+		})
+		if err != nil {
+			return task, nil, err
+		}
+	}
+	spec, err := launch.NewSpec(task, runners, machine)
+	if err != nil || task.DryRun {
+		return task, spec, err
+	}
+	if task.LogDir != "" {
+		if _, err := withFile(limit, "--log-dir", task.LogDir, func() (bool, error) { return true, os.MkdirAll(task.LogDir, 0o777) }); err != nil {
+			return task, nil, fmt.Errorf("cannot use --log-dir: %w", err)
+		}
+	}
+	return task, spec, resolved.Write()
+}
+
+// withFile bounds work on a user's file, if there is one.
+func withFile[T any](limit waiting.Limit, flag, path string, work func() (T, error)) (T, error) {
+	if path == "" {
+		return work()
+	}
+	return waiting.For(limit, fmt.Sprintf("%s %s does not answer; it may be a FIFO with no writer, or on a file server that is down", flag, path),
+		func(context.Context) (T, error) { return work() })
+}
+
+func survey(task launch.Task) launch.Machine {
+	m := launch.Machine{NoDriver: !gpu.NVML, Find: findCommand}
+	// Half the timeout at most, so that the rank still arrives to tell of it.
+	driver := gpu.NewDriver(task.Timeout / 2)
+	self := task.Self
+	self.Env = task.Env.List()
+	m.Devices = bootstrap.Visible(self, func() []string {
+		if _, listed := task.Env.Lookup("CUDA_VISIBLE_DEVICES"); listed && task.ID.LocalSize == 1 {
+			return nil // it would only tell whether other tasks share the GPU
+		}
+		return driver.UUIDs()
+	})
+	if task.BindCPUs && m.Devices.Variable == "CUDA_VISIBLE_DEVICES" {
+		m.Near = driver.NearCPUs(m.Devices.Entries)
+	}
+	if task.BindCPUs || task.Supervised() || task.Check {
+		m.Cores = proc.Cores()
+	}
+	m.DriverError = driver.Err
+	return m
+}
+
+func findCommand(name string, env *environ.Env) (string, error) {
+	path, set := env.Lookup("PATH")
+	if !set {
+		path = proc.DefaultPath
+	}
+	return proc.Find(name, path)
+}

@@ -1,0 +1,133 @@
+package agent
+
+// An attempt's ports and processes.
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rankshim/rankshim/internal/control"
+	"github.com/rankshim/rankshim/internal/discover"
+	"github.com/rankshim/rankshim/internal/launch"
+	"github.com/rankshim/rankshim/internal/plan"
+	"github.com/rankshim/rankshim/internal/port"
+	"github.com/rankshim/rankshim/internal/supervise"
+)
+
+func (l *loop) placement(start control.Start) launch.Placement {
+	p := l.Placement
+	p.Runner, p.Restart, p.Plan = start.Attempt.Runner, start.Attempt.Restart, start.Plan
+	p.MasterPort, p.Endpoints = cmp.Or(start.MasterPort, p.MasterPort), start.Endpoints
+	return p
+}
+
+func (l *loop) claim(c control.Claim) (ports control.Ports) {
+	if l.supervisor != nil {
+		defer port.CloseOnExec()
+	}
+	var err error
+	if l.spec.ID.Rank == 0 && c.Attempt != (control.Attempt{}) {
+		var chosen []int
+		if l.spec.ID.MasterPort != 0 {
+			chosen = []int{l.spec.ID.MasterPort}
+		}
+		if ports.MasterPort, err = claimPorts(chosen); err != nil {
+			return control.Ports{Err: "no master port: " + err.Error()}
+		}
+	}
+	if !l.spec.NeedsEndpoints(c.Attempt.Runner) {
+		return ports
+	}
+	p := l.placement(control.Start{Attempt: c.Attempt, Plan: c.Plan})
+	for _, process := range c.Plan.Processes {
+		e := plan.Endpoint{Role: process.Role, Index: process.Index, Addr: p.Addr}
+		fixed, err := l.spec.FixedPorts(p, process)
+		if err == nil {
+			e.Port, err = claimPorts(fixed)
+		}
+		if err != nil {
+			return control.Ports{Err: fmt.Sprintf("no port for %s: %v", process, err)}
+		}
+		ports.Endpoints = append(ports.Endpoints, e)
+	}
+	return ports
+}
+
+// claimPorts returns the first of the user's ports, or picks one if there are none.
+func claimPorts(chosen []int) (int, error) {
+	if chosen == nil {
+		return port.Pick()
+	}
+	for _, n := range chosen {
+		if err := cmp.Or(port.Claim(n), port.Check(n)); err != nil {
+			return 0, fmt.Errorf("%w; choose another, or leave the choice to rankshim", err)
+		}
+	}
+	return chosen[0], nil
+}
+
+// takePMI keeps the launcher's connection for the one worker that may have it.
+func (l *loop) takePMI() {
+	if socket, err := discover.PMISocket(); err == nil {
+		syscall.CloseOnExec(socket)
+	}
+	if l.spec.MaxRestarts > 0 && l.spec.Resources.Workers == 1 {
+		l.mpi = discover.WatchMPI()
+	}
+}
+
+func (l *loop) spawn(start control.Start) {
+	p := l.placement(start)
+	trainers, err := l.spec.Trainers(p)
+	if err != nil {
+		for worker := range p.Plan.Processes {
+			l.queue = append(l.queue, supervise.NotStarted(worker, err))
+		}
+	}
+	children := make([]supervise.Child, len(trainers))
+	for i, t := range trainers {
+		children[i] = l.child(p, t)
+		children[i].Stdin = i == 0
+		if p.Restart == 0 {
+			l.warn(t.Warnings)
+		}
+	}
+	l.supervisor.Spawn(children)
+	l.queue = append(l.queue, control.Spawned{})
+}
+
+func (l *loop) child(p launch.Placement, t launch.Trainer) supervise.Child {
+	s := l.spec
+	c := supervise.Child{GPU: t.GPU, File: t.File, Argv: t.Argv}
+	// With peers, its last words may be needed, and 2>&1 puts them on stdout.
+	c.Direct = p.Plan.WorldSize+p.Plan.Servers == 1
+	c.Hide = s.ShowRanks != nil && (t.Role != plan.Worker || !slices.Contains(s.ShowRanks, t.Index))
+	if s.BindCPUs {
+		c.CPUs = t.CPUs
+	}
+	if socket, err := discover.PMISocket(); err == nil && t.PMI {
+		c.Socket = socket
+	}
+	if s.TagOutput {
+		c.Tag = fmt.Sprintf("[%s on %s] ", t.Process, s.ID.Node)
+	}
+	if folder := s.LogFolder(p.RunID, p.Runner); folder != "" {
+		c.Log = filepath.Join(folder, fmt.Sprintf("%s.attempt%d.log", strings.ReplaceAll(t.String(), " ", ""), p.Restart))
+	}
+	// Not in a folder of our own, which a container with its own /tmp would lack.
+	temp, _ := filepath.Abs(os.TempDir())
+	if t.Role == plan.Worker && t.Env.Get("TORCHELASTIC_ERROR_FILE") == "" && unix.Access(temp, unix.W_OK) == nil {
+		c.ErrorFile = filepath.Join(temp, "rankshim-error-"+rand.Text()+".json")
+		t.Env.Set("TORCHELASTIC_ERROR_FILE", c.ErrorFile)
+	}
+	c.Env = t.Env.List()
+	return c
+}

@@ -1,0 +1,165 @@
+package control
+
+// Lost tasks. A closed connection means that the process has ended. Silence may
+// as well mean that we are the ones who are cut off, or who were frozen.
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rankshim/rankshim/internal/hostlist"
+	"github.com/rankshim/rankshim/internal/plan"
+)
+
+func (c *coordinator) lose(e Lost) {
+	t := &c.tasks[e.Task]
+	if t.lost {
+		return
+	}
+	c.answer(e.Task)
+	t.lost, t.loss, t.whileStalled = true, e.Loss, c.stalled()
+	if e.Loss != Closed {
+		c.run.giveUp.start(c.now + coordinatorTurn)
+	}
+	if c.phase != running {
+		return
+	}
+	for worker, ended := range c.run.tasks[e.Task].ended {
+		if !ended {
+			c.run.tasks[e.Task].ended[worker] = true
+			c.run.running--
+		}
+	}
+	at := c.now
+	if e.Loss != Closed {
+		at -= c.NodeTimeout
+	}
+	c.record(ending{Kind: vanished, Exit: c.vanished(e.Task), at: at, task: e.Task})
+}
+
+func (c *coordinator) vanished(task int) Exit {
+	return c.Job.first(c.attempt.Runner, task).with(StatusOwn, HowVanished+c.lossText(c.tasks[task].loss))
+}
+
+// lossIsClear is false while more tasks may be about to fall silent. That is
+// ruled out once all that are left have reported the end of their workers.
+func (c *coordinator) lossIsClear() bool {
+	r := &c.run
+	if !r.giveUp.on || r.giveUp.at <= c.now {
+		return true
+	}
+	heard := func(e ending) bool {
+		return e.Kind != vanished && e.at >= r.giveUp.at-coordinatorTurn && c.Job.Nodes[e.task] != c.Node
+	}
+	return c.otherNodesLeft() == 0 || slices.ContainsFunc(r.endings, heard)
+}
+
+func (c *coordinator) otherNodesLeft() (tasks int) {
+	for task, t := range c.tasks {
+		if !t.lost && c.Job.Nodes[task] != c.Node {
+			tasks++
+		}
+	}
+	return tasks
+}
+
+// silentNodes lists the other nodes that have a task which fell silent.
+func (c *coordinator) silentNodes() []string {
+	var nodes []string
+	for task, t := range c.tasks {
+		if t.lost && t.loss != Closed && c.Job.Nodes[task] != c.Node {
+			nodes = append(nodes, c.Job.Nodes[task])
+		}
+	}
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
+}
+
+func (c *coordinator) isolated() bool { return c.otherNodesLeft() == 0 && len(c.silentNodes()) > 1 }
+
+func (c *coordinator) wasFrozen() bool {
+	return slices.ContainsFunc(c.tasks, func(t taskRecord) bool { return t.lost && t.loss == Dropped && t.whileStalled })
+}
+
+// lossVerdict completes v, which is empty if no worker was running.
+func (c *coordinator) lossVerdict(v Verdict) Verdict {
+	var lost []plan.Process
+	first := -1
+	for task, t := range c.tasks {
+		if t.lost {
+			lost = append(lost, c.plans()[task].Processes...)
+		}
+		if t.lost && (first < 0 || t.loss != Closed && c.tasks[first].loss == Closed) {
+			first = task
+		}
+	}
+	if v.Failure != nil && !strings.HasPrefix(v.Failure.How, HowVanished) {
+		v.Lost = nameAll(lost)
+		return v
+	}
+	cause := c.vanished(first)
+	switch {
+	case c.wasFrozen():
+		cause, lost = c.Job.first(c.attempt.Runner, c.Task).with(StatusOwn, HowVanished+c.lossText(Silent)), c.plans()[c.Task].Processes
+		v.Stopped = ""
+	case c.isolated():
+		cause = nobody(StatusOwn, "lost contact between "+c.Node+" and all other nodes ("+hostlist.Fold(c.silentNodes())+") for "+c.NodeTimeout.String())
+	}
+	v.Status, v.Failure, v.Lost = StatusOwn, &cause, nameAll(lost)
+	return v
+}
+
+// contested returns nil unless the deputy may be reporting our own loss.
+func (c *coordinator) contested(v Verdict) *contest {
+	deputy := c.tasks[c.Job.Leader(c.attempt.Runner, c.Task).Deputy]
+	if !deputy.lost || deputy.loss == Closed {
+		return nil
+	}
+	var turn time.Duration
+	if c.isolated() && !c.wasFrozen() {
+		turn = isolatedTurn
+	}
+	return &contest{attempt: c.attempt, verdict: v, ours: deputy.loss != Dropped, turn: timer{c.now + turn, true}}
+}
+
+// loseCoordinator is the agent's side. It comes to the verdict by itself.
+func (a *agent) loseCoordinator(loss Loss) {
+	a.alone = true
+	if a.final {
+		return
+	}
+	v := failure(a.leader.First.with(StatusOwn, HowVanished+a.lossText(loss)))
+	v.Lost = a.leader.All
+	if loss == Dropped { // the coordinator has said so
+		v = failure(nobody(StatusOwn, "has ended without "+a.Node+", which was silent for "+a.NodeTimeout.String()))
+	}
+	attempt := a.attempt
+	if a.next != nil { // the last attempt has its verdict
+		attempt = *a.next
+	}
+	var turn time.Duration
+	if loss == Silent {
+		turn = deputyTurn
+	}
+	switch deputy := a.Task == a.leader.Deputy && loss != Dropped; {
+	case deputy && (loss == Silent || a.stalled()):
+		a.contest = &contest{attempt: attempt, verdict: v, ours: true, turn: timer{a.now + turn, true}}
+	case deputy:
+		a.do(Tell{attempt, v})
+		a.do(Save{attempt, v})
+	case a.SeparateLogs && a.FirstOnNode && a.Node != a.leader.First.Node:
+		a.do(Tell{attempt, v})
+	case !a.SeparateLogs && loss != Dropped:
+		a.linger.start(a.now + turn + linger)
+	}
+	if a.level <= await && a.signal.active(a.now) || a.level == await || a.level == termAwait {
+		a.stop(await)
+		if running := a.unfinished(); running != nil {
+			a.do(Notice{Kind: AwaitingWorkers, Who: nameAll(running), Ended: a.leader.All, Signal: a.signal.signal})
+		}
+	} else {
+		a.stop(termKill)
+	}
+	a.conclude(verdictMessage{Verdict: v, Final: true})
+}

@@ -1,0 +1,99 @@
+package control
+
+// What agents and the coordinator say to each other.
+
+import (
+	"time"
+
+	"github.com/rankshim/rankshim/internal/plan"
+)
+
+// Message has exactly one field set.
+type Message struct {
+	// From an agent.
+	Ready  *Ports         `json:"ready,omitempty"`
+	Exited *ending        `json:"exited,omitempty"`
+	Signal *signalMessage `json:"signal,omitempty"`
+	Warned *Warned        `json:"warned,omitempty"`
+	Clean  bool           `json:"clean,omitempty"`
+
+	// From the coordinator.
+	Prepare *prepareMessage `json:"prepare,omitempty"`
+	Start   *Ports          `json:"start,omitempty"`
+	Stop    *stopMessage    `json:"stop,omitempty"`
+	Notice  *Notice         `json:"notice,omitempty"`
+	Verdict *verdictMessage `json:"verdict,omitempty"`
+	Finish  bool            `json:"finish,omitempty"`
+}
+
+// Attempt names one run of the job's workers.
+type Attempt struct {
+	Runner  int `json:"runner"` // of a launch file, from 0
+	Restart int `json:"restart"`
+}
+
+// Ports is what one task has claimed, or all of them.
+type Ports struct {
+	MasterPort int             `json:"master_port,omitempty"`
+	Endpoints  []plan.Endpoint `json:"endpoints,omitempty"`
+	Err        string          `json:"error,omitempty"`
+}
+
+// An ending is how one process ended, with what bears on the blame.
+type ending struct {
+	Worker   int           `json:"worker"` // its position in its task's plan
+	Kind     endingKind    `json:"kind"`
+	Exit     Exit          `json:"exit"`
+	Age      time.Duration `json:"age,omitempty"`
+	LostPeer bool          `json:"lost_peer,omitempty"`
+	Raised   bool          `json:"raised,omitempty"`
+	UsedMPI  bool          `json:"used_mpi,omitempty"`
+
+	at   time.Duration // on the coordinator's clock
+	task int
+}
+
+type endingKind int
+
+const (
+	byItself   endingKind = iota
+	stopped               // after we told it to
+	unkillable            // not even then
+	cancelled             // a signal came before it was started
+	vanished              // with its task
+)
+
+type signalMessage struct {
+	Signal Signal `json:"signal"`
+	Late   bool   `json:"late,omitempty"`  // the workers were being stopped already
+	Force  bool   `json:"force,omitempty"` // a second interrupt
+}
+
+type prepareMessage struct {
+	Attempt    Attempt    `json:"attempt"`
+	Assignment Assignment `json:"assignment"`
+}
+
+type stopMessage struct {
+	How stopLevel `json:"how"`
+	// Signals counts those that the coordinator had heard of from this task. If
+	// there has been another, the two messages have crossed.
+	Signals int `json:"signals"`
+}
+
+// A stopLevel says what becomes of a task's running workers. It only rises.
+type stopLevel int
+
+const (
+	letRun    stopLevel = iota
+	await               // they have had a signal, and may be saving a checkpoint
+	termAwait           // TERM, and then the same
+	termKill            // TERM, and KILL after the grace period
+	killNow
+)
+
+type verdictMessage struct {
+	Verdict Verdict `json:"verdict"`
+	Final   bool    `json:"final,omitempty"` // nothing more starts
+	Echo    bool    `json:"echo,omitempty"`  // print it here too
+}

@@ -1,0 +1,54 @@
+package control
+
+// Signals from outside. Workers that have had one may be saving a checkpoint, so
+// the exit of one must not stop the others. That holds for good after TERM or
+// INT. Trainers often survive the other signals, so there it holds only if a
+// worker exits within ten grace periods; otherwise the signal is forgotten.
+
+import "time"
+
+// Signal is a Linux signal's number.
+type Signal int
+
+// The signals that a task acts on, or sends.
+const (
+	HUP  Signal = 1
+	INT  Signal = 2
+	QUIT Signal = 3
+	KILL Signal = 9
+	USR1 Signal = 10
+	USR2 Signal = 12
+	TERM Signal = 15
+)
+
+func (s Signal) String() string {
+	return map[Signal]string{HUP: "SIGHUP", INT: "SIGINT", QUIT: "SIGQUIT", KILL: "SIGKILL", USR1: "SIGUSR1", USR2: "SIGUSR2", TERM: "SIGTERM"}[s]
+}
+
+// IsWarning is true of what schedulers send some time before they take the nodes.
+func (s Signal) IsWarning() bool { return s == USR1 || s == USR2 }
+
+func (s Signal) outside() bool { return s != KILL && s.String() != "" }
+
+// recentSignal is the outside signal that is in force, if any.
+type recentSignal struct {
+	signal Signal
+	until  time.Duration
+}
+
+func (r *recentSignal) note(sig Signal, now, grace time.Duration) {
+	// A warning does not replace a request to end.
+	if !sig.IsWarning() || !r.active(now) || r.signal.IsWarning() {
+		r.signal = sig
+	}
+	// Even with no grace, a worker that dies of the signal must be seen to.
+	r.until = max(r.until, now+max(10*min(grace, never/20), waitForOwnSignal))
+	if sig == TERM || sig == INT {
+		r.keep()
+	}
+}
+
+func (r *recentSignal) active(now time.Duration) bool { return now < r.until }
+
+// keep makes sure that the signal is never forgotten.
+func (r *recentSignal) keep() { r.until = never }

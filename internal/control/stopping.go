@@ -1,0 +1,261 @@
+package control
+
+// The coordinator, from the first failure or signal to the verdict.
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rankshim/rankshim/internal/plan"
+)
+
+const (
+	// How long a failure that may be only an effect waits for its cause to show.
+	waitForSignal = 200 * time.Millisecond // a death by TERM: ours may be on its way
+	waitForCause  = 10 * time.Second       // a lost peer, which may be exiting slowly
+	minimumWait   = 2 * time.Second        // for that, however short the grace period
+	// How long a task waits for its own copy of a signal that another has had.
+	waitForOwnSignal = time.Second
+
+	// Exits come in bursts, so the list of who is awaited waits a moment.
+	firstNotice = 250 * time.Millisecond
+	nextNotice  = 10 * time.Second
+)
+
+type stopping struct {
+	failed   bool
+	failedAt time.Duration
+	signal   recentSignal // the job's, whichever task had it
+	// awaiting says that a process has ended after the signal, which now protects
+	// those that have had it.
+	awaiting bool
+	forced   bool // by a second interrupt
+	usedMPI  bool
+	stopped  bool // the stop timer has fired
+
+	stop      timer
+	notice    timer
+	noticedAt time.Duration // 0 before the first
+	giveUp    timer         // on hearing of every exit; see coordinatorTurn
+}
+
+func (s *stopping) deadline() time.Duration { return earliest(s.stop, s.notice, s.giveUp) }
+
+func (c *coordinator) exited(task int, e ending) {
+	t, processes := &c.run.tasks[task], c.plans()[task].Processes
+	if e.Worker < 0 || e.Worker >= len(processes) || t.ended[e.Worker] {
+		return
+	}
+	e.task, e.at = task, c.now-e.Age
+	t.ended[e.Worker] = true
+	c.run.running--
+	c.run.usedMPI = c.run.usedMPI || e.UsedMPI
+	if e.Kind == byItself && e.Exit.Status == 0 && !processes[e.Worker].Serves {
+		c.run.needed--
+	}
+	c.record(e)
+}
+
+func (c *coordinator) record(e ending) {
+	r := &c.run
+	r.endings = append(r.endings, e)
+	switch {
+	case e.Kind == cancelled: // the job never was whole, so there is nothing to save
+		r.awaiting, r.stopped = false, true
+		c.stopAll()
+	case !r.failed && r.signal.active(c.now):
+		c.beginAwaiting()
+	}
+	if e.failed() {
+		if !r.failed {
+			r.failed, r.failedAt = true, c.now
+		}
+		r.stop.start(c.now + c.delay(e))
+	}
+	c.noticeSoon()
+}
+
+// delay is how long a failure waits before the other processes are stopped.
+func (c *coordinator) delay(e ending) time.Duration {
+	switch {
+	case c.run.awaiting:
+		return waitForOwnSignal
+	case e.crashed():
+		return 0
+	case Signal(e.Exit.Status - 128).outside():
+		return waitForSignal
+	case e.secondary():
+		return max(min(waitForCause, c.Grace), minimumWait)
+	}
+	return c.SignalSkew // it may have exited on a signal that has yet to reach us
+}
+
+func (c *coordinator) signalled(task int, m signalMessage) {
+	r := &c.run
+	c.tasks[task].signals++
+	if c.phase != running {
+		// No trainer is there to act on it, and one that starts now would never hear of it.
+		c.refuse(nobody(128+int(m.Signal), "got "+m.Signal.String()+" before its workers had started"))
+		return
+	}
+	t := &r.tasks[task]
+	r.signal.note(m.Signal, c.now, c.Grace)
+	// Its agent ignores a stop that crossed this message.
+	crossed := t.told > await && !m.Late
+	if crossed {
+		t.told = letRun
+	}
+	// A signal that comes well after a failure does not prolong the job.
+	protects := !m.Late && (crossed || r.awaiting || !r.failed || c.now-r.failedAt < waitForOwnSignal)
+	if protects {
+		t.signal.note(m.Signal, c.now, c.Grace)
+	}
+	if protects && (r.failed || r.awaiting) {
+		c.beginAwaiting()
+		c.tell(task, c.level(task))
+		c.noticeSoon()
+	}
+	if m.Force {
+		r.forced = true
+		c.stopAll()
+	} else if r.stopped {
+		c.tell(task, c.level(task))
+	}
+}
+
+func (c *coordinator) beginAwaiting() {
+	r := &c.run
+	if r.awaiting || slices.ContainsFunc(r.endings, func(e ending) bool { return e.Kind == cancelled }) {
+		return
+	}
+	r.awaiting = true
+	r.signal.keep()
+	if r.stop.on {
+		r.stop = timer{c.now + waitForOwnSignal, true}
+	}
+	for task := range r.tasks {
+		if c.level(task) == await {
+			c.tell(task, await)
+		}
+	}
+}
+
+// level says what becomes of a task's workers once the job has failed.
+func (c *coordinator) level(task int) stopLevel {
+	r, t := &c.run, &c.run.tasks[task]
+	switch {
+	case r.forced:
+		return killNow
+	case !r.awaiting:
+		return termKill
+	case t.told == await || t.signal.active(c.now):
+		return await
+	case r.signal.signal.IsWarning():
+		return termKill
+	}
+	return termAwait // the job was asked to end, and only some of its tasks were told
+}
+
+func (c *coordinator) stopAll() {
+	for task := range c.tasks {
+		c.tell(task, c.level(task))
+	}
+}
+
+func (c *coordinator) tell(task int, level stopLevel) {
+	if t := &c.run.tasks[task]; level > t.told && !c.tasks[task].lost {
+		t.told = level
+		c.send(task, Message{Stop: &stopMessage{How: level, Signals: c.tasks[task].signals}})
+	}
+}
+
+func (c *coordinator) noticeSoon() {
+	r := &c.run
+	if r.awaiting && r.noticedAt == 0 {
+		r.notice.start(c.now + firstNotice)
+	} else if r.awaiting {
+		r.notice.start(max(c.now+firstNotice, r.noticedAt+nextNotice))
+	}
+}
+
+// advance acts on the timers, and concludes the attempt if it is over.
+func (c *coordinator) advance() {
+	r := &c.run
+	if c.phase == preparing {
+		if c.anyLost() && c.lossIsClear() {
+			c.conclude(c.lossVerdict(Verdict{}))
+		} else if c.cancel != nil && !c.anyLost() {
+			c.conclude(failure(*c.cancel))
+		}
+		return
+	}
+	if r.stop.fires(c.now) && !r.stopped {
+		r.stopped = true
+		c.stopAll()
+		if r.awaiting && !r.signal.signal.IsWarning() && c.unfinished(termAwait) != nil {
+			r.notice.start(c.now + firstNotice)
+		}
+	}
+	over := r.running == 0 || !r.failed && !r.forced && r.needed == 0
+	if r.notice.fires(c.now) && !over {
+		c.sayWhoIsAwaited()
+	}
+	switch {
+	case over && !r.failed && r.needed == 0:
+		c.conclude(Verdict{})
+	case r.giveUp.on && r.giveUp.at <= c.now, over && c.lossIsClear():
+		c.conclude(c.judge())
+	}
+}
+
+func (c *coordinator) sayWhoIsAwaited() {
+	if awaited := c.unfinished(await, termAwait); awaited != nil {
+		c.run.noticedAt = c.now
+		c.notify(Notice{Kind: AwaitingWorkers, Who: nameAll(awaited), Ended: nameEndings(c.run.endings), Signal: c.run.signal.signal})
+	}
+}
+
+// unfinished lists the running processes of the tasks that are at these levels.
+func (c *coordinator) unfinished(levels ...stopLevel) (processes []plan.Process) {
+	for task, t := range c.run.tasks {
+		for worker, ended := range t.ended {
+			if !ended && slices.Contains(levels, t.told) {
+				processes = append(processes, c.plans()[task].Processes[worker])
+			}
+		}
+	}
+	return processes
+}
+
+// judge makes the verdict on an attempt that has failed.
+func (c *coordinator) judge() Verdict {
+	r := &c.run
+	if !r.stopped {
+		c.stopAll()
+	}
+	c.sayWhoIsAwaited()
+	endings := slices.Clone(r.endings)
+	for _, p := range c.unfinished(termKill, killNow) {
+		endings = append(endings, ending{Kind: stopped, Exit: identify(p, ""), at: c.now})
+	}
+	var v Verdict
+	if r.failed {
+		v = blame(endings, r.signal.active(c.now))
+	} else {
+		v = failure(nobody(128+int(INT), "was killed by a second interrupt"))
+		v.Stopped = nameEndings(only(endings, ending.wasStopped))
+	}
+	if r.signal.active(c.now) {
+		v.Signal = r.signal.signal.String()
+	}
+	switch {
+	case c.anyLost():
+		return c.lossVerdict(v)
+	case c.attempt.Restart >= c.MaxRestarts || v.Signal != "":
+	case r.usedMPI:
+		v.NotRestarted = "the trainer uses MPI, which cannot start twice under one launcher; restart it by running the launcher again"
+	default:
+		v.Restart = true
+	}
+	return v
+}

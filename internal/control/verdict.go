@@ -1,0 +1,84 @@
+package control
+
+// The outcome of an attempt. The JSON forms are those of verdict.json.
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/rankshim/rankshim/internal/hostlist"
+	"github.com/rankshim/rankshim/internal/plan"
+)
+
+// StatusOwn is the exit status for rankshim's own failures, as in env(1), and
+// for a lost node.
+const StatusOwn = 125
+
+// Verdict is the outcome of an attempt.
+type Verdict struct {
+	Status   int    `json:"status"`
+	Failure  *Exit  `json:"failure,omitempty"`
+	Lost     string `json:"lost,omitempty"`         // such as "ranks 2-3"
+	Followed string `json:"failed_after,omitempty"` // such as "ranks 0-1, server 0"
+	Stopped  string `json:"stopped,omitempty"`
+	Signal   string `json:"outside_signal,omitempty"`
+	Restart  bool   `json:"restart"`
+	// NotRestarted says why, where a restart was asked for and would be expected.
+	NotRestarted string `json:"not_restarted,omitempty"`
+}
+
+// Exit is how one process ended. If nobody can be blamed, it is "the job".
+type Exit struct {
+	Name   string   `json:"name"`
+	Role   string   `json:"role,omitempty"`
+	Index  int      `json:"index"`
+	Node   string   `json:"node"`
+	How    string   `json:"how,omitempty"`
+	Status int      `json:"status"`
+	Signal string   `json:"signal,omitempty"`
+	GPU    string   `json:"gpu,omitempty"`
+	Log    string   `json:"log,omitempty"`
+	Stderr []string `json:"stderr,omitempty"`
+	Stdout []string `json:"stdout,omitempty"` // only if it was hidden, or has the traceback
+}
+
+// How a failure begins where the text of a verdict depends on it.
+const (
+	HowVanished   = "vanished: "
+	HowNotStarted = "could not start: "
+)
+
+func identify(p plan.Process, node string) Exit {
+	return Exit{Name: p.String(), Role: string(p.Role), Index: p.Index, Node: node}
+}
+
+func (e Exit) with(status int, how string) Exit {
+	e.Status, e.How = status, how
+	return e
+}
+
+func (e Exit) process() plan.Process { return plan.Process{Role: plan.Role(e.Role), Index: e.Index} }
+
+// nobody is a failure that is no process's fault.
+func nobody(status int, how string) Exit { return Exit{Name: "the job", Status: status, How: how} }
+
+func failure(e Exit) Verdict { return Verdict{Status: e.Status, Failure: &e} }
+
+// nameAll writes "ranks 0-2, server 1".
+func nameAll(processes []plan.Process) string {
+	indexes := map[plan.Role][]int{}
+	for _, p := range processes {
+		indexes[p.Role] = append(indexes[p.Role], p.Index)
+	}
+	var names []string
+	for _, role := range []plan.Role{plan.Worker, plan.Scheduler, plan.Server, plan.Heter} {
+		switch list := indexes[role]; len(list) {
+		case 0:
+		case 1:
+			names = append(names, fmt.Sprintf("%s %d", role.Noun(), list[0]))
+		default:
+			names = append(names, fmt.Sprintf("%ss %s", role.Noun(), hostlist.Ranges(list)))
+		}
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,197 @@
+package launch
+
+// What this task offers to run. The flags describe one runner; a launch file is
+// another way to say the same, and may describe several to run in turn.
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/internal/config"
+	"github.com/rankshim/rankshim/internal/environ"
+	"github.com/rankshim/rankshim/internal/framework"
+	"github.com/rankshim/rankshim/internal/launchfile"
+	"github.com/rankshim/rankshim/internal/plan"
+)
+
+// Machine is what has been found out about this node.
+type Machine struct {
+	Devices bootstrap.Devices
+	Near    []string // with --bind-cpus, the CPU ranges near each device
+	Cores   [][]int
+	// DriverError is why the driver could not list the GPUs, and NoDriver that this
+	// build cannot ask.
+	DriverError error
+	NoDriver    bool
+	// Find looks a command up in an environment's PATH.
+	Find func(name string, env *environ.Env) (string, error)
+}
+
+// Spec is all that a task knows before the rendezvous.
+type Spec struct {
+	Task
+	Runners []Runner
+	// Resources covers all the runners, and has the task's warnings.
+	Resources plan.TaskResources
+}
+
+// Runner is one job to plan and run.
+type Runner struct {
+	Name  string
+	Rules plan.Rules
+
+	vars       []config.Var
+	frameworks framework.Set
+	workers    int
+	fanOut     bool
+	devices    bootstrap.Devices
+	env        *environ.Env
+	files      map[plan.Role]string // each role's command
+}
+
+// NewSpec takes the launch file's runners, or none if there is no file.
+func NewSpec(t Task, stated []launchfile.Runner, m Machine) (*Spec, error) {
+	if t.Nodes > 0 && t.Nodes != t.ID.Size || t.NodeRank >= 0 && t.NodeRank != t.ID.Rank {
+		return nil, fmt.Errorf("--nnodes and --node-rank disagree with the launcher (%s), which made this task %d of %d; "+
+			"remove them, and start one task per node", t.ID.Launcher, t.ID.Rank, t.ID.Size)
+	}
+	if stated == nil {
+		stated = []launchfile.Runner{{Workers: -1, Servers: t.Servers, Scheduler: t.needs().Scheduler, JobWorkers: -1, JobServers: -1}}
+	}
+	s := &Spec{Task: t}
+	warnings := slices.Clone(t.Warnings)
+	if m.DriverError != nil {
+		warnings = append(warnings, "no GPUs are known on "+t.ID.Node+": "+m.DriverError.Error())
+	}
+	var all []plan.TaskResources
+	for i, file := range stated {
+		r, resources, err := t.newRunner(file, m)
+		if err != nil {
+			return nil, err
+		}
+		// A dry run may be on a login node, which need not have the trainer.
+		if r.files, err = t.findCommands(r.env, m); err != nil && !t.DryRun {
+			return nil, err
+		} else if err != nil {
+			warnings = append(warnings, err.Error())
+		}
+		r.Rules.Runner = i
+		s.Runners, all, warnings = append(s.Runners, r), append(all, resources), append(warnings, file.Warnings...)
+	}
+	s.Resources = all[0]
+	s.Resources.Later, s.Resources.Config = all[1:], t.configDigest
+	s.Resources.Devices, s.Resources.Near, s.Resources.Cores = m.Devices, m.Near, m.Cores
+	s.Resources.Virtual, s.Resources.Bind = t.VirtualLocalRank, t.BindCPUs
+	s.Resources.Warnings = append(warnings, t.mistakes(m.Devices)...)
+	return s, nil
+}
+
+func (t *Task) newRunner(file launchfile.Runner, m Machine) (r Runner, _ plan.TaskResources, err error) {
+	names := t.Frameworks
+	if file.Framework != "" {
+		names = append(slices.Clone(names), file.Framework)
+	}
+	r = Runner{Name: file.Name, vars: file.Vars, devices: m.Devices, env: t.Env, fanOut: file.Workers >= 0 || t.Workers != OnePerTask}
+	if file.NoGPU {
+		r.devices = bootstrap.Devices{Variable: m.Devices.Variable}
+	}
+	if r.frameworks, err = framework.Choose(names); err != nil {
+		return r, plan.TaskResources{}, err
+	}
+	if len(file.Vars) > 0 {
+		r.env = t.Env.Clone()
+		for _, v := range file.Vars {
+			r.env.From(v.Source).Set(v.Name, v.Value)
+		}
+		t.applyOverrides(r.env)
+	}
+	r.Rules = plan.Rules{
+		Servers: file.Servers, Heter: t.HeterCounts, JobWorkers: file.JobWorkers, JobServers: file.JobServers, Chief: r.frameworks.Needs().Chief,
+	}
+	r.workers, err = t.countWorkers(file, len(r.devices.Entries), m)
+	return r, plan.TaskResources{
+		Workers: r.workers, FanOut: r.fanOut, DeviceIndexes: file.DeviceIndexes, NoGPU: file.NoGPU,
+		Servers: file.HostServers, Scheduler: file.Scheduler, Flags: t.sharedFlags(r),
+	}, err
+}
+
+func (t *Task) countWorkers(file launchfile.Runner, gpus int, m Machine) (int, error) {
+	switch {
+	case file.OneTask && t.ID.Size > 1:
+		return 0, fmt.Errorf("runner %q of %s runs on one host, but the launcher started %d tasks; "+
+			"start one, or use the class cluster_train", file.Name, t.LaunchFile, t.ID.Size)
+	case file.Workers >= 0 && t.Workers != OnePerTask:
+		return 0, fmt.Errorf("%s gives the number of workers; remove --nproc-per-node", t.LaunchFile)
+	case file.Workers >= 0:
+		return file.Workers, nil
+	case t.Workers == OnePerGPU && gpus == 0:
+		return 0, errors.New("--nproc-per-node=gpu finds no GPU (" + t.whyNoGPU(m) + "); ask the scheduler for some, or give a number")
+	case t.Workers == OnePerGPU || t.Workers == onePerGPUOrOne:
+		return max(gpus, 1), nil
+	}
+	return max(t.Workers, 1), nil
+}
+
+func (t *Task) whyNoGPU(m Machine) string {
+	list, set := t.Env.Lookup(m.Devices.Variable)
+	switch {
+	case set:
+		return fmt.Sprintf("%s=%q", m.Devices.Variable, list)
+	case m.DriverError != nil:
+		return m.DriverError.Error()
+	case m.NoDriver:
+		return "CUDA_VISIBLE_DEVICES is not set, and this rankshim was built without NVML"
+	}
+	return "the driver shows none"
+}
+
+// sharedFlags are those without which tasks could not be of one job.
+func (t *Task) sharedFlags(r Runner) (flags string) {
+	if needs := r.frameworks.Needs(); needs.Endpoints {
+		flags = fmt.Sprintf("--framework=%s --servers=%d --heter-workers=%v ", needs.Name, r.Rules.Servers, t.HeterCounts)
+	}
+	if t.Supervised() {
+		flags += "--supervise "
+	}
+	if t.Check {
+		flags += "--check "
+	}
+	return flags
+}
+
+// findCommands fails the job before any rank has started.
+func (t *Task) findCommands(env *environ.Env, m Machine) (map[plan.Role]string, error) {
+	files := map[plan.Role]string{}
+	var problem error
+	for _, role := range []plan.Role{plan.Worker, plan.Server, plan.Scheduler, plan.Heter} {
+		argv := t.commandOf(role)
+		switch {
+		case len(argv) == 0:
+		case role != plan.Worker && t.RoleCommands[role] == nil && t.RoleCommands[plan.Worker] == nil:
+			files[role] = files[plan.Worker]
+		case role == plan.Worker || t.RoleCommands[role] != nil:
+			file, err := m.Find(argv[0], env)
+			files[role], problem = file, cmp.Or(problem, err)
+		default: // the workers have a command of their own, so this may never run
+			file, _ := m.Find(argv[0], env)
+			files[role] = cmp.Or(file, argv[0])
+		}
+	}
+	return files, problem
+}
+
+// LogFolder is the launch's own folder under --log-dir, and for one of several
+// runners a folder below that. It is empty if there are no logs.
+func (s *Spec) LogFolder(runID string, runner int) string {
+	switch {
+	case s.LogDir == "":
+		return ""
+	case len(s.Runners) == 1:
+		return filepath.Join(s.LogDir, runID)
+	}
+	return filepath.Join(s.LogDir, runID, fmt.Sprintf("%d-%s", runner+1, filepath.Base(s.Runners[runner].Name)))
+}

@@ -1,0 +1,88 @@
+package supervise
+
+// Our own stdout and stderr, the logs, and other files that must be written
+// before the task ends. None of it blocks the caller.
+
+import (
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/rankshim/rankshim/internal/control"
+	"github.com/rankshim/rankshim/internal/proc"
+)
+
+type output struct {
+	stdout, stderr *sink
+	logLimit       time.Duration
+	events         chan control.Event
+	writing        *atomic.Int64 // files that are being written in the background
+}
+
+func (o *output) open(logLimit time.Duration, events chan control.Event) {
+	o.logLimit, o.events, o.writing = logLimit, events, new(atomic.Int64)
+	o.stdout, o.stderr = standardSink("stdout", 1, o.warn), standardSink("stderr", 2, o.warn)
+	// Where both are one pipe or terminal, one queue keeps their lines in order.
+	var out, err syscall.Stat_t
+	if syscall.Fstat(1, &out) == nil && syscall.Fstat(2, &err) == nil && out.Dev == err.Dev && out.Ino == err.Ino {
+		o.stderr = o.stdout
+	}
+}
+
+// Say queues a message for stderr, behind the workers' output so far.
+func (o *output) Say(text string) { o.stderr.write([]byte(proc.Message(text)), nil) }
+
+func (o *output) warn(text string) { o.Say("warning: " + text) }
+
+// Write runs write in the background, and sends its event to Events. Until then
+// it counts as output that is on its way.
+func (o *output) Write(write func() []control.Event) {
+	writing := o.writing
+	writing.Add(1)
+	go func() {
+		defer writing.Add(-1)
+		for _, e := range write() {
+			o.events <- e
+		}
+	}()
+}
+
+// openLog returns nil, which takes writes too, if there is no log.
+func (o *output) openLog(path string) *sink {
+	if path == "" {
+		return nil
+	}
+	// Usually all ranks find the same, so the coordinator tells only the first.
+	warn := func(text string) { o.events <- control.Warned{Topic: "log", Text: text} }
+	k := newSink(path, 1<<20, warn)
+	k.stallLimit = o.logLimit
+	go k.run(func() (int, error) {
+		_ = os.MkdirAll(filepath.Dir(path), 0o777) // the open tells
+		return syscall.Open(path, syscall.O_WRONLY|syscall.O_CREAT|syscall.O_APPEND|syscall.O_CLOEXEC, 0o666)
+	})
+	return k
+}
+
+func (o *output) pending() int {
+	n := o.stdout.pending() + int(o.writing.Load()) + len(o.events)
+	if o.stderr != o.stdout {
+		n += o.stderr.pending()
+	}
+	return n
+}
+
+// discard gives up on the output of sinks that have stalled.
+func (o *output) discard() {
+	o.stdout.discard()
+	o.stderr.discard()
+	o.writing = new(atomic.Int64)
+}
+
+// Flush waits up to limit for the last messages to be written.
+func (o *output) Flush(limit time.Duration) {
+	for end := time.Now().Add(limit); o.stderr.pending() > 0 && time.Now().Before(end); {
+		time.Sleep(time.Millisecond)
+	}
+}
