@@ -32,7 +32,7 @@ type agent struct {
 	final  bool
 	next   *Attempt
 
-	alone   bool // the coordinator is lost
+	alone   bool // the coordinator has finished, or is lost
 	contest *contest
 	linger  timer
 }
@@ -137,11 +137,11 @@ func (a *agent) receive(m Message) {
 		a.do(*m.Notice)
 	case m.Verdict != nil:
 		if m.Verdict.Echo {
-			a.do(Tell{a.attempt, m.Verdict.Verdict})
+			a.do(Tell{m.Verdict.Attempt, m.Verdict.Verdict})
 		}
 		a.conclude(*m.Verdict)
 	case m.Finish:
-		a.finish()
+		a.alone = true
 	}
 }
 
@@ -271,9 +271,4 @@ func (a *agent) unfinished() (processes []plan.Process) {
 		}
 	}
 	return processes
-}
-
-func (a *agent) finish() {
-	a.phase = finished
-	a.do(Finish{a.status})
 }

@@ -41,15 +41,13 @@ type cleanup struct {
 }
 
 func (a *agent) conclude(m verdictMessage) {
-	if a.phase == running && m.Verdict.Status == 0 && a.level < termKill {
+	switch {
+	case m.Verdict.Status == 0 && a.level < termKill:
 		a.escalate.start(a.now + a.Grace)
+	case a.level == letRun: // the coordinator's stop was ignored, as it crossed a signal
+		a.stopAlone("other ranks")
 	}
-	a.status, a.final, a.next = m.Verdict.Status, m.Final, nil
-	if m.Verdict.Restart {
-		a.next = &Attempt{a.attempt.Runner, a.attempt.Restart + 1}
-	} else if !m.Final {
-		a.next = &Attempt{Runner: a.attempt.Runner + 1}
-	}
+	a.status, a.final, a.next = m.Verdict.Status, m.Next == nil, m.Next
 	a.phase = cleaning
 	if a.cleanup.stage == released { // a verdict between attempts has yet to be written
 		a.cleanup = cleanup{signal: a.cleanup.signal}
@@ -67,7 +65,8 @@ func (a *agent) clean() {
 	case c.sweep.fires(a.now):
 		a.do(Sweep{c.sent})
 	case c.stage == released && a.alone && !a.linger.on:
-		a.finish()
+		a.phase = finished
+		a.do(Finish{a.status})
 	}
 }
 

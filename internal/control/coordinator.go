@@ -35,6 +35,7 @@ type coordinator struct {
 	next    *Attempt // after the verdict: what follows, if anything
 	cancel  *Exit    // why that cannot start after all
 	contest *contest
+	giveUp  timer // after a silence, on hearing of every exit; see coordinatorTurn
 }
 
 // taskRecord lasts for the whole job.
@@ -124,7 +125,7 @@ func (c *coordinator) step(event Event) {
 
 func (c *coordinator) deadline() time.Duration {
 	if c.phase == preparing || c.phase == running {
-		return c.run.deadline()
+		return min(c.run.deadline(), earliest(c.giveUp))
 	}
 	return c.contest.deadline()
 }
@@ -205,9 +206,9 @@ func (c *coordinator) publish() {
 	brief := Verdict{Status: c.verdict.Status, Restart: c.verdict.Restart}
 	c.toEach(func(task int) Message {
 		if c.tasks[task].echo && c.verdict.Failure != nil {
-			return Message{Verdict: &verdictMessage{Verdict: c.verdict, Final: c.next == nil, Echo: true}}
+			return Message{Verdict: &verdictMessage{Attempt: c.attempt, Verdict: c.verdict, Next: c.next, Echo: true}}
 		}
-		return Message{Verdict: &verdictMessage{Verdict: brief, Final: c.next == nil}}
+		return Message{Verdict: &verdictMessage{Attempt: c.attempt, Verdict: brief, Next: c.next}}
 	})
 }
 

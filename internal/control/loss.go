@@ -4,6 +4,7 @@ package control
 // as well mean that we are the ones who are cut off, or who were frozen.
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -20,7 +21,7 @@ func (c *coordinator) lose(e Lost) {
 	c.answer(e.Task)
 	t.lost, t.loss, t.whileStalled = true, e.Loss, c.stalled()
 	if e.Loss != Closed {
-		c.run.giveUp.start(c.now + coordinatorTurn)
+		c.giveUp.start(c.now + coordinatorTurn)
 	}
 	if c.phase != running {
 		return
@@ -45,14 +46,13 @@ func (c *coordinator) vanished(task int) Exit {
 // lossIsClear is false while more tasks may be about to fall silent. That is
 // ruled out once all that are left have reported the end of their workers.
 func (c *coordinator) lossIsClear() bool {
-	r := &c.run
-	if !r.giveUp.on || r.giveUp.at <= c.now {
+	if !c.giveUp.on || c.giveUp.at <= c.now {
 		return true
 	}
 	heard := func(e ending) bool {
-		return e.Kind != vanished && e.at >= r.giveUp.at-coordinatorTurn && c.Job.Nodes[e.task] != c.Node
+		return e.Kind != vanished && e.at >= c.giveUp.at-coordinatorTurn && c.Job.Nodes[e.task] != c.Node
 	}
-	return c.otherNodesLeft() == 0 || slices.ContainsFunc(r.endings, heard)
+	return c.otherNodesLeft() == 0 || !c.wasFrozen() && slices.ContainsFunc(c.run.endings, heard)
 }
 
 func (c *coordinator) otherNodesLeft() (tasks int) {
@@ -112,7 +112,8 @@ func (c *coordinator) lossVerdict(v Verdict) Verdict {
 
 // contested returns nil unless the deputy may be reporting our own loss.
 func (c *coordinator) contested(v Verdict) *contest {
-	deputy := c.tasks[c.Job.Leader(c.attempt.Runner, c.Task).Deputy]
+	task := c.Job.Leader(c.attempt.Runner, c.Task).Deputy
+	deputy := c.tasks[task]
 	if !deputy.lost || deputy.loss == Closed {
 		return nil
 	}
@@ -120,7 +121,8 @@ func (c *coordinator) contested(v Verdict) *contest {
 	if c.isolated() && !c.wasFrozen() {
 		turn = isolatedTurn
 	}
-	return &contest{attempt: c.attempt, verdict: v, ours: deputy.loss != Dropped, turn: timer{c.now + turn, true}}
+	apart := c.SeparateLogs && c.Job.Nodes[task] != c.Node
+	return &contest{attempt: c.attempt, verdict: v, ours: deputy.loss != Dropped, apart: apart, turn: timer{c.now + turn, true}}
 }
 
 // loseCoordinator is the agent's side. It comes to the verdict by itself.
@@ -142,24 +144,31 @@ func (a *agent) loseCoordinator(loss Loss) {
 	if loss == Silent {
 		turn = deputyTurn
 	}
-	switch deputy := a.Task == a.leader.Deputy && loss != Dropped; {
+	deputy := a.Task == a.leader.Deputy && loss != Dropped
+	apart := a.SeparateLogs && a.Node != a.leader.First.Node
+	switch {
 	case deputy && (loss == Silent || a.stalled()):
-		a.contest = &contest{attempt: attempt, verdict: v, ours: true, turn: timer{a.now + turn, true}}
+		a.contest = &contest{attempt: attempt, verdict: v, ours: true, apart: apart, turn: timer{a.now + turn, true}}
 	case deputy:
 		a.do(Tell{attempt, v})
 		a.do(Save{attempt, v})
-	case a.SeparateLogs && a.FirstOnNode && a.Node != a.leader.First.Node:
+	case apart && a.FirstOnNode:
 		a.do(Tell{attempt, v})
 	case !a.SeparateLogs && loss != Dropped:
 		a.linger.start(a.now + turn + linger)
 	}
-	if a.level <= await && a.signal.active(a.now) || a.level == await || a.level == termAwait {
-		a.stop(await)
-		if running := a.unfinished(); running != nil {
-			a.do(Notice{Kind: AwaitingWorkers, Who: nameAll(running), Ended: a.leader.All, Signal: a.signal.signal})
-		}
-	} else {
+	a.stopAlone(a.leader.All)
+	a.conclude(verdictMessage{Verdict: v})
+}
+
+// stopAlone decides as the coordinator would have.
+func (a *agent) stopAlone(ended string) {
+	if a.level == termKill || a.level == killNow || a.level == letRun && !a.signal.active(a.now) {
 		a.stop(termKill)
+		return
 	}
-	a.conclude(verdictMessage{Verdict: v, Final: true})
+	a.stop(await)
+	if running := a.unfinished(); running != nil {
+		a.do(Notice{Kind: AwaitingWorkers, Who: nameAll(running), Ended: ended, Signal: cmp.Or(a.signal.signal, TERM)})
+	}
 }

@@ -93,7 +93,8 @@ const (
 )
 
 type verdictMessage struct {
-	Verdict Verdict `json:"verdict"`
-	Final   bool    `json:"final,omitempty"` // nothing more starts
-	Echo    bool    `json:"echo,omitempty"`  // print it here too
+	Attempt Attempt  `json:"attempt"`
+	Verdict Verdict  `json:"verdict"`
+	Next    *Attempt `json:"next,omitempty"` // nil if nothing more starts
+	Echo    bool     `json:"echo,omitempty"` // print it here too
 }

@@ -22,6 +22,7 @@ const (
 	// linger keeps a quiet task alive, because mpirun ends all tasks when one fails.
 	linger = time.Second
 	// saveLimit is how long a verdict waits to learn whether its file was the first.
+	// After that it is told, since twice is better than never.
 	saveLimit = 2 * time.Second
 
 	// After a silence, the coordinator saves first. If it has lost every other
@@ -50,6 +51,7 @@ type contest struct {
 	attempt Attempt
 	verdict Verdict
 	ours    bool // to tell, if no file can decide
+	apart   bool // the other's output goes elsewhere, so tell it in any case
 	turn    timer
 	limit   timer
 }
@@ -65,7 +67,7 @@ func (c *contest) step(s *shared, event Event) bool {
 	if !c.limit.on || !answered && !c.limit.fires(s.now) {
 		return false
 	}
-	if saved.Result == Written || saved.Result == Unsaved && c.ours || s.SeparateLogs {
+	if !answered || saved.Result == Written || saved.Result == Unsaved && c.ours || c.apart {
 		s.do(Tell{c.attempt, c.verdict})
 	}
 	return true

@@ -21,8 +21,14 @@ const (
 	TERM Signal = 15
 )
 
+var signalNames = [...]string{HUP: "SIGHUP", INT: "SIGINT", QUIT: "SIGQUIT", KILL: "SIGKILL", USR1: "SIGUSR1", USR2: "SIGUSR2", TERM: "SIGTERM"}
+
+// String is empty for any other signal.
 func (s Signal) String() string {
-	return map[Signal]string{HUP: "SIGHUP", INT: "SIGINT", QUIT: "SIGQUIT", KILL: "SIGKILL", USR1: "SIGUSR1", USR2: "SIGUSR2", TERM: "SIGTERM"}[s]
+	if s < 0 || int(s) >= len(signalNames) {
+		return ""
+	}
+	return signalNames[s]
 }
 
 // IsWarning is true of what schedulers send some time before they take the nodes.

@@ -36,10 +36,9 @@ type stopping struct {
 	stop      timer
 	notice    timer
 	noticedAt time.Duration // 0 before the first
-	giveUp    timer         // on hearing of every exit; see coordinatorTurn
 }
 
-func (s *stopping) deadline() time.Duration { return earliest(s.stop, s.notice, s.giveUp) }
+func (s *stopping) deadline() time.Duration { return earliest(s.stop, s.notice) }
 
 func (c *coordinator) exited(task int, e ending) {
 	t, processes := &c.run.tasks[task], c.plans()[task].Processes
@@ -203,13 +202,17 @@ func (c *coordinator) advance() {
 	switch {
 	case over && !r.failed && r.needed == 0:
 		c.conclude(Verdict{})
-	case r.giveUp.on && r.giveUp.at <= c.now, over && c.lossIsClear():
+	case c.giveUp.on && c.giveUp.at <= c.now, over && c.lossIsClear():
 		c.conclude(c.judge())
 	}
 }
 
 func (c *coordinator) sayWhoIsAwaited() {
-	if awaited := c.unfinished(await, termAwait); awaited != nil {
+	levels := []stopLevel{await, termAwait}
+	if !c.run.failed {
+		levels = append(levels, letRun)
+	}
+	if awaited := c.unfinished(levels...); awaited != nil {
 		c.run.noticedAt = c.now
 		c.notify(Notice{Kind: AwaitingWorkers, Who: nameAll(awaited), Ended: nameEndings(c.run.endings), Signal: c.run.signal.signal})
 	}
