@@ -24,7 +24,7 @@ func TestJobCannotStart(t *testing.T) {
 		{"a node is absent", srun4("[ $R -gt 1 ] && exit", "--timeout 2"), 125,
 			"^rankshim: timed out after 2s: 2 of 4 ranks arrived; missing ranks 2-3, expected on node2$"},
 		{"rank 0 is absent", srun4("[ $R = 0 ] && exit", "--timeout 2"), 125, "3 of 4 ranks arrived; missing rank 0, expected on node1$"},
-		{"the meeting's node is absent", srun4("[ $R -lt 2 ] && exit", "--timeout 1"), 125,
+		{"the rendezvous's node is absent", srun4("[ $R -lt 2 ] && exit", "--timeout 1"), 125,
 			`timed out after 1s: rank 2 on node2 finds no rendezvous at node1:\d+ \(connection refused\)`},
 		{"one rank twice", srun4("[ $R = 3 ] && export SLURM_PROCID=0 SLURM_GTIDS=0,2", ""), 125,
 			"two processes claim rank 0, on (node1 and on node2|node2 and on node1)"},

@@ -26,6 +26,7 @@ const login = clustertest.Login
 func TestMain(m *testing.M) {
 	testing.Init()
 	_ = flag.Set("test.parallel", "6") // these tests mostly wait
+	clustertest.DetectRaces()
 	os.Exit(m.Run())
 }
 

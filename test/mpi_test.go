@@ -122,3 +122,12 @@ func TestNothingStaysAfterExec(t *testing.T) {
 		wantNothingLeft(t, c, "node1", "node2")
 	}
 }
+
+func TestSilentPMIPort(t *testing.T) {
+	c := newCluster(t, options{Nodes: 1, NoSlurm: true})
+	c.Background(t, "node1", `exec perl -MIO::Socket::INET -e '$|=1; $s = IO::Socket::INET->new(LocalPort => 7000, Listen => 9); print "bound\n"; sleep'`).
+		AwaitOutput(t, "bound")
+	const launch = "PMI_PORT=127.0.0.1:7000 PMI_ID=0 MPI_LOCALRANKID=0 rankshim "
+	wantRefusal(t, c.Run(t, "node1", launch+"--timeout=1 echo started"), 125, "timed out after 1s: nothing answers at PMI_PORT")
+	wantMessages(t, c.Run(t, "node1", launch+"--launcher=none true"), 0)
+}

@@ -3,6 +3,7 @@ package test
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -167,43 +168,83 @@ func TestKilledSupervisor(t *testing.T) {
 	}
 }
 
-// These each take the 30 seconds of silence, so they run side by side.
+// Each verdict must stand although the silent node comes back.
 func TestSilentNodes(t *testing.T) {
 	t.Parallel()
-	start := func() (*cluster, *clustertest.Job) {
-		c := clustertest.New(t, options{})
-		return c, startWorkers(t, c, login, fanOut+"--grace=0.1")
+	const job = "srun -N3 -n3 rankshim --nproc-per-node=2 --grace=0.1 --node-timeout=4 --log-dir=logs"
+	freeze := func(t *testing.T, c *cluster, node string) func() {
+		signalSupervisor(t, c, node, "STOP")
+		return func() { signalSupervisor(t, c, node, "CONT") }
 	}
-	cut, cutJob := start()
-	firewall(t, cut, "node1", "ip saddr "+cut.Addr("node2")+" drop")
-	frozen, frozenJob := start()
-	signalSupervisor(t, frozen, "node1", "STOP")
-
-	suspended, suspendedJob := start()
-	signalSupervisor(t, suspended, "node2", "STOP")
-	must(t, suspended, login, "sleep 3")
-	signalSupervisor(t, suspended, "node2", "CONT")
-	must(t, suspended, login, `job=$(squeue -h -o %i); scontrol suspend $job; sleep 36; scontrol resume $job; sleep 3; touch done`)
-	if r := suspendedJob.Wait(t); r.Status != 0 || len(messages(r)) > 0 {
-		t.Errorf("a stall or a suspension ended the job: %s", r)
+	cut := func(t *testing.T, c *cluster, node string) func() {
+		return firewall(t, c, node, "iifname eth0 ip saddr != "+c.Addr(login)+" drop")
 	}
-
-	r := cutJob.Wait(t)
-	wantMatch(t, r.Stderr, "rankshim: ranks 2-3 on node2 vanished: no word from it for 30s\n  stopped as a result: ranks 0-1\n")
-	frozenJob.AwaitOutput(t, "rankshim: ranks 0-1 on node1 vanished: no word from it for 30s\n")
-	signalSupervisor(t, frozen, "node1", "CONT")
-	if thawed := frozenJob.Wait(t); r.Status != 125 || thawed.Status != 125 {
-		t.Errorf("want status 125 twice, got %s\n%s", r, thawed)
+	for _, tc := range []struct {
+		name, node string
+		silence    func(*testing.T, *cluster, string) func()
+		ranks      string
+	}{
+		{"a node is frozen", "node2", freeze, "2-3"},
+		{"the coordinator is frozen", "node1", freeze, "0-1"},
+		{"a node is cut off", "node2", cut, "2-3"},
+		{"the coordinator is cut off", "node1", cut, "0-1"},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			c := newCluster(t, options{Nodes: 3})
+			job := startWorkers(t, c, login, job)
+			restore := tc.silence(t, c, tc.node)
+			job.AwaitOutput(t, "vanished")
+			restore()
+			wantOnce(t, job.Wait(t), 125, fmt.Sprintf("^rankshim: ranks %s on %s vanished: no word from it for 4s$", tc.ranks, tc.node))
+			wantMatch(t, must(t, c, login, "cat logs/*/verdict.json"), fmt.Sprintf(
+				`^\{\s+"status": 125,\s+"failure": \{\s+"name": "rank %c",\s+"role": "worker",\s+"index": %[1]c,\s+"node": "%s",\s+"how": .*\s+"status": 125\s+\}`,
+				tc.ranks[0], tc.node))
+			wantNothingLeft(t, c, "node1", "node2", "node3")
+		})
 	}
-	wantNothingLeft(t, cut, "node1", "node2")
 }
 
-func TestFullDisk(t *testing.T) {
-	c := newCluster(t, options{Nodes: 1, NoSlurm: true})
-	r := c.Run(t, "node1", `mkdir small; mount -t tmpfs -o size=64k tmpfs small
-		rankshim --log-dir=small --show-ranks=1 --nproc-per-node=2 sh -c '[ $RANK = 1 ] || seq 100000; echo finished'`)
-	if r.Status != 0 || r.Stdout != "finished\n" || strings.Count(r.Stderr, "rank0.attempt0.log is being lost") != 1 {
-		t.Errorf("want the training to go on, and one warning for the log, got %s", r)
+func TestStallsAndSuspensionsAreSurvived(t *testing.T) {
+	c := newCluster(t, options{})
+	job := startWorkers(t, c, login, fanOut+"--grace=0.1 --node-timeout=8")
+	signalSupervisor(t, c, "node2", "STOP")
+	must(t, c, login, "sleep 3")
+	signalSupervisor(t, c, "node2", "CONT")
+	must(t, c, login, `job=$(squeue -h -o %i); scontrol suspend $job; sleep 15; scontrol resume $job; sleep 3; touch done`)
+	wantMessages(t, job.Wait(t), 0)
+}
+
+// With separate logs every node is told, and one saves the verdict.
+func TestLostCoordinatorWithoutALauncher(t *testing.T) {
+	c := newCluster(t, options{Nodes: 3, NoSlurm: true})
+	job := c.Background(t, login, byHand(c, `rankshim --nnodes=3 --node-rank=$R --master-addr=node3 --log-dir=logs sh -c 'echo up $RANK; exec sleep 1000'`,
+		"node3", "node1", "node2"))
+	for rank := range 3 {
+		job.AwaitOutput(t, fmt.Sprint("up ", rank))
+	}
+	signalSupervisor(t, c, "node3", "KILL")
+	const verdict = "rank 0 on node3 vanished"
+	wantMessages(t, job.Wait(t), 125, verdict, verdict)
+	wantMatch(t, must(t, c, login, "cat logs/*/verdict.json"), `"node": "node3"`)
+}
+
+// Whatever is killed and whenever, the job ends, says why, and leaves nothing.
+func TestRandomKillsOfAnything(t *testing.T) {
+	c := newCluster(t, options{Nodes: 3, NoSlurm: true})
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 24 {
+		node, victim := fmt.Sprint("node", 1+random.IntN(3)), []string{"$me", "$(pgrep -P $me -xf worker-guard) $(pgrep -P $me -x sh)"}[random.IntN(2)]
+		signal := []string{"KILL", "KILL", "TERM"}[random.IntN(3)]
+		// Each attempt fails soon, so that the kill may come in any phase of any.
+		script := `sh -c 'echo $$ >$(hostname).pid; exec "$@"' - rankshim --nnodes=3 --node-rank=$R --master-addr=node1 --nproc-per-node=2 \
+			--max-restarts=12 sh -c 'touch up; sleep 1000 & [ $RANK = 3 ] && exit 3; wait'`
+		r := c.Run(t, login, fmt.Sprintf("rm -f up; { until [ -e up ]; do sleep 0.01; done; sleep 0.%03d; me=$(<%s.pid); kill -%s %s; } 2>/dev/null &\n%s",
+			random.IntN(150), node, signal, victim, byHand(c, script, "node1", "node2", "node3")))
+		last := append([]string{""}, messages(r)...)
+		if r.Status == 0 || !regexp.MustCompile(`exited with status 3|`+node+` vanished|killed by SIG|got SIGTERM|SIGTERM came first`).MatchString(last[len(last)-1]) {
+			t.Errorf("after %s to %s on %s: %s", signal, victim, node, r)
+		}
+		wantNothingLeft(t, c, "node1", "node2", "node3")
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -48,7 +50,19 @@ func buildRankshim() (string, error) {
 	if path := os.Getenv("RANKSHIM_TEST_BINARY"); path != "" {
 		return path, nil
 	}
+	if detectRaces {
+		return buildGo("./cmd/rankshim", "GOFLAGS=-race")
+	}
 	return buildGo("./cmd/rankshim")
+}
+
+var detectRaces bool
+
+// DetectRaces has rankshim built with the race detector, if the tests are. A race
+// on any host then fails the cluster's test. Call it from TestMain.
+func DetectRaces() {
+	info, _ := debug.ReadBuildInfo()
+	detectRaces = slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // StaticRankshim returns the path of the build without cgo and NVML.

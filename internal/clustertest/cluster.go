@@ -120,7 +120,13 @@ func (c *Cluster) Close() error {
 		_ = c.lifeline.Close()
 		_ = c.init.Wait() // returns once the namespace is empty
 	}
-	return c.state.remove()
+	var races error
+	reports, _ := filepath.Glob(c.file("log/race.*"))
+	for _, file := range reports {
+		text, _ := os.ReadFile(file)
+		races = errors.Join(races, errors.New(string(text)))
+	}
+	return errors.Join(races, c.state.remove())
 }
 
 // startInit starts process 1, which also reaps orphans. Its network namespace
@@ -174,6 +180,7 @@ func (c *Cluster) environ() []string {
 		"HOME=" + c.Dir,
 		"TMPDIR=" + c.file("tmp"),
 		"SLURM_CONF=" + c.file("etc/slurm.conf"),
+		"GORACE=atexit_sleep_ms=0 log_path=" + c.file("log/race"),
 		"USER=root", "LOGNAME=root", "SHELL=/bin/bash", "LANG=C.UTF-8",
 	}
 }

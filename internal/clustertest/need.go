@@ -53,14 +53,18 @@ func Need(t testing.TB, components ...Component) {
 		if component == Namespaces && testing.Short() {
 			t.Skip("-short leaves out the cluster tests")
 		}
-		switch err := component.check(); {
-		case err == nil:
-		case os.Getenv("CI") == "true":
-			t.Fatal(err)
-		default:
-			t.Skip(err)
+		if err := component.check(); err != nil {
+			lacks(t, err)
 		}
 	}
+}
+
+func lacks(t testing.TB, err error) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatal(err)
+	}
+	t.Skip(err)
 }
 
 func (c Component) check() error {

@@ -17,6 +17,9 @@ import (
 // byFlags stands for the launcher when --nnodes and --node-rank place the task.
 const byFlags = "flags"
 
+// fromRendezvous is a source in --dry-run --json, where scripts may look for it.
+const fromRendezvous = "the meeting"
+
 // agreed are the variables on which all ranks must agree.
 var agreed = []string{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "NODE_RANK", "GROUP_RANK", "GROUP_WORLD_SIZE"}
 
@@ -36,7 +39,7 @@ type Task struct {
 
 // Identify settles the task's rank. Without one, it cannot meet the others.
 func Identify(s Settings, self bootstrap.Process, id bootstrap.Identity) (Task, error) {
-	t := Task{Settings: s, Self: self, Env: environ.New(self.Env), addrSource: "the rendezvous", portSource: "the rendezvous"}
+	t := Task{Settings: s, Self: self, Env: environ.New(self.Env), addrSource: fromRendezvous, portSource: fromRendezvous}
 	if id.Traits().Met && id.Size == 1 && t.needsRendezvous() { // a job of one may start a job of its own
 		id = bootstrap.Identity{Launcher: "none", Size: 1, LocalSize: 1, Node: id.Node}
 	}

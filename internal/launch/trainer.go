@@ -118,7 +118,7 @@ func (s *Spec) setRanks(env *environ.Env, p Placement, process plan.Process) {
 		env.From("its role").Set("RANKSHIM_ROLE", string(process.Role))
 		env.SetInt("RANKSHIM_ROLE_INDEX", process.Index)
 	}
-	env.From("the rendezvous").SetInt("NODE_RANK", p.NodeRank)
+	env.From(fromRendezvous).SetInt("NODE_RANK", p.NodeRank)
 	env.SetInt("GROUP_RANK", p.NodeRank)
 	env.SetInt("GROUP_WORLD_SIZE", p.NodeCount)
 	if p.Interface != "" {

@@ -39,7 +39,7 @@ func (s *Supervisor) Sweep(sig syscall.Signal) control.Swept {
 		}
 	}
 	if !swept.Leftovers {
-		swept.Output = s.output.pending()
+		swept.Output = s.pendingOutput()
 		for _, w := range s.workers {
 			swept.Output += w.finishOutput()
 		}

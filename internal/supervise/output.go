@@ -21,7 +21,7 @@ type output struct {
 	writing        *atomic.Int64 // files that are being written in the background
 }
 
-func (o *output) open(logLimit time.Duration, events chan control.Event) {
+func (o *output) openOutput(logLimit time.Duration, events chan control.Event) {
 	o.logLimit, o.events, o.writing = logLimit, events, new(atomic.Int64)
 	o.stdout, o.stderr = standardSink("stdout", 1, o.warn), standardSink("stderr", 2, o.warn)
 	// Where both are one pipe or terminal, one queue keeps their lines in order.
@@ -65,7 +65,7 @@ func (o *output) openLog(path string) *sink {
 	return k
 }
 
-func (o *output) pending() int {
+func (o *output) pendingOutput() int {
 	n := o.stdout.pending() + int(o.writing.Load()) + len(o.events)
 	if o.stderr != o.stdout {
 		n += o.stderr.pending()
@@ -73,8 +73,8 @@ func (o *output) pending() int {
 	return n
 }
 
-// discard gives up on the output of sinks that have stalled.
-func (o *output) discard() {
+// discardOutput gives up on the output of sinks that have stalled.
+func (o *output) discardOutput() {
 	o.stdout.discard()
 	o.stderr.discard()
 	o.writing = new(atomic.Int64)

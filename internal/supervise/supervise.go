@@ -66,7 +66,7 @@ func New(logLimit time.Duration) (*Supervisor, error) {
 		Changed: make(chan os.Signal, 1), Events: make(chan control.Event, 16),
 		marker: MarkerName + "=" + rand.Text(), strangers: childrenOf(os.Getpid()),
 	}
-	s.output.open(logLimit, s.Events)
+	s.openOutput(logLimit, s.Events)
 	// Orphans become our children, so that none can be missed.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("cannot adopt the workers' orphans: %w", err)
@@ -193,6 +193,6 @@ func (s *Supervisor) Release() {
 	for _, w := range s.workers {
 		w.release()
 	}
-	s.output.discard()
+	s.discardOutput()
 	s.workers = nil
 }

@@ -1,0 +1,149 @@
+package control
+
+// Short scripted cases, for what the simulation's invariants do not pin down.
+
+import (
+	"fmt"
+	"go/build"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/internal/plan"
+)
+
+func TestControlIsPure(t *testing.T) {
+	pkg, err := build.ImportDir(".", 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, path := range pkg.Imports {
+		if top, _, _ := strings.Cut(path, "/"); slices.Contains([]string{"net", "os", "syscall", "golang.org"}, top) {
+			t.Errorf("it imports %s", path)
+		}
+	}
+}
+
+func TestFewRanksReportWithoutARendezvous(t *testing.T) {
+	reporters := 0
+	for rank := range 10000 {
+		tells, wait := Reporter(bootstrap.Identity{Launcher: "slurm", Rank: rank, Size: 10000, LocalRank: rank % 8})
+		if tells {
+			reporters++
+		} else if wait == 0 {
+			t.Fatalf("rank %d would exit before the reporters have spoken", rank)
+		}
+	}
+	if reporters != 16 {
+		t.Errorf("want 16 reporters, got %d", reporters)
+	}
+}
+
+func TestBlame(t *testing.T) {
+	rank := func(index, status int, signal string, at time.Duration) ending {
+		e := identify(plan.Process{Role: plan.Worker, Index: index}, "n").with(status, "ended")
+		e.Signal = signal
+		return ending{Exit: e, at: at, task: index}
+	}
+	lostPeer := func(e ending) ending { e.LostPeer = true; return e }
+	as := func(kind endingKind, e ending) ending { e.Kind = kind; return e }
+	raised := func(e ending) ending { e.Raised = true; return e }
+	for _, c := range []struct {
+		name    string
+		endings []ending
+		want    string
+	}{
+		{"the first", []ending{rank(0, 2, "", 5*ms), rank(1, 3, "", 0)}, "rank 1, 3"},
+		{"a crash close behind", []ending{rank(0, 1, "", 0), rank(1, 139, "SIGSEGV", 900*ms)}, "rank 1, 139"},
+		{"not a crash far behind", []ending{rank(0, 1, "", 0), rank(1, 139, "SIGSEGV", 1100*ms)}, "rank 0, 1"},
+		{"not one that lost its peer", []ending{lostPeer(rank(0, 1, "", 0)), rank(1, 7, "", 9*time.Second)}, "rank 1, 7"},
+		{"not the loss of a task that had told its cause", []ending{rank(1, 7, "", 0), as(vanished, rank(1, 125, "", ms))}, "rank 1, 7"},
+		{"one that we stopped as it exited", []ending{lostPeer(rank(0, 1, "", 0)), as(stopped, rank(1, 143, "SIGTERM", 0)),
+			raised(as(stopped, rank(2, 143, "SIGTERM", 0)))}, "rank 2, 1"},
+		{"not one that only might be", []ending{lostPeer(rank(0, 1, "", 0)), as(stopped, rank(1, 143, "SIGTERM", 0))}, "the job, 1"},
+		{"not our own KILL", []ending{lostPeer(rank(0, 1, "", 0)), as(stopped, rank(1, 137, "SIGKILL", 0))}, "the job, 1"},
+		{"one that left early", []ending{rank(1, 0, "", 0), lostPeer(rank(0, 1, "", time.Second))}, "rank 1, 1"},
+		{"not one that left long ago", []ending{rank(1, 0, "", 0), lostPeer(rank(0, 1, "", time.Hour))}, "rank 0, 1"},
+		{"nobody if all lost a peer", []ending{lostPeer(rank(0, 1, "", 0)), lostPeer(rank(1, 1, "", ms))}, "the job, 1"},
+	} {
+		if v := blame(c.endings, false); fmt.Sprint(v.Failure.Name, ", ", v.Status) != c.want {
+			t.Errorf("%s: want %s, got %s", c.name, c.want, describe(v))
+		}
+	}
+}
+
+// A script drives one task that has the coordinator and one worker.
+type script struct {
+	*Task
+	now  time.Duration
+	seen []string
+}
+
+func newScript(cfg Config) *script {
+	cfg.Job = &Job{Nodes: []string{"n"}, Runners: []Runner{{Tasks: []plan.TaskPlan{{Processes: []plan.Process{{Role: plan.Worker}}}}}}}
+	cfg.Assignment = Assignment{cfg.Job.Runners[0].Tasks[0], cfg.Job.Leader(0, 0)}
+	s := new(script)
+	s.Task, _ = NewTask(cfg)
+	s.feed(Claimed{})
+	s.feed(Spawned{})
+	return s
+}
+
+// feed notes what is done, and returns whether a sweep was asked for.
+func (s *script) feed(e Event) (sweep bool) {
+	for _, action := range s.Step(s.now, e) {
+		note := ""
+		switch a := action.(type) {
+		case Sweep:
+			sweep, note = true, a.Signal.String()
+		case Notice:
+			note = fmt.Sprint("notice", a.Kind)
+		case Abandon, Release:
+			note = strings.TrimPrefix(fmt.Sprintf("%T", a), "control.")
+		}
+		if note != "" && !slices.ContainsFunc(s.seen, func(seen string) bool { return strings.HasPrefix(seen, note) }) {
+			s.seen = append(s.seen, fmt.Sprint(note, "@", s.now.Truncate(time.Second)))
+		}
+	}
+	return sweep
+}
+
+func TestCleanup(t *testing.T) {
+	notice := func(kind NoticeKind, at string) string { return fmt.Sprint("notice", kind, "@", at) }
+	for _, c := range []struct {
+		name   string
+		signal Signal
+		left   func(now time.Duration) Swept
+		want   []string
+	}{
+		{"leftovers that outlive KILL", 0, func(now time.Duration) Swept { return Swept{Leftovers: now < 41*time.Second} },
+			[]string{"SIGTERM@0s", "SIGKILL@30s", notice(Unkillable, "40s"), "Abandon@40s", "Release@41s"}},
+		{"a filter that never ends", 0, func(now time.Duration) Swept { return Swept{Leftovers: now < 31*time.Second, Filters: true} },
+			[]string{notice(FilterStopped, "30s"), "SIGTERM@30s", "Release@31s"}},
+		{"a trainer below a wrapper", TERM, func(now time.Duration) Swept { return Swept{Leftovers: now < 10*time.Minute, Saving: true} },
+			[]string{notice(AwaitingLeftovers, "1s"), "Release@10m0s"}},
+		{"a reader that has stalled", 0, func(time.Duration) Swept { return Swept{Output: 9} }, []string{notice(OutputDiscarded, "30s"), "Release@30s"}},
+		{"the same after TERM", TERM, func(time.Duration) Swept { return Swept{Output: 9} }, []string{notice(OutputDiscarded, "2s"), "Release@2s"}},
+		{"a slow reader", 0, func(now time.Duration) Swept { return Swept{Output: int(9 - now/(20*time.Second))} }, []string{"Release@3m0s"}},
+	} {
+		s := newScript(Config{Grace: 30 * time.Second, NodeTimeout: 30 * time.Second})
+		if c.signal != 0 {
+			s.feed(Signalled{c.signal})
+		}
+		for sweep := s.feed(Exited{Status: 1}); ; sweep = s.feed(Tick{}) {
+			for sweep {
+				sweep = s.feed(c.left(s.now))
+			}
+			at, ok := s.Deadline()
+			if !ok {
+				break
+			}
+			s.now = at
+		}
+		if !slices.Equal(s.seen, c.want) {
+			t.Errorf("%s: want %v, got %v", c.name, c.want, s.seen)
+		}
+	}
+}
