@@ -1,0 +1,111 @@
+// Package stall tells a hung job from a quiet one, and names the ranks that the
+// others wait for. It does no I/O and reads no clock: times are the caller's.
+//
+// Each node adds samples to a History for each rank. Their summaries go to Judge,
+// or to Awaited after a failure. docs/hangs.md states the rule.
+package stall
+
+import "time"
+
+// A Sample is one look at a worker and its descendants.
+type Sample struct {
+	// The trainer comes first, even if a wrapper started it. There are none
+	// if /proc could not be read.
+	Processes []Process
+	// The trainer had moved, so only it and its main thread were read.
+	Brief bool
+}
+
+// A Process holds counts since its start, which include the children it has reaped.
+type Process struct {
+	PID, Parent int
+	Name        string
+	CPU         time.Duration
+	Memory      int64  // resident bytes
+	Bytes       uint64 // read and written
+	Faults      uint64 // its own page faults
+	GPU         bool   // it has loaded a GPU's driver, whose waits spin
+
+	Main     Thread
+	Threads  []Thread // the other Python threads, oldest first
+	NoStacks string   // why there are none, such as NotPython
+}
+
+// NotPython is the reason for no stacks in a process that has no interpreter.
+const NotPython = "not Python"
+
+// A Thread may have only a stack: Python 3.9 and 3.10 do not record thread ids.
+type Thread struct {
+	ID      int
+	State   string        // the kernel's letter, such as R, S, D or T
+	Call    string        // the system call that it is in, or else its wait channel
+	Ran     time.Duration // exact, so every wake-up changes it; 0 if unknown
+	Stack   []Frame       // innermost first
+	Globals uint64        // changes when a module that it is running assigns a variable
+}
+
+// A Frame is a call in a Python stack.
+type Frame struct {
+	File     string `json:"file"`
+	Line     int    `json:"line"`
+	Function string `json:"function"`
+	Counters uint64 `json:"-"` // a hash of its variables and loop iterators
+}
+
+// A Rank names a process of the job.
+type Rank struct {
+	Name   string `json:"name"` // such as "rank 3" or "server 0"
+	Role   string `json:"role,omitempty"`
+	Index  int    `json:"index"`
+	Node   string `json:"node"`
+	Serves bool   `json:"serves,omitempty"` // it only answers others, so idling is normal
+}
+
+// A Summary is what the judge needs to know of a rank. For a rank that has
+// exited with status 0, it is Summary{Rank: rank, Exited: true}.
+type Summary struct {
+	Rank
+	Exited bool    `json:"exited,omitempty"`
+	PID    int     `json:"pid,omitempty"`
+	State  string  `json:"state,omitempty"`
+	CPU    float64 `json:"cpu,omitempty"` // cores, between the last two samples
+	Memory int64   `json:"memory,omitempty"`
+	GPU    bool    `json:"gpu,omitempty"`
+
+	// For how long, up to the last sample, it has:
+	Still   time.Duration `json:"still,omitempty"`   // not moved
+	NoData  time.Duration `json:"no_data,omitempty"` // nor moved data, though it may have spun
+	Idle    time.Duration `json:"idle,omitempty"`    // nor used the CPU
+	Working time.Duration `json:"working,omitempty"` // moved or moved data, outside any collective
+
+	Wait     Wait    `json:"wait,omitempty"`
+	Stack    []Frame `json:"stack,omitempty"`  // the frames that matter, innermost first
+	Detail   string  `json:"detail,omitempty"` // such as "in its loader's process; asleep in read"
+	NoStacks string  `json:"no_stacks,omitempty"`
+}
+
+// A Wait says what a rank is held by.
+type Wait string
+
+// With no Wait, a rank runs or is in native code that may or may not wait for others.
+const (
+	Collective Wait = "collective" // other ranks
+	Device     Wait = "device"     // a call that computes or waits for other ranks, such as backward
+	Loader     Wait = "loader"     // its data loader
+	Child      Wait = "child"      // a process of its own
+	Threads    Wait = "threads"    // a thread of its own
+	Exit       Wait = "exit"       // its own shutdown
+	System     Wait = "system"     // a read, a sleep or the like
+	Frozen     Wait = "frozen"     // it is stopped, or in state D
+)
+
+// Waiting reports whether the rank is in a call that is known to wait for other ranks.
+func (s Summary) Waiting() bool { return s.Wait == Collective || s.Wait == Device }
+
+// Where returns the innermost frame outside libraries, or else the innermost.
+func (s Summary) Where() (frame Frame, ok bool) {
+	if len(s.Stack) == 0 {
+		return Frame{}, false
+	}
+	return s.Stack[max(0, innermostOwn(s.Stack))], true
+}
