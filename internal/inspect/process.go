@@ -1,0 +1,178 @@
+// One process between samples: what it has loaded, and its interpreter.
+
+package inspect
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/rankshim/rankshim/internal/stall"
+)
+
+const (
+	// A framework's list of mappings takes a millisecond to read.
+	mapsPeriod = 2 * time.Second
+	// A stack that is torn this often in a row is that of a thread that moves.
+	tries = 3
+)
+
+var errDenied = errors.New("reading its memory is not permitted (see kernel.yama.ptrace_scope)")
+
+type process struct {
+	pid     int
+	program program
+	libs    libraries
+	python  *interpreter
+	why     error // there is no interpreter
+
+	mapsRead time.Time
+	mapsRan  time.Duration
+	tids     map[int]int // from its own pid namespace to ours
+}
+
+// refresh looks for what the process may have loaded since it was last seen.
+func (p *process) refresh(s stat, ran time.Duration) {
+	asleep := ran != 0 && ran == p.mapsRan
+	if asleep || p.python != nil && (p.libs.framework && p.libs.gpu || time.Since(p.mapsRead) < mapsPeriod) {
+		return
+	}
+	p.mapsRead, p.mapsRan = time.Now(), ran
+	libs, err := readLibraries(p.pid, s)
+	if err != nil {
+		p.why = err
+		return
+	}
+	p.libs = libs
+	if p.python == nil {
+		p.python, p.why = findInterpreter(memoryOf(p.pid), libs.images)
+	}
+}
+
+func findInterpreter(m memory, images []uint64) (*interpreter, error) {
+	for _, base := range images {
+		// Yama lets anyone list a process's mappings, but not read them.
+		if err := m([]span{{base, make(block, 1)}}); err != nil {
+			return nil, err
+		}
+		py, err := openInterpreter(m, base)
+		if !errors.Is(err, errNotPython) {
+			return py, err
+		}
+	}
+	return nil, errNotPython
+}
+
+// readMain adds the main thread's stack, or the reason that there is none, and
+// returns the other threads.
+func (p *process) readMain(out *stall.Process) (others []threadState) {
+	out.GPU = p.libs.gpu
+	err := p.why
+	for try := 0; p.python != nil && try < tries; try++ {
+		others, err = p.python.threads()
+		if last := len(others) - 1; last >= 0 {
+			out.Main.Stack, out.Main.Globals, err = p.python.stack(others[last], true)
+			others = others[:last]
+		}
+		if err == nil {
+			return others
+		}
+	}
+	switch {
+	case out.Main.State == "Z":
+		out.NoStacks = "it has exited"
+	case errors.Is(err, fs.ErrPermission):
+		out.NoStacks = errDenied.Error()
+	default:
+		out.NoStacks = err.Error()
+	}
+	return nil
+}
+
+// readOthers leaves out threads that run no Python, or that move too fast to be read.
+func (p *process) readOthers(states []threadState) (threads []stall.Thread) {
+	frames := 0
+	for _, state := range slices.Backward(states) {
+		stack, _, _ := p.python.stack(state, false)
+		frames += len(stack)
+		if frames > maxThreadFrames {
+			break
+		}
+		if len(stack) == 0 {
+			continue
+		}
+		var t stall.Thread
+		tid := p.ourID(state.id)
+		if s, ok := readStat(taskDir(p.pid, tid)); ok {
+			t = readThread(p.pid, tid, s)
+		}
+		t.Stack = stack
+		threads = append(threads, t)
+	}
+	return threads
+}
+
+// ourID translates the id that a thread knows itself by, which differs in a container.
+func (p *process) ourID(id int) int {
+	if _, known := p.tids[id]; known || id == 0 {
+		return p.tids[id]
+	}
+	if len(field(readSmall(procDir(p.pid)+"/status"), "NSpid")) < 2 {
+		return id
+	}
+	p.tids = map[int]int{id: 0}
+	for _, tid := range numbered(procDir(p.pid) + "/task") {
+		p.tids[int(lastNumber(readSmall(taskDir(p.pid, tid)+"/status"), "NSpid"))] = tid
+	}
+	return p.tids[id]
+}
+
+// libraries is what a process has mapped.
+type libraries struct {
+	images    []uint64 // where Python may be: the program, then libpython
+	framework bool
+	gpu       bool
+}
+
+func readLibraries(pid int, s stat) (libs libraries, err error) {
+	file, err := os.Open(procDir(pid) + "/maps")
+	if err != nil {
+		return libs, err
+	}
+	defer func() { _ = file.Close() }()
+	libs.images = []uint64{0}
+	lines := bufio.NewScanner(file)
+	for lines.Scan() {
+		// 55d0c8a00000-55d0c8b01000 r--p 00000000 fe:00 1234  /usr/bin/python3.11
+		if !bytes.Contains(lines.Bytes(), []byte("p 00000000 ")) || !bytes.Contains(lines.Bytes(), []byte(" /")) {
+			continue
+		}
+		start, rest, _ := strings.Cut(lines.Text(), "-")
+		base, _ := strconv.ParseUint(start, 16, 64)
+		if base <= s.program().code { // the last such is the program
+			libs.images[0] = base
+		}
+		if strings.HasPrefix(path.Base(rest), "libpython3") && len(libs.images) < 4 {
+			libs.images = append(libs.images, base)
+		}
+		libs.framework = libs.framework || containsAny(rest, "/libtorch", "/jaxlib/", "/libtensorflow", "/libpaddle", "/libmxnet")
+		libs.gpu = libs.gpu || containsAny(rest, "/libcuda.so", "/libamdhip64.so")
+	}
+	return libs, lines.Err()
+}
+
+func containsAny(text string, parts ...string) bool {
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			return true
+		}
+	}
+	return false
+}
