@@ -35,6 +35,14 @@ const (
 	Torch      Component = "torch" // with Lightning, accelerate, PyYAML and submitit
 	JAX        Component = "jax"
 	TensorFlow Component = "tensorflow"
+
+	Python39           Component = "python39"
+	Python310          Component = "python310"
+	Python311          Component = "python311"
+	Python312          Component = "python312"
+	Python313          Component = "python313"
+	Python314          Component = "python314"
+	PythonFreeThreaded Component = "python314t"
 )
 
 const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
