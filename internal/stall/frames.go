@@ -36,7 +36,9 @@ var waits = [...]struct {
 	{"/jax/_src/api.py", "block_until_ready", Device},
 	{"/jax/_src/api.py", "try_to_block", Device},
 	{"/jax/_src/dispatch.py", "", Device},
+	{"/jax/_src/pjit.py", "", Device},
 	{"/jax/_src/profiler.py", "", ""},
+	{"/jax/_src/traceback_util.py", "", ""},
 
 	{"/threading.py", "_shutdown", Exit},
 	{"/threading.py", "", Threads},

@@ -63,31 +63,36 @@ func Judge(ranks []Summary, window time.Duration) Verdict {
 	return v
 }
 
-// waiters says which ranks wait for others. It is harder for those that use the
-// CPU, since a spin looks like a long computation in one native call.
+// waiters says which ranks wait for others. A spin looks like a long computation
+// in one native call, so it counts only if there is other evidence of a wait.
 func waiters(ranks []Summary, window time.Duration) []bool {
 	spins := func(s Summary) bool {
 		return s.NoData >= window && s.Idle < window && !s.Serves &&
 			(s.Wait == Device || s.Wait == "" && s.State == "R" && len(s.Stack) > 0)
 	}
 	spinners := map[string]int{}
-	var someoneStuck, waitsSleep bool
+	var waitsSleep, waitsSpin, someoneIdle, someoneHeld bool
 	for _, s := range ranks {
+		idle := s.Idle >= window
 		switch {
+		case s.Serves && s.Wait != Frozen:
 		case spins(s):
 			spinners[s.place()]++
-		case s.Waiting() && !s.Serves:
-			waitsSleep = waitsSleep || s.Idle >= window
-		case s.Idle >= window && (!s.Serves || s.Wait == Frozen):
-			someoneStuck = true
+		case s.Waiting():
+			waitsSleep, waitsSpin = waitsSleep || idle, waitsSpin || !idle && s.NoData >= window
+		case idle:
+			someoneIdle, someoneHeld = true, someoneHeld || s.Wait == Loader || s.Wait == Frozen
 		}
 	}
 	waiting := make([]bool, len(ranks))
 	for i, s := range ranks {
-		if spins(s) {
-			waiting[i] = (s.Wait == Device || spinners[s.place()] > 1) && (s.GPU || someoneStuck && !waitsSleep)
-		} else {
+		switch {
+		case !spins(s):
 			waiting[i] = s.Waiting() && s.NoData >= window && !s.Serves
+		case s.Wait == Device || spinners[s.place()] > 1:
+			waiting[i] = s.GPU || !waitsSleep && (waitsSpin || someoneIdle)
+		default:
+			waiting[i] = s.GPU && someoneHeld && !waitsSleep
 		}
 	}
 	return waiting
@@ -129,9 +134,9 @@ func blameWithoutWaiters(ranks, stuck []Summary) []Summary {
 		return ranks
 	case len(loading) > 0:
 		return loading
-	case len(stuck) > 0 && len(stuck) < len(ranks) && onePlace(stuck):
+	case len(stuck) > 0 && 2*len(stuck) <= len(ranks) && onePlace(stuck):
 		return stuck
-	case slices.ContainsFunc(odd, Summary.stuck):
+	case len(stuck) > 0:
 		return filter(odd, Summary.stuck)
 	}
 	return filter(odd, func(s Summary) bool { return s.NoStacks == "" })

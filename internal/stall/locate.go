@@ -4,7 +4,6 @@
 package stall
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 )
@@ -94,29 +93,33 @@ func (h *History) stuckChild() (thread Thread, place string) {
 	return thread, place
 }
 
-// stuckThread picks the thread in the user's code that has slept longest.
-// Threads that wait for work come last, and a tracker keeps waking.
+// stuckThread guesses among the threads in the user's code. A tracker keeps
+// waking, and a helper that waits for work is in futex and was started early.
 func (h *History) stuckThread(wait Wait) (thread Thread, place string) {
-	threads := slices.DeleteFunc(slices.Clone(h.last.trainer().Threads), func(t Thread) bool {
+	p := h.last.trainer()
+	entry, _ := blockedAt(p.Main.Stack)
+	joins := wait == Exit || p.Main.Stack[entry].Function == "join" || passesThrough(p.Main.Stack, "/concurrent/futures/")
+	best := 0
+	for _, t := range p.Threads {
 		awake := h.woke[t.ID] > h.moved+(h.at-h.moved)/2
-		return innermostOwn(t.Stack) < 0 || awake && wait != Exit
-	})
-	if len(threads) == 0 {
-		return Thread{}, ""
-	}
-	order := func(t Thread) int {
-		if passesThrough(t.Stack, "/queue.py") {
-			return 1
+		fit := 0
+		switch {
+		case innermostOwn(t.Stack) < 0 || passesThrough(t.Stack, "/queue.py"):
+		case awake && wait == Exit:
+			fit = 1
+		case !awake && t.Call != "futex" && t.Call != "":
+			fit = 3
+		case !awake && joins:
+			fit = 2
 		}
-		return 0
+		if fit > 0 && fit >= best {
+			best, thread, place = fit, t, "in another thread"
+		}
 	}
-	thread = slices.MinFunc(threads, func(a, b Thread) int {
-		return cmp.Or(cmp.Compare(order(a), order(b)), cmp.Compare(h.woke[a.ID], h.woke[b.ID]))
-	})
-	if wait == Exit {
-		return thread, "in a thread that blocks its exit"
+	if best > 0 && wait == Exit {
+		place = "in a thread that blocks its exit"
 	}
-	return thread, "in another thread"
+	return thread, place
 }
 
 func (t Thread) activity() string {

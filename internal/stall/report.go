@@ -134,10 +134,15 @@ func (s Summary) at() string {
 
 // Lines returns a line for each group, not indented, and counts those that do not fit.
 func (v Verdict) Lines() []string {
-	shown := v.Groups[:min(len(v.Groups), maxGroups)]
-	width := 0
-	for _, g := range shown {
-		width = max(width, len(shortNames(g.Ranks)))
+	var shown []Group
+	var width, hiddenRanks int
+	for _, g := range v.Groups {
+		// Suspects leave room for those who wait.
+		if len(shown) == maxGroups || g.Suspect && len(shown) == maxGroups*2/3 {
+			hiddenRanks += len(g.Ranks)
+			continue
+		}
+		shown, width = append(shown, g), max(width, len(shortNames(g.Ranks)))
 	}
 	var lines []string
 	for _, g := range shown {
@@ -150,12 +155,8 @@ func (v Verdict) Lines() []string {
 		}
 		lines = append(lines, fmt.Sprintf("%-*s %s", width, shortNames(g.Ranks), text))
 	}
-	if rest := v.Groups[len(shown):]; len(rest) > 0 {
-		ranks := 0
-		for _, g := range rest {
-			ranks += len(g.Ranks)
-		}
-		lines = append(lines, fmt.Sprintf("and %d more with %d other stacks", ranks, len(rest)))
+	if hiddenRanks > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more with %d other stacks", hiddenRanks, len(v.Groups)-len(shown)))
 	}
 	return lines
 }
