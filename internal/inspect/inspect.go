@@ -85,7 +85,7 @@ func (r *Reader) readAll() stall.Sample {
 		out := readProcess(m.pid, m.stat)
 		// Once the trainer is found, only a process that is not known as Python yet matters.
 		if bestFit < fitsFramework || p.python == nil {
-			p.refresh(m.stat, out.Main.Ran)
+			p.refresh(m.stat)
 		}
 		out.Threads = p.readOthers(p.readMain(&out))
 		all = append(all, out)

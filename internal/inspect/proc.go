@@ -96,6 +96,7 @@ func (s stat) number(n int) uint64 { return number(s.fields[n-3]) }
 func (s stat) state() string       { return s.fields[0] }
 func (s stat) parent() int         { return int(s.number(4)) }
 func (s stat) threads() int        { return int(s.number(20)) }
+func (s stat) size() uint64        { return s.number(23) }
 
 // program differs after an exec, and for another process with the same pid.
 func (s stat) program() program {

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// A framework's list of mappings takes a millisecond to read.
-	mapsPeriod = 2 * time.Second
+	// A framework's mappings take 5 ms to list, so that is done ever less often.
+	maxMapsPause = 30 * time.Second
 	// A stack that is torn this often in a row is that of a thread that moves.
 	tries = 3
 )
@@ -33,24 +33,28 @@ type process struct {
 	python  *interpreter
 	why     error // there is no interpreter
 
-	mapsRead time.Time
-	mapsRan  time.Duration
-	tids     map[int]int // from its own pid namespace to ours
+	mapsRead  time.Time
+	mapsPause time.Duration
+	mapsSize  uint64
+	tids      map[int]int // from its own pid namespace to ours
 }
 
 // refresh looks for what the process may have loaded since it was last seen.
-func (p *process) refresh(s stat, ran time.Duration) {
-	asleep := ran != 0 && ran == p.mapsRan
-	if asleep || p.python != nil && (p.libs.framework && p.libs.gpu || time.Since(p.mapsRead) < mapsPeriod) {
+func (p *process) refresh(s stat) {
+	unchanged := !p.mapsRead.IsZero() && s.size() == p.mapsSize
+	if unchanged || time.Since(p.mapsRead) < p.mapsPause || p.python != nil && p.libs.framework && p.libs.gpu {
 		return
 	}
-	p.mapsRead, p.mapsRan = time.Now(), ran
+	p.mapsRead, p.mapsSize = time.Now(), s.size()
 	libs, err := readLibraries(p.pid, s)
 	if err != nil {
 		p.why = err
 		return
 	}
 	p.libs = libs
+	if libs.framework {
+		p.mapsPause = min(2*p.mapsPause+time.Second, maxMapsPause)
+	}
 	if p.python == nil {
 		p.python, p.why = findInterpreter(memoryOf(p.pid), libs.images)
 	}
