@@ -31,8 +31,11 @@ func (py *interpreter) counters(frames []frame) []uint64 {
 	if py.memory(spans) != nil {
 		return hashes
 	}
-	var slots []slot
-	var addrs []uint64
+	count := 0
+	for _, s := range spans {
+		count += len(s.data) / 8
+	}
+	slots, addrs := make([]slot, 0, count), make([]uint64, 0, count)
 	for i, s := range spans {
 		in := slot{i / 2, i%2 == 1}
 		for at := 0; at < len(s.data); at += 8 {

@@ -79,7 +79,7 @@ func (r *Reader) readAll() stall.Sample {
 	for i, m := range family(r.pid) {
 		p := r.processes[m.pid]
 		if p == nil || p.program != m.stat.program() {
-			p = &process{pid: m.pid, program: m.stat.program()}
+			p = newProcess(m.pid, m.stat)
 		}
 		seen[m.pid] = p
 		out := readProcess(m.pid, m.stat)

@@ -88,7 +88,7 @@ func TestLoopsMove(t *testing.T) {
 				for turn := range 20 {
 					p.line(t)
 					p.await(t, "read")
-					first, again := p.Sample().Processes[0].Main, p.Sample().Processes[0].Main
+					first, again := p.Sample().Processes[0].Main, NewReader(p.pid).Sample().Processes[0].Main
 					if !slices.Equal(first.Stack, again.Stack) || first.Globals != again.Globals {
 						t.Fatalf("it moved while blocked, from %+v to %+v", first, again)
 					}
@@ -117,7 +117,7 @@ func TestAnotherThreadDoesNotMoveTheMainOne(t *testing.T) {
 		first := p.Sample().Processes[0].Main
 		for range 100 {
 			time.Sleep(time.Millisecond)
-			if now := p.Sample().Processes[0].Main; !cmp.Equal(first.Stack, now.Stack) || first.Globals != now.Globals {
+			if now := NewReader(p.pid).Sample().Processes[0].Main; !cmp.Equal(first.Stack, now.Stack) || first.Globals != now.Globals {
 				t.Fatal(cmp.Diff(first, now))
 			}
 		}

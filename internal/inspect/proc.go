@@ -124,12 +124,16 @@ func readProcess(pid int, s stat) stall.Process {
 
 func readThread(pid, tid int, s stat) stall.Thread {
 	dir := taskDir(pid, tid)
-	ran, _, _ := strings.Cut(readSmall(dir+"/schedstat"), " ")
-	t := stall.Thread{ID: tid, State: s.state(), Ran: time.Duration(number(ran))}
+	t := stall.Thread{ID: tid, State: s.state(), Ran: timeRun(dir)}
 	if t.State == "S" || t.State == "D" {
 		t.Call = blockedIn(dir)
 	}
 	return t
+}
+
+func timeRun(dir string) time.Duration {
+	nanoseconds, _, _ := strings.Cut(readSmall(dir+"/schedstat"), " ")
+	return time.Duration(number(nanoseconds))
 }
 
 // blockedIn falls back on the wait channel, which needs fewer rights than the system call.

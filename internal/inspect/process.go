@@ -36,7 +36,16 @@ type process struct {
 	mapsRead  time.Time
 	mapsPause time.Duration
 	mapsSize  uint64
-	tids      map[int]int // from its own pid namespace to ours
+
+	contained bool        // it has a pid namespace of its own
+	tids      map[int]int // from there to ours
+
+	main   stall.Thread // as last read
+	others map[int]stall.Thread
+}
+
+func newProcess(pid int, s stat) *process {
+	return &process{pid: pid, program: s.program(), contained: len(field(readSmall(procDir(pid)+"/status"), "NSpid")) > 1}
 }
 
 // refresh looks for what the process may have loaded since it was last seen.
@@ -81,12 +90,17 @@ func (p *process) readMain(out *stall.Process) (others []threadState) {
 	err := p.why
 	for try := 0; p.python != nil && try < tries; try++ {
 		others, err = p.python.threads()
-		if last := len(others) - 1; last >= 0 {
+		last := len(others) - 1
+		switch {
+		case last < 0:
+		case out.Main.State != "R" && hasNotRun(p.main, out.Main.Ran):
+			out.Main.Stack, out.Main.Globals = p.main.Stack, p.main.Globals
+		default:
 			out.Main.Stack, out.Main.Globals, err = p.python.stack(others[last], true)
-			others = others[:last]
 		}
 		if err == nil {
-			return others
+			p.main = out.Main
+			return others[:max(last, 0)]
 		}
 	}
 	switch {
@@ -102,38 +116,45 @@ func (p *process) readMain(out *stall.Process) (others []threadState) {
 
 // readOthers leaves out threads that run no Python, or that move too fast to be read.
 func (p *process) readOthers(states []threadState) (threads []stall.Thread) {
+	earlier := p.others
+	p.others = map[int]stall.Thread{}
 	frames := 0
 	for _, state := range slices.Backward(states) {
-		stack, _, _ := p.python.stack(state, false)
-		frames += len(stack)
+		tid := p.ourID(state.id)
+		t := earlier[tid]
+		if !hasNotRun(t, timeRun(taskDir(p.pid, tid))) {
+			t = stall.Thread{}
+			if s, ok := readStat(taskDir(p.pid, tid)); ok {
+				t = readThread(p.pid, tid, s)
+			}
+			t.Stack, _, _ = p.python.stack(state, false)
+		}
+		frames += len(t.Stack)
 		if frames > maxThreadFrames {
 			break
 		}
-		if len(stack) == 0 {
-			continue
+		if len(t.Stack) > 0 {
+			threads, p.others[tid] = append(threads, t), t
 		}
-		var t stall.Thread
-		tid := p.ourID(state.id)
-		if s, ok := readStat(taskDir(p.pid, tid)); ok {
-			t = readThread(p.pid, tid, s)
-		}
-		t.Stack = stack
-		threads = append(threads, t)
 	}
 	return threads
 }
 
+// hasNotRun reports whether what was read of a thread still holds.
+func hasNotRun(t stall.Thread, ran time.Duration) bool {
+	return ran != 0 && ran == t.Ran && t.State != "R"
+}
+
 // ourID translates the id that a thread knows itself by, which differs in a container.
 func (p *process) ourID(id int) int {
-	if _, known := p.tids[id]; known || id == 0 {
-		return p.tids[id]
-	}
-	if len(field(readSmall(procDir(p.pid)+"/status"), "NSpid")) < 2 {
+	if id == 0 || !p.contained {
 		return id
 	}
-	p.tids = map[int]int{id: 0}
-	for _, tid := range numbered(procDir(p.pid) + "/task") {
-		p.tids[int(lastNumber(readSmall(taskDir(p.pid, tid)+"/status"), "NSpid"))] = tid
+	if _, known := p.tids[id]; !known {
+		p.tids = map[int]int{id: 0}
+		for _, tid := range numbered(procDir(p.pid) + "/task") {
+			p.tids[int(lastNumber(readSmall(taskDir(p.pid, tid)+"/status"), "NSpid"))] = tid
+		}
 	}
 	return p.tids[id]
 }
