@@ -4,7 +4,10 @@
 
 package stall
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	glance   = 100 * time.Millisecond // the least stillness that means anything
@@ -18,10 +21,9 @@ const (
 func Awaited(survivors, failed []Summary, timedOut bool) Verdict {
 	var waited time.Duration
 	v := Verdict{State: Healthy, Waiters: len(failed)}
-	for _, ranks := range [][]Summary{survivors, failed} {
-		for _, s := range filter(ranks, Summary.Waiting) {
-			waited = max(waited, s.Still)
-		}
+	// An exit takes seconds, so a failed rank's wait may have ended some samples ago.
+	for _, s := range slices.Concat(failed, filter(survivors, Summary.Waiting)) {
+		waited = max(waited, s.Waited)
 	}
 	if len(failed) > 0 && (timedOut || waited >= longWait) {
 		v.Suspects = absent(survivors, len(failed), waited)
@@ -39,10 +41,13 @@ func absent(survivors []Summary, failed int, waited time.Duration) []Summary {
 	if len(frozen) > 0 {
 		return frozen
 	}
-	away := filter(survivors, func(s Summary) bool { return !s.Serves && !s.Exited && !s.Waiting() && s.NoStacks == "" })
+	away := filter(survivors, func(s Summary) bool {
+		victim := s.Waiting() || s.Waited >= max(longWait, enough) && max(s.Still, s.Working) < s.Waited
+		return !victim && !s.Serves && !s.Exited && s.NoStacks == ""
+	})
 	// Victims exit too, so a shutdown counts only if it has lasted.
 	stuck := filter(away, func(s Summary) bool {
-		return s.stuck() && s.Still >= enough && (s.Wait != Exit || s.Still >= max(longWait, waited))
+		return s.stuck() && s.Still >= enough && (s.Wait != Exit || known && s.Idle >= waited)
 	})
 	if len(stuck) > 0 {
 		if known || onePlace(stuck) {
@@ -53,7 +58,7 @@ func absent(survivors []Summary, failed int, waited time.Duration) []Summary {
 	if !known {
 		return nil
 	}
-	late := filter(away, func(s Summary) bool { return s.Idle >= enough || s.Working >= enough })
+	late := filter(away, func(s Summary) bool { return s.Wait != Exit && max(s.Idle, s.Working) >= enough })
 	if 2*len(late) > len(survivors)+failed || len(late) > 1 && !onePlace(late) {
 		return nil
 	}

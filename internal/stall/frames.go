@@ -37,6 +37,7 @@ var waits = [...]struct {
 	{"/jax/_src/api.py", "try_to_block", Device},
 	{"/jax/_src/dispatch.py", "", Device},
 	{"/jax/_src/pjit.py", "", Device},
+	{"/jax/_src/tree", "", ""},
 	{"/jax/_src/profiler.py", "", ""},
 	{"/jax/_src/traceback_util.py", "", ""},
 

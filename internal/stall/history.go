@@ -25,6 +25,7 @@ type History struct {
 	skipped bool // the sample before had lost its stacks, and was left out
 	cpu     float64
 	frozen  bool
+	waited  time.Duration
 
 	// When it was last seen to do so.
 	moved, movedData, usedCPU, paused time.Duration
@@ -70,6 +71,9 @@ func (h *History) Add(now time.Duration, s Sample) {
 	if forOthers || !movedData {
 		h.paused = now
 	}
+	if forOthers {
+		h.waited = now - h.moved
+	}
 	h.cpu = c.share()
 	h.frozen = !moved && before.trainer().Main.frozen() && s.trainer().Main.frozen()
 	h.woke = c.wakeUps(h.woke, now)
@@ -85,6 +89,7 @@ func (h *History) Summary() Summary {
 	p := h.last.trainer()
 	s.PID, s.State, s.CPU, s.Memory, s.GPU, s.NoStacks = p.PID, p.Main.State, h.cpu, p.Memory, p.GPU, p.NoStacks
 	s.Still, s.NoData, s.Idle, s.Working = h.at-h.moved, h.at-h.movedData, h.at-h.usedCPU, h.at-h.paused
+	s.Waited = h.waited
 	s.Wait, s.Stack, s.Detail = h.locate()
 	return s
 }

@@ -89,6 +89,17 @@ func TestHistory(t *testing.T) {
 	}
 }
 
+func TestAWaitIsRemembered(t *testing.T) {
+	s := follow(Rank{}, func(i int, p, _ *Process) {
+		if i <= 7 {
+			p.Main.Stack = []Frame{allReduce, own(1)}
+		}
+	})
+	if s.Waiting() || s.Waited != 7*time.Second || s.Still != 2*time.Second {
+		t.Errorf("got %+v", s)
+	}
+}
+
 func TestAServersLoopIsNoWork(t *testing.T) {
 	s := follow(Rank{Serves: true}, func(i int, p, _ *Process) { p.Main.Stack[0].Counters = uint64(i) })
 	if s.Idle != 10*time.Second {

@@ -35,9 +35,9 @@ func asleep(wait Wait, line int) Summary {
 	s := Summary{State: "S", Still: long, NoData: long, Idle: long, Wait: wait, Stack: []Frame{own(line)}}
 	switch wait {
 	case Collective:
-		s.Stack = []Frame{allReduce, own(line)}
+		s.Stack, s.Waited = []Frame{allReduce, own(line)}, long
 	case Device:
-		s.Stack = []Frame{backward, own(line)}
+		s.Stack, s.Waited = []Frame{backward, own(line)}, long
 	}
 	return s
 }
@@ -54,7 +54,13 @@ func writing(s Summary) Summary { s.NoData, s.Idle, s.Working = 0, 0, long; retu
 func moving(s Summary) Summary  { s.Still = 0; return writing(s) }
 
 func lasting(d time.Duration, s Summary) Summary {
-	s.Still, s.NoData, s.Idle = d, d, d
+	s.Still, s.NoData, s.Idle, s.Waited = d, d, d, min(d, s.Waited)
+	return s
+}
+
+func afterWait(d time.Duration, s Summary) Summary {
+	s = lasting(d, s)
+	s.Waited = long
 	return s
 }
 
@@ -151,6 +157,8 @@ func TestAwaited(t *testing.T) {
 		{"all wait", job(waits, asleep(Collective, 9)), waits, true, nil},
 		{"most may wait in native code", job(asleep("", 3), asleep("", 3)), waits, true, nil},
 		{"a victim handles its timeout", job(lasting(brief, asleep(System, 7)), reads), waits, true, []int{1}},
+		{"a victim has slept since its timeout", job(afterWait(long*3/4, asleep(System, 7)), reads), afterWait(time.Second, asleep(Exit, 1)), true, []int{1}},
+		{"no history, and a victim exits slowly", job(asleep(Exit, 7)), unknown, true, nil},
 		{"only victims", job(lasting(brief, reads), lasting(0, asleep("", 3))), waits, true, nil},
 		{"an idle server", job(serving(reads)), waits, true, nil},
 		{"no history", job(lasting(brief, waits), lasting(brief, reads)), unknown, true, []int{1}},

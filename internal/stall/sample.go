@@ -78,6 +78,9 @@ type Summary struct {
 	Idle    time.Duration `json:"idle,omitempty"`    // nor used the CPU
 	Working time.Duration `json:"working,omitempty"` // moved or moved data, outside any collective
 
+	// How long it was still when last seen waiting, which may be in the past.
+	Waited time.Duration `json:"waited,omitempty"`
+
 	Wait     Wait    `json:"wait,omitempty"`
 	Stack    []Frame `json:"stack,omitempty"`  // the frames that matter, innermost first
 	Detail   string  `json:"detail,omitempty"` // such as "in its loader's process; asleep in read"
