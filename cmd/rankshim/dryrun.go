@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/rankshim/rankshim/internal/control"
 	"github.com/rankshim/rankshim/internal/environ"
 	"github.com/rankshim/rankshim/internal/hostlist"
 	"github.com/rankshim/rankshim/internal/launch"
@@ -64,7 +65,8 @@ func (p *printer) showDryRun(spec *launch.Spec) error {
 	if err := output(text); err != nil {
 		return err
 	}
-	p.warn(advice)
+	p.tell(control.Warning, advice)
+	p.tell(control.Note, spec.Resources.Notes)
 	return p.reportWarnings(spec, d.Warnings)
 }
 

@@ -20,7 +20,7 @@ type flags struct {
 	Check   toggle `help:"meet for real, show the job as a table, start nothing"`
 	JSON    toggle `help:"print --dry-run or --check as JSON"`
 	Verbose toggle `help:"tell each step on stderr"`
-	Quiet   toggle `help:"print no warnings"`
+	Quiet   toggle `help:"print no warnings or notes"`
 	Strict  toggle `help:"let a warning stop the job before it starts"`
 
 	Timeout       duration `group:"Meet" arg:"TIME" min:"1ms" unset:"10m" help:"wait this long for all ranks"`

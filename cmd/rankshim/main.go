@@ -19,6 +19,7 @@ import (
 	"runtime"
 
 	"github.com/rankshim/rankshim/internal/agent"
+	"github.com/rankshim/rankshim/internal/control"
 	"github.com/rankshim/rankshim/internal/discover"
 	"github.com/rankshim/rankshim/internal/environ"
 	"github.com/rankshim/rankshim/internal/gpu"
@@ -106,6 +107,9 @@ func execAsMet(out *printer, spec *launch.Spec, startup *agent.Startup) error {
 	}
 	if err != nil {
 		return err
+	}
+	if spec.ID.Rank == 0 {
+		out.tell(control.Note, spec.Resources.Notes)
 	}
 	return become(out, spec, p, startup)
 }

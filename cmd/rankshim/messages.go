@@ -66,26 +66,26 @@ func (p *printer) reportWarnings(spec *launch.Spec, warnings []string) error {
 	if err := spec.CheckWarnings(warnings); err != nil {
 		return err
 	}
-	p.warn(warnings)
+	p.tell(control.Warning, warnings)
 	return nil
 }
 
-func (p *printer) warn(warnings []string) {
-	for _, warning := range warnings {
-		if !p.flags.Quiet.value {
-			say("warning: " + warning)
+func (p *printer) tell(kind control.NoticeKind, texts []string) {
+	for _, plain := range texts {
+		if text := p.notice(control.Notice{Kind: kind, Text: plain}); text != "" {
+			say(text)
 		}
 	}
 }
 
 func (p *printer) notice(n control.Notice) string {
+	if p.flags.Quiet.value && (n.Kind == control.Warning || n.Kind == control.Note) {
+		return ""
+	}
 	switch n.Kind {
-	case control.Warning:
-		if p.flags.Quiet.value {
-			return ""
-		}
-		return "warning: " + n.Text
-	case control.Trouble:
+	case control.Note:
+		return "note: " + n.Text
+	case control.Warning, control.Trouble:
 		return "warning: " + n.Text
 	case control.AwaitingWorkers:
 		return fmt.Sprintf("after %s, %s ended; waiting with no time limit for %s, in case a checkpoint is being saved", n.Signal, n.Ended, n.Who)

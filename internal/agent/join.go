@@ -158,8 +158,9 @@ func (j Joiner) decide(spec *launch.Spec, roll rendezvous.Roll) (*control.Job, [
 	} else if err := spec.CheckWarnings(first.Warnings); err != nil {
 		return nil, nil, err
 	} else {
-		j.warn(first.Warnings)
+		j.tell(control.Warning, first.Warnings)
 	}
+	j.tell(control.Note, first.Notes)
 	var job *control.Job
 	if spec.Stays() {
 		job = planJob(spec, roll, first)
@@ -174,9 +175,9 @@ func (j Joiner) decide(spec *launch.Spec, roll rendezvous.Roll) (*control.Job, [
 	return job, replies, nil
 }
 
-func (j Joiner) warn(warnings []string) {
-	for _, warning := range warnings {
-		if text := j.Text.Notice(control.Notice{Kind: control.Warning, Text: warning}); text != "" {
+func (j Joiner) tell(kind control.NoticeKind, texts []string) {
+	for _, plain := range texts {
+		if text := j.Text.Notice(control.Notice{Kind: kind, Text: plain}); text != "" {
 			j.Say(text)
 		}
 	}

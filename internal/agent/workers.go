@@ -97,7 +97,7 @@ func (l *loop) spawn(start control.Start) {
 		children[i] = l.child(p, t)
 		children[i].Stdin = i == 0
 		if p.Restart == 0 {
-			l.warn(t.Warnings)
+			l.tell(control.Warning, t.Warnings)
 		}
 	}
 	l.supervisor.Spawn(children)

@@ -160,6 +160,7 @@ type NoticeKind int
 // The notices, and the fields that each has.
 const (
 	Warning           NoticeKind = iota // Text
+	Note                                // Text
 	Trouble                             // Text; output is being lost
 	AwaitingWorkers                     // Who, Ended, Signal
 	AwaitingLeftovers                   // Signal

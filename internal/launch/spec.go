@@ -87,6 +87,7 @@ func NewSpec(t Task, stated []launchfile.Runner, m Machine) (*Spec, error) {
 	s.Resources.Devices, s.Resources.Near, s.Resources.Cores = m.Devices, m.Near, m.Cores
 	s.Resources.Virtual, s.Resources.Bind = t.VirtualLocalRank, t.BindCPUs
 	s.Resources.Warnings = append(warnings, t.mistakes(m.Devices)...)
+	s.Resources.Notes = t.Notes
 	return s, nil
 }
 

@@ -26,11 +26,12 @@ var agreed = []string{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "N
 // Task is enough to go to the rendezvous with, if only to tell of a mistake.
 type Task struct {
 	Settings
-	ID       bootstrap.Identity // with the user's master, wherever that came from
-	Traits   bootstrap.Traits
-	Self     bootstrap.Process
-	Env      *environ.Env // inherited, with the overrides
-	Warnings []string
+	ID     bootstrap.Identity // with the user's master, wherever that came from
+	Traits bootstrap.Traits
+	Self   bootstrap.Process
+	Env    *environ.Env // inherited, with the overrides
+	// A warning is for a job that is wrong, and a note for one that may be right.
+	Warnings, Notes []string
 
 	overrides              []config.Var
 	configDigest           string

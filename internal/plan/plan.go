@@ -48,6 +48,7 @@ type TaskResources struct {
 	Config        string            `json:",omitempty"` // a digest of --config
 	Flags         string            `json:",omitempty"` // those that must be the same everywhere
 	Warnings      []string          `json:",omitempty"`
+	Notes         []string          `json:",omitempty"` // about a job that may be right, so --strict lets them pass
 	NoGPU         bool              `json:",omitempty"` // a launch file's runner uses none of Devices
 	// Later is for a launch file's further runners. It repeats nothing of the machine.
 	Later []TaskResources `json:",omitempty"`
@@ -102,6 +103,7 @@ type TaskPlan struct {
 type Plan struct {
 	Tasks    []TaskPlan // by task
 	Warnings []string
+	Notes    []string
 
 	roll  rendezvous.Roll
 	nodes []*node
@@ -174,6 +176,9 @@ func (p *Plan) decide(tasks []*task, rules Rules) error {
 		for _, warning := range t.Warnings {
 			p.warn(warning)
 		}
+		for _, note := range t.Notes {
+			p.note(note)
+		}
 	}
 	world += p.tasksAfter * tasks[0].Workers
 	for _, n := range p.nodes {
@@ -209,10 +214,14 @@ func (r *TaskResources) decode(note []byte, runner int) bool {
 		!slices.ContainsFunc(r.DeviceIndexes, func(index int) bool { return index < 0 || index >= count })
 }
 
-func (p *Plan) warn(text string) {
-	if len(p.Warnings) < 20 && !slices.Contains(p.Warnings, text) {
-		p.Warnings = append(p.Warnings, text)
+func (p *Plan) warn(text string) { p.Warnings = addOnce(p.Warnings, text) }
+func (p *Plan) note(text string) { p.Notes = addOnce(p.Notes, text) }
+
+func addOnce(texts []string, text string) []string {
+	if len(texts) < 20 && !slices.Contains(texts, text) {
+		return append(texts, text)
 	}
+	return texts
 }
 
 // byText groups the nodes by what describe says of them, and drops those of
