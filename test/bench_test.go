@@ -142,3 +142,33 @@ func BenchmarkFailure(b *testing.B) {
 	b.ReportMetric(s.median("spread")/1000, "ms")
 	b.ReportMetric(s.quantile("spread", 0, 1)/1000, "worst-ms")
 }
+
+// Eight PyTorch workers train for ten seconds, exec'd and then watched as closely as can be asked for.
+func BenchmarkWatching(b *testing.B) {
+	clustertest.Need(b, clustertest.Torch)
+	c := clustertest.New(b, options{Nodes: 1, NoSlurm: true})
+	s := measure(b, c, "node1", `export OMP_NUM_THREADS=1 RANKSHIM_RENDEZVOUS_DIR=meet
+		train="`+clustertest.Tool(clustertest.Torch, "bin/python")+` `+clustertest.Path(b, "test/testdata/bench/steps.py")+`"
+		for round in 1 2 3; do
+			for rank in {0..7}; do RANK=$rank WORLD_SIZE=8 rankshim $train alone & done; wait
+			rankshim --nproc-per-node=8 $train watched
+			rankshim --nproc-per-node=8 --hang-timeout=5 $train closely
+		done`)
+	for _, name := range []string{"watched", "closely"} {
+		b.ReportMetric(s.median(name)/s.median("alone"), name+"-steps/alone")
+		b.ReportMetric(s.quantile(name, 1, 0.5), name+"-%core")
+		b.ReportMetric(s.quantile(name, 2, 1)/1024, name+"-MiB")
+	}
+}
+
+// From a rank's last step to the first TERM, which follows the verdict, less the timeout.
+func BenchmarkHangReport(b *testing.B) {
+	c := clustertest.New(b, options{})
+	s := measure(b, c, login, `for round in $(seq 7); do
+			srun -N2 -n2 rankshim --nproc-per-node=2 --hang-timeout=5 bash -c 'now() { echo ${EPOCHREALTIME/./}; }
+				sleep 1.$((RANDOM % 10)); trap "now >>ended; exit" TERM; now >>stuck; sleep 99 & wait' 2>/dev/null
+			echo late $(($(sort -n ended | head -n 1) - $(sort -n stuck | tail -n 1) - 5000000)); rm ended stuck
+		done`)
+	b.ReportMetric(s.median("late")/1e6, "s-late")
+	b.ReportMetric(s.quantile("late", 0, 1)/1e6, "worst-s-late")
+}

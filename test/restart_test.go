@@ -61,7 +61,7 @@ func TestTooFewDescriptorsOrProcesses(t *testing.T) {
 	c := newCluster(t, options{Nodes: 1, NoSlurm: true})
 	r := c.Run(t, "node1", "ulimit -n 100; rankshim --nproc-per-node=64 sleep 1000")
 	wantOnce(t, r, 125, `could not start: .*too many open files; raise the limit on open files \(ulimit -n\)`)
-	r = c.Run(t, "node1", "ulimit -u 40; setpriv --reuid=54321 --regid=54321 --clear-groups rankshim --nproc-per-node=64 sleep 1000")
+	r = c.Run(t, "node1", "ulimit -u 40; "+asStranger+"rankshim --nproc-per-node=64 sleep 1000")
 	wantOnce(t, r, 125, `could not start: .*raise the limit on processes \(ulimit -u`)
 	wantNothingLeft(t, c, "node1")
 }

@@ -53,7 +53,7 @@ func TestOneVerdict(t *testing.T) {
 	wantMatch(t, r.Stdout, `^(task 42\n){2}$`)
 	wantMatch(t, r.Stderr, `rankshim: rank 3 on node2 exited with status 42\n  GPU: 1\n  the end of its stderr:\n    11\n(    \d+\n){9}`+
 		`  log: logs/\S+/rank3.attempt0.log\n  stopped as a result: ranks 1-2\n`)
-	wantMatch(t, must(t, c, login, "cd logs/*; ls; cat verdict.json"), `(?s)^(rank\d.attempt0.log\n){4}verdict.json\n.*"status": 42.*"node": "node2"`)
+	wantMatch(t, must(t, c, login, "cd logs/*; ls *.log *.json; cat verdict.json"), `(?s)^(rank\d.attempt0.log\n){4}verdict.json\n.*"status": 42.*"node": "node2"`)
 	wantNothingLeft(t, c, "node1", "node2")
 
 	// Rank 3 is the cause, but rank 0 is quicker to die of it.

@@ -18,8 +18,9 @@ type flags struct {
 	Version toggle `ignored:"true" help:"show the version and the kind of build"`
 	DryRun  toggle `split_words:"true" help:"show what would start here; use no network"`
 	Check   toggle `help:"meet for real, show the job as a table, start nothing"`
-	JSON    toggle `help:"print --dry-run or --check as JSON"`
-	Verbose toggle `help:"tell each step on stderr"`
+	Status  toggle `help:"show where each rank of a running job is; JOB may follow"`
+	JSON    toggle `help:"print --dry-run, --check or --status as JSON"`
+	Verbose toggle `help:"tell each step on stderr; with --status, show stacks"`
 	Quiet   toggle `help:"print no warnings or notes"`
 	Strict  toggle `help:"let a warning stop the job before it starts"`
 
@@ -46,6 +47,7 @@ type flags struct {
 	Nnodes       count    `arg:"N" min:"1" max:"1048576" help:"the number of nodes, where there is no launcher"`
 	NodeRank     count    `split_words:"true" arg:"N" max:"1048576" help:"this node's number among them, from 0"`
 	Grace        duration `arg:"TIME" unset:"30s" help:"wait this long between TERM and KILL"`
+	HangTimeout  duration `split_words:"true" arg:"TIME" min:"5s" help:"end a job that has hung for this long, with status 124"`
 	NodeTimeout  duration `split_words:"true" arg:"TIME" min:"1s" unset:"30s" help:"a node that is silent for this long is lost"`
 	MaxRestarts  count    `split_words:"true" arg:"N" max:"1048576" help:"restart the whole job up to N times"`
 	LogDir       text     `split_words:"true" arg:"DIR" help:"keep each rank's output and the verdict here"`
@@ -73,7 +75,7 @@ func (f *flags) settings() launch.Settings {
 		ConfigFile: f.Config.value, Expand: f.Expand.value, RankArgs: f.RankArgs.value, Frameworks: f.Framework.values(),
 		VirtualLocalRank: f.VirtualLocalRank.value, BindCPUs: f.BindCpus.value,
 		Supervise: f.Supervise.value, Workers: f.NprocPerNode.value, Nodes: f.Nnodes.value, NodeRank: -1,
-		Grace: f.Grace.value, MaxRestarts: f.MaxRestarts.value,
+		Grace: f.Grace.value, HangTimeout: f.HangTimeout.value, MaxRestarts: f.MaxRestarts.value,
 		LogDir: f.LogDir.value, TagOutput: f.TagOutput.value, ShowRanks: f.ShowRanks.value,
 		Servers: f.Servers.value, RoleCommands: f.RoleCommand.value,
 		HeterCounts: f.HeterWorkers.value, HeterDevices: split(f.HeterDevices.value), LaunchFile: f.LaunchFile.value,
@@ -94,10 +96,13 @@ func (f *flags) configRequest() config.Request {
 func readFlags(args []string) (*flags, error) {
 	f := new(flags)
 	problem := f.parse(args)
+	if f.Status.value {
+		return f, cmp.Or(problem, f.parseAfterJob())
+	}
 	s := f.settings()
 	problem = cmp.Or(problem, s.Validate())
 	if f.JSON.value && !s.Check && !s.DryRun {
-		problem = cmp.Or(problem, errors.New("--json is for --dry-run and --check; add one of them"))
+		problem = cmp.Or(problem, errors.New("--json is for --dry-run, --check and --status; add one of them"))
 	}
 	return f, problem
 }

@@ -31,13 +31,14 @@ Variables:
   With RANKSHIM_SECRET, ranks prove to each other that they know it.
 
 Exit status:
-  The trainer's, or 128 plus its signal; 125 if rankshim fails, 126 if COMMAND
-  cannot run, 127 if it is not found.
+  The trainer's, or 128 plus its signal; 124 after --hang-timeout, 125 if
+  rankshim fails, 126 if COMMAND cannot run, 127 if it is not found.
 
 Examples:
   srun rankshim -- python train.py
   mpirun rankshim --LR=0.01 -- ./trainer
   srun rankshim --check
+  rankshim --status 1234
   rankshim --nproc-per-node=gpu -- python train.py
   srun rankshim --config run.yaml --set model.depth=24 -- python train.py
   srun rankshim --framework=dmlc --servers=2 -- python train.py

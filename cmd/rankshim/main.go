@@ -53,6 +53,11 @@ func run(args []string) int {
 	if f.Help.value || f.Version.value {
 		return out.exit(describe(f))
 	}
+	if f.Status.value && problem != nil {
+		return out.exit(problem)
+	} else if f.Status.value {
+		return out.exit(showStatus(f))
+	}
 	startup := agent.WatchStartup()
 	limit := waiting.NewLimit(startup.Context, f.Timeout.value, say)
 	task, spokePMI, err := identify(f, limit)

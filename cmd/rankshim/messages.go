@@ -85,7 +85,7 @@ func (p *printer) notice(n control.Notice) string {
 	switch n.Kind {
 	case control.Note:
 		return "note: " + n.Text
-	case control.Warning, control.Trouble:
+	case control.Warning, control.Trouble, control.Hung:
 		return "warning: " + n.Text
 	case control.AwaitingWorkers:
 		return fmt.Sprintf("after %s, %s ended; waiting with no time limit for %s, in case a checkpoint is being saved", n.Signal, n.Ended, n.Who)
@@ -94,6 +94,8 @@ func (p *printer) notice(n control.Notice) string {
 			"waiting with no time limit for it, in case a checkpoint is being saved", n.Signal, p.id.Node)
 	case control.Unkillable:
 		return fmt.Sprintf("warning: %s on %s outlived SIGKILL; it may be stuck in a driver", cmp.Or(n.Who, "a worker's child"), p.id.Node)
+	case control.MovesAgain:
+		return "the job is moving again"
 	case control.FilterStopped:
 		return "warning: a process that reads a worker's pipe on " + p.id.Node + " has not finished, and is being stopped; " +
 			"its output may be cut short, so raise --grace"
@@ -113,6 +115,9 @@ func (p *printer) verdict(attempt control.Attempt, v control.Verdict) string {
 		who += " on " + f.Node
 	}
 	text := who + " " + f.How
+	if v.Report != nil {
+		text = strings.Join(v.Report, "\n  ")
+	}
 	line := func(label, value string) {
 		if value != "" {
 			text += "\n  " + label + value

@@ -39,11 +39,17 @@ func (f flag) help() string {
 func (f *flags) declare() (all []flag) {
 	f.Env.add = func(text string) { f.edits = append(f.edits, config.Edit{Kind: config.Env, Text: text}) }
 	f.Set.add = func(text string) { f.edits = append(f.edits, config.Edit{Kind: config.Set, Text: text}) }
+	all = f.list()
+	for _, flag := range all {
+		flag.value.declare(flag.name, flag.tag)
+	}
+	return all
+}
+
+func (f *flags) list() (all []flag) {
 	for field, value := range reflect.ValueOf(f).Elem().Fields() {
 		if field.Tag != "" {
-			next := flag{flagName(field.Name), field.Tag, value.Addr().Interface().(flagValue)}
-			next.value.declare(next.name, next.tag)
-			all = append(all, next)
+			all = append(all, flag{flagName(field.Name), field.Tag, value.Addr().Interface().(flagValue)})
 		}
 	}
 	return all
@@ -66,6 +72,21 @@ func (f *flags) parse(args []string) (problem error) {
 	if slices.ContainsFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "RANKSHIM_") }) { // it is slow
 		problem = envconfig.Process("rankshim", f)
 	}
+	return cmp.Or(problem, f.parseArgs(all, args))
+}
+
+// parseAfterJob lets flags follow the JOB of --status, which has no trainer to claim them.
+func (f *flags) parseAfterJob() error {
+	job := f.command[:min(len(f.command), 1)]
+	err := f.parseArgs(f.list(), f.command[len(job):])
+	if len(f.command) > 0 {
+		err = cmp.Or(err, fmt.Errorf("--status takes one job, but %q follows %q", f.command[0], job[0]))
+	}
+	f.command = job
+	return err
+}
+
+func (f *flags) parseArgs(all []flag, args []string) (problem error) {
 	// pflag gets one flag at a time, so that overrides keep their place among them.
 	for len(args) > 0 && strings.HasPrefix(args[0], "-") && args[0] != "--" {
 		taken, err := f.parseOne(all, args)

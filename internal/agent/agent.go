@@ -7,7 +7,9 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/rankshim/rankshim/internal/discover"
 	"github.com/rankshim/rankshim/internal/launch"
 	"github.com/rankshim/rankshim/internal/port"
+	"github.com/rankshim/rankshim/internal/status"
 	"github.com/rankshim/rankshim/internal/supervise"
 	"github.com/rankshim/rankshim/rendezvous"
 )
@@ -42,6 +45,7 @@ type loop struct {
 	task       *control.Task
 	supervisor *supervise.Supervisor // nil if the task will exec
 	mpi        *discover.MPIUse
+	watch      atomic.Pointer[watch] // nil between attempts
 
 	clock   clock
 	queue   []control.Event // answers to actions
@@ -54,6 +58,7 @@ func (j Joiner) Run(spec *launch.Spec, joined *Joined, startup *Startup) (Outcom
 	defer l.hangUp()
 	var in inputs
 	if spec.Supervised() {
+		debug.SetGCPercent(25) // the samples are garbage, and memory matters more than this CPU time
 		port.CloseOnExec()
 		var err error
 		if l.supervisor, err = supervise.New(max(spec.Grace, control.Patience)); err != nil {
@@ -63,6 +68,7 @@ func (j Joiner) Run(spec *launch.Spec, joined *Joined, startup *Startup) (Outcom
 		defer l.supervisor.Flush(100 * time.Millisecond)
 		l.Say = l.supervisor.Say
 		l.takePMI()
+		defer status.Serve(l.status)()
 		in = inputs{signals: startup.handOver(), changed: l.supervisor.Changed, events: l.supervisor.Events}
 	}
 	in.fromCoordinator = joined.group.ToHost.Receive()
@@ -72,7 +78,7 @@ func (j Joiner) Run(spec *launch.Spec, joined *Joined, startup *Startup) (Outcom
 
 	cfg := control.Config{
 		Task: spec.ID.Rank, Node: spec.ID.Node, FirstOnNode: joined.group.LocalRank == 0, Assignment: joined.assignment, Job: joined.job,
-		Grace: spec.Grace, NodeTimeout: spec.NodeTimeout, MaxRestarts: spec.MaxRestarts,
+		Grace: spec.Grace, NodeTimeout: spec.NodeTimeout, HangTimeout: spec.HangTimeout, MaxRestarts: spec.MaxRestarts,
 		SeparateLogs: spec.Traits.SeparateLogs, Exec: !spec.Supervised(),
 	}
 	if spec.Env.Get("SLURM_JOB_ID") != "" {
@@ -85,6 +91,7 @@ func (j Joiner) Run(spec *launch.Spec, joined *Joined, startup *Startup) (Outcom
 	for l.outcome == nil {
 		event := l.next(in, alarm)
 		if gap := l.clock.advance(); gap > 0 {
+			l.watch.Load().forget()
 			l.perform(l.task.Step(l.clock.now, control.Thawed{After: gap}))
 		}
 		l.perform(l.task.Step(l.clock.now, event))
@@ -124,9 +131,13 @@ func (l *loop) next(in inputs, alarm *time.Timer) control.Event {
 	case event := <-in.events:
 		if e, ok := event.(control.Exited); ok {
 			e.UsedMPI = l.mpi.Used()
+			l.watch.Load().drop(e.Worker)
 			return e
 		}
 		return event
+	case e := <-l.watch.Load().answers():
+		e.UsedMPI = l.mpi.Used()
+		return e
 	case <-in.changed:
 		l.supervisor.Reap()
 	case <-alarm.C:
@@ -166,6 +177,8 @@ func (l *loop) perform(actions []control.Action) {
 		case control.Stop:
 			l.mpi.Used() // while their connections are open
 			l.supervisor.Stop(syscall.Signal(a.Signal))
+		case control.Look:
+			l.look(a.Purpose)
 		case control.Sweep:
 			l.queue = append(l.queue, l.sweep(a))
 		case control.Abandon:
@@ -212,6 +225,7 @@ func (l *loop) sweep(a control.Sweep) control.Swept {
 func (l *loop) release() {
 	if l.supervisor != nil {
 		l.supervisor.Release()
+		l.watch.Store(nil)
 	}
 	port.Release()
 }

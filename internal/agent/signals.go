@@ -132,7 +132,10 @@ func (l *loop) signalEvent(sig syscall.Signal) control.Event {
 	case syscall.SIGTSTP: // the kernel discards TSTP for a group that has no terminal
 		l.supervisor.SignalAll(syscall.SIGSTOP)
 		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
-	case syscall.SIGCONT, syscall.SIGWINCH:
+	case syscall.SIGCONT:
+		l.watch.Load().forget()
+		l.supervisor.SignalAll(sig)
+	case syscall.SIGWINCH:
 		l.supervisor.SignalAll(sig)
 	default:
 		return control.Signalled{Signal: control.Signal(sig)}

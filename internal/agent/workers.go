@@ -101,7 +101,17 @@ func (l *loop) spawn(start control.Start) {
 		}
 	}
 	l.supervisor.Spawn(children)
+	l.watch.Store(l.newWatch(p, trainers))
 	l.queue = append(l.queue, control.Spawned{})
+}
+
+// rankFile is a process's file under --log-dir, or "" if there is no such folder.
+func (l *loop) rankFile(p launch.Placement, process plan.Process, extension string) string {
+	folder := l.spec.LogFolder(p.RunID, p.Runner)
+	if folder == "" {
+		return ""
+	}
+	return filepath.Join(folder, fmt.Sprintf("%s.attempt%d.%s", strings.ReplaceAll(process.String(), " ", ""), p.Restart, extension))
 }
 
 func (l *loop) child(p launch.Placement, t launch.Trainer) supervise.Child {
@@ -119,9 +129,7 @@ func (l *loop) child(p launch.Placement, t launch.Trainer) supervise.Child {
 	if s.TagOutput {
 		c.Tag = fmt.Sprintf("[%s on %s] ", t.Process, s.ID.Node)
 	}
-	if folder := s.LogFolder(p.RunID, p.Runner); folder != "" {
-		c.Log = filepath.Join(folder, fmt.Sprintf("%s.attempt%d.log", strings.ReplaceAll(t.String(), " ", ""), p.Restart))
-	}
+	c.Log = l.rankFile(p, t.Process, "log")
 	// Not in a folder of our own, which a container with its own /tmp would lack.
 	temp, _ := filepath.Abs(os.TempDir())
 	if t.Role == plan.Worker && t.Env.Get("TORCHELASTIC_ERROR_FILE") == "" && unix.Access(temp, unix.W_OK) == nil {

@@ -51,6 +51,7 @@ type agentAttempt struct {
 	signal        recentSignal
 	level         stopLevel
 	escalate      timer // to the next level, or at the last to giving up
+	watch         watch
 	cleanup       cleanup
 }
 
@@ -79,6 +80,9 @@ func (a *agent) step(event Event) {
 	case Spawned:
 		// The sender lists processes, then signals them. Both take as long as a spawn does.
 		a.startingUntil = a.now + 2*(a.now-a.spawnedAt)
+		a.watch.next.start(a.now + a.lookPeriod())
+	case Looked:
+		a.looked(e)
 	case Exited:
 		a.exited(e)
 	case Swept:
@@ -92,6 +96,9 @@ func (a *agent) step(event Event) {
 	for len(a.forwards) > 0 && a.forwards[0].due <= a.now {
 		a.do(a.forwards[0].Forward)
 		a.forwards = a.forwards[1:]
+	}
+	if a.watch.next.fires(a.now) && a.phase == running && a.left > 0 {
+		a.do(Look{Routine})
 	}
 	if a.escalate.fires(a.now) {
 		a.escalateStop()
@@ -107,7 +114,7 @@ func (a *agent) deadline() time.Duration {
 	if a.phase == finished {
 		return never
 	}
-	at := min(earliest(a.escalate, a.linger, a.cleanup.sweep), a.contest.deadline())
+	at := min(earliest(a.escalate, a.linger, a.cleanup.sweep, a.watch.next), a.contest.deadline())
 	if len(a.forwards) > 0 {
 		at = min(at, a.forwards[0].due)
 	}
@@ -131,12 +138,15 @@ func (a *agent) receive(m Message) {
 		// The coordinator will think again when it hears of our latest signal.
 		crossed := m.Stop.Signals < a.signals && a.level <= await && m.Stop.How != killNow
 		if !crossed || m.Stop.How == await {
-			a.stop(m.Stop.How)
+			a.stopAfter(m.Stop.How, m.Stop.Look)
 		}
+	case m.SaveStacks && a.left > 0:
+		a.do(Look{ForRecord})
 	case m.Notice != nil:
 		a.do(*m.Notice)
 	case m.Verdict != nil:
 		if m.Verdict.Echo {
+			m.Verdict.Verdict.Report = m.Verdict.Report
 			a.do(Tell{m.Verdict.Attempt, m.Verdict.Verdict})
 		}
 		a.conclude(*m.Verdict)
@@ -214,7 +224,13 @@ func (a *agent) exited(e Exited) {
 	if e.Sent != 0 && (e.Signal != KILL.String() || e.Sent == KILL) {
 		end.Kind = stopped
 	}
+	// NCCL's watchdog aborts, with more text after its reason than is kept.
+	last, seen := a.watch.last[e.Worker]
+	end.TimedOut = timedOut(e.Words.Error) || e.Signal == "SIGABRT" && !end.Raised && last.Waiting() && last.Still >= time.Minute
 	end.Exit = exit
+	if seen && end.secondary() {
+		end.Seen = &last
+	}
 	if end.failed() || end.Raised || end.crashed() {
 		end.Exit.Stderr, end.Exit.Stdout = e.Words.Stderr, e.Words.Stdout
 	}
@@ -229,7 +245,10 @@ func (a *agent) ended(worker int, end ending) {
 	}
 }
 
-func (a *agent) stop(level stopLevel) {
+func (a *agent) stop(level stopLevel) { a.stopAfter(level, Routine) }
+
+// stopAfter takes a last look before the TERM, unless its purpose is Routine.
+func (a *agent) stopAfter(level stopLevel, look Purpose) {
 	if level <= a.level {
 		return
 	}
@@ -238,17 +257,33 @@ func (a *agent) stop(level stopLevel) {
 	switch {
 	case a.left == 0 || level == await:
 	case level == killNow:
+		a.watch.termDue = false
 		a.do(Stop{KILL})
 		a.escalate = timer{a.now + killLimit, true}
-	case before < termAwait:
-		a.do(Stop{TERM})
+	case before == termAwait:
+		a.escalate = timer{a.now + a.Grace, true}
+	case level == termKill && look != Routine:
+		a.watch.termDue = true
+		a.do(Look{look})
+		a.escalate = timer{a.now + lookLimit, true}
+	default:
+		a.terminate()
 	}
-	if level == termKill {
+}
+
+func (a *agent) terminate() {
+	a.watch.termDue = false
+	a.do(Stop{TERM})
+	if a.level == termKill {
 		a.escalate = timer{a.now + a.Grace, true}
 	}
 }
 
 func (a *agent) escalateStop() {
+	if a.watch.termDue {
+		a.terminate()
+		return
+	}
 	if a.level < killNow {
 		a.stop(max(a.level+1, termKill))
 		return

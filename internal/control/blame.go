@@ -4,10 +4,11 @@ package control
 // seen to exit, and its peers may die of that sooner. So the evidence is taken
 // in this order, and with none, nobody is named:
 //
-//  1. The first failure that does not tell of a lost peer. Among failures close
-//     in time, a crash or a kill comes before an exit.
+//  1. The first failure that does not tell of a lost peer or a collective's
+//     timeout. Among failures close in time, a crash or a kill comes first.
 //  2. A process that we stopped, but that had raised an exception or crashed.
-//  3. A process that exited with status 0 just before its peers missed it.
+//  3. A survivor that the failed ranks were waiting for; see stall.Awaited.
+//  4. A process that exited with status 0 just before its peers missed it.
 
 import (
 	"cmp"
@@ -17,6 +18,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/plan"
+	"github.com/rankshim/rankshim/internal/stall"
 )
 
 const (
@@ -26,20 +28,26 @@ const (
 )
 
 // blame names the cause among an attempt's endings, of which at least one failed.
-func blame(endings []ending, signalled bool) Verdict {
+// survivors are the ranks that were running when the stop came.
+func blame(endings []ending, survivors []stall.Summary, signalled bool) Verdict {
 	slices.SortStableFunc(endings, func(a, b ending) int { return cmp.Compare(a.at, b.at) })
 	failed := only(endings, ending.failed)
-	cause := ownFailure(failed)
-	if cause == nil {
-		cause = hiddenCause(endings, failed[0], signalled)
+	if cause := cmp.Or(ownFailure(failed), dying(endings, failed[0])); cause != nil {
+		return failure(*cause)
 	}
-	v := failure(*cause)
-	if v.Status == 0 {
-		v.Status = failed[0].Exit.Status
+	first := failed[0].Exit
+	hang, timedOut := awaited(endings, survivors)
+	var v Verdict
+	if len(hang.Suspects) > 0 {
+		v = failure(suspect(hang, first.Status, "kept the other ranks waiting"))
+		v.Report = append(report(hang.Cause(), hang), "first to fail: "+first.Name+" on "+first.Node+" "+first.How)
+	} else {
+		v = failure(lastResort(endings, failed[0], signalled, timedOut))
+		v.Status = first.Status
 	}
-	others := only(endings, func(e ending) bool { return e.Exit.Name != cause.Name })
-	v.Followed = nameEndings(only(others, func(e ending) bool { return e.failed() && e.Kind == byItself }))
-	v.Stopped = nameEndings(only(others, ending.wasStopped))
+	if len(hang.Suspects) > 0 || timedOut {
+		v.Hang = new(hang.Hang())
+	}
 	return v
 }
 
@@ -58,36 +66,45 @@ func ownFailure(failed []ending) *Exit {
 	return &own[0].Exit
 }
 
-// hiddenCause is for an attempt in which every failure tells of a lost peer.
-func hiddenCause(endings []ending, first ending, signalled bool) *Exit {
-	if dying := only(endings, func(e ending) bool { return e.wasStopped() && (e.crashed() || e.Raised && !e.LostPeer) }); len(dying) > 0 {
-		e := dying[0].Exit
-		if !dying[0].crashed() {
-			e = e.with(first.Exit.Status, "raised an exception, and was stopped before it had exited")
-			e.Signal = ""
-		}
-		return &e
+// dying finds a process that was on its way out when we stopped it.
+func dying(endings []ending, first ending) *Exit {
+	found := only(endings, func(e ending) bool { return e.wasStopped() && (e.crashed() || e.Raised && !e.secondary()) })
+	if len(found) == 0 {
+		return nil
 	}
+	e := found[0].Exit
+	if !found[0].crashed() {
+		e = e.with(first.Exit.Status, "raised an exception, and was stopped before it had exited")
+		e.Signal = ""
+	}
+	return &e
+}
+
+// lastResort looks for a rank that left early, and else names nobody.
+func lastResort(endings []ending, first ending, signalled, timedOut bool) Exit {
 	left := only(endings, func(e ending) bool {
-		return e.Kind == byItself && e.Exit.Status == 0 && e.at > first.at-leftEarly && e.Exit.Role == string(plan.Worker)
+		return e.Kind == byItself && e.Exit.Status == 0 && (timedOut || e.at > first.at-leftEarly) && e.Exit.Role == string(plan.Worker)
 	})
-	couldBe := only(endings, func(e ending) bool { return e.wasStopped() && !e.LostPeer })
+	couldBe := only(endings, func(e ending) bool { return e.wasStopped() && !e.secondary() })
 	if len(left) > 0 && !signalled && (left[0].at <= first.at || len(couldBe) == 0) {
-		e := left[0].Exit.with(0, "exited with status 0 while other ranks still needed it")
-		return &e
+		return left[0].Exit.with(0, "exited with status 0 while other ranks still needed it")
 	}
 	if len(only(endings, func(e ending) bool { return e.failed() || e.wasStopped() })) == 1 {
-		return &first.Exit
+		return first.Exit
 	}
-	e := nobody(first.Exit.Status, fmt.Sprintf("failed, and no rank can be singled out: %s on %s %s after it lost a connection",
-		first.Exit.Name, first.Exit.Node, first.Exit.How))
+	why := "it lost a connection"
+	if first.TimedOut {
+		why = "it timed out in a collective"
+	}
+	e := nobody(first.Exit.Status, fmt.Sprintf("failed, and no rank can be singled out: %s on %s %s after %s",
+		first.Exit.Name, first.Exit.Node, first.Exit.How, why))
 	e.Stderr, e.Stdout, e.Log = first.Exit.Stderr, first.Exit.Stdout, first.Exit.Log
-	return &e
+	return e
 }
 
 func (e ending) wasStopped() bool { return e.Kind == stopped || e.Kind == unkillable }
 func (e ending) failed() bool     { return !e.wasStopped() && e.Exit.Status != 0 }
-func (e ending) secondary() bool  { return e.LostPeer && !e.crashed() }
+func (e ending) secondary() bool  { return (e.LostPeer || e.TimedOut) && !e.crashed() }
 
 // crashed leaves out ABRT and PIPE, which are how peers react to a loss, and our own KILL.
 func (e ending) crashed() bool {
@@ -97,11 +114,13 @@ func (e ending) crashed() bool {
 
 // lostPeer knows the words of the C library, Gloo, NCCL and gRPC.
 func lostPeer(text string) bool {
+	return containsAny(text, "connection reset", "connection closed by", "connection was likely closed", "broken pipe",
+		"remote process exited", "socket closed")
+}
+
+func containsAny(text string, phrases ...string) bool {
 	text = strings.ToLower(text)
-	return slices.ContainsFunc([]string{
-		"connection reset", "connection closed by", "connection was likely closed", "broken pipe",
-		"remote process exited", "socket closed",
-	}, func(words string) bool { return strings.Contains(text, words) })
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
 }
 
 func only(endings []ending, keep func(ending) bool) (kept []ending) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/plan"
+	"github.com/rankshim/rankshim/internal/stall"
 )
 
 func TestControlIsPure(t *testing.T) {
@@ -68,7 +69,7 @@ func TestBlame(t *testing.T) {
 		{"not one that left long ago", []ending{rank(1, 0, "", 0), lostPeer(rank(0, 1, "", time.Hour))}, "rank 0, 1"},
 		{"nobody if all lost a peer", []ending{lostPeer(rank(0, 1, "", 0)), lostPeer(rank(1, 1, "", ms))}, "the job, 1"},
 	} {
-		if v := blame(c.endings, false); fmt.Sprint(v.Failure.Name, ", ", v.Status) != c.want {
+		if v := blame(c.endings, nil, false); fmt.Sprint(v.Failure.Name, ", ", v.Status) != c.want {
 			t.Errorf("%s: want %s, got %s", c.name, c.want, describe(v))
 		}
 	}
@@ -145,5 +146,64 @@ func TestCleanup(t *testing.T) {
 		if !slices.Equal(s.seen, c.want) {
 			t.Errorf("%s: want %v, got %v", c.name, c.want, s.seen)
 		}
+	}
+}
+
+func TestAHangIsToldOnceAndSoIsItsEnd(t *testing.T) {
+	s := newScript(Config{Grace: 30 * time.Second, NodeTimeout: 30 * time.Second})
+	var said []string
+	for s.now < 30*time.Minute {
+		s.now, _ = s.Deadline()
+		actions := s.Step(s.now, Tick{})
+		for i := 0; i < len(actions); i++ {
+			switch a := actions[i].(type) {
+			case Look: // it hangs from the first minute to the twentieth, and computes before and after
+				still := s.now - time.Minute
+				rank := stall.Summary{Rank: stall.Rank{Name: "rank 0"}, Still: s.now, NoData: s.now}
+				if s.now < 20*time.Minute {
+					rank.Idle = max(still, 0)
+				}
+				actions = append(actions, s.Step(s.now, Looked{Purpose: a.Purpose, Workers: map[int]stall.Summary{0: rank}})...)
+			case Notice:
+				said = append(said, fmt.Sprint(a.Kind, "@", s.now.Truncate(time.Minute)))
+			case Send:
+			default:
+				t.Fatalf("nothing is ended by default, but got %s", describe(a))
+			}
+		}
+	}
+	if want := []string{fmt.Sprint(Hung, "@6m0s"), fmt.Sprint(MovesAgain, "@20m0s")}; !slices.Equal(said, want) {
+		t.Errorf("want %v, got %v", want, said)
+	}
+}
+
+// The time a task must not grow with the job.
+func BenchmarkHangJudgement(b *testing.B) {
+	for _, tasks := range []int{256, 1024, 4096} {
+		b.Run(fmt.Sprint(tasks), func(b *testing.B) {
+			job, looks := &Job{Runners: make([]Runner, 1)}, make([]Message, tasks)
+			for task := range tasks {
+				p := plan.Process{Role: plan.Worker, Index: task}
+				job.Nodes = append(job.Nodes, fmt.Sprint("node", task))
+				job.Runners[0].Tasks = append(job.Runners[0].Tasks, plan.TaskPlan{Processes: []plan.Process{p}})
+				looks[task].Looked = &lookedMessage{Ranks: []stall.Summary{{
+					Rank: identify(p, "").rank(), Still: time.Hour, NoData: time.Hour, Idle: time.Hour,
+					Wait: stall.Collective, Stack: []stall.Frame{{File: "train.py", Line: task % 7}},
+				}}}
+			}
+			for b.Loop() { // from the start, through a hang, to its verdict
+				c, _ := NewTask(Config{Job: job, HangTimeout: time.Minute, Assignment: Assignment{job.Runners[0].Tasks[0], job.Leader(0, 0)}})
+				for task := range tasks {
+					c.Step(0, Received{task, Message{Ready: &Ports{}}})
+				}
+				for task := range tasks {
+					c.Step(0, Received{task, looks[task]})
+				}
+				if c.Step(time.Minute, Tick{}); c.coordinator.verdict.Status != StatusHung {
+					b.Fatal("no verdict")
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*tasks), "µs/task")
+		})
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/plan"
+	"github.com/rankshim/rankshim/internal/stall"
 )
 
 type phase int
@@ -26,6 +27,7 @@ type coordinator struct {
 	phase   phase
 	attempt Attempt
 	tasks   []taskRecord
+	lost    int
 	pending int // tasks that have yet to answer in this phase
 	ports   Ports
 	warned  []string // topics
@@ -55,12 +57,15 @@ type attemptRecord struct {
 	running int // processes that have not ended
 	needed  int // those that the job waits for, and that have not succeeded
 	stopping
+	hangRecord
 }
 
 type taskAttempt struct {
 	ended  []bool // by worker
 	signal recentSignal
 	told   stopLevel
+	// Its running workers: while none moves, and just before they were stopped.
+	quiet, survivors []stall.Summary
 }
 
 func newCoordinator(s *shared) *coordinator {
@@ -125,7 +130,7 @@ func (c *coordinator) step(event Event) {
 
 func (c *coordinator) deadline() time.Duration {
 	if c.phase == preparing || c.phase == running {
-		return min(c.run.deadline(), earliest(c.giveUp))
+		return min(c.run.deadline(), earliest(c.giveUp, c.run.judge))
 	}
 	return c.contest.deadline()
 }
@@ -141,6 +146,8 @@ func (c *coordinator) receive(task int, m Message) {
 		}
 	case m.Exited != nil && c.phase == running:
 		c.exited(task, *m.Exited)
+	case m.Looked != nil && c.phase == running:
+		c.looked(task, *m.Looked)
 	case m.Signal != nil:
 		c.signalled(task, *m.Signal)
 	case m.Warned != nil && !slices.Contains(c.warned, m.Warned.Topic):
@@ -206,7 +213,7 @@ func (c *coordinator) publish() {
 	brief := Verdict{Status: c.verdict.Status, Restart: c.verdict.Restart}
 	c.toEach(func(task int) Message {
 		if c.tasks[task].echo && c.verdict.Failure != nil {
-			return Message{Verdict: &verdictMessage{Attempt: c.attempt, Verdict: c.verdict, Next: c.next, Echo: true}}
+			return Message{Verdict: &verdictMessage{Attempt: c.attempt, Verdict: c.verdict, Next: c.next, Report: c.verdict.Report, Echo: true}}
 		}
 		return Message{Verdict: &verdictMessage{Attempt: c.attempt, Verdict: brief, Next: c.next}}
 	})
@@ -259,6 +266,4 @@ func (c *coordinator) notify(n Notice) {
 	}
 }
 
-func (c *coordinator) anyLost() bool {
-	return slices.ContainsFunc(c.tasks, func(t taskRecord) bool { return t.lost })
-}
+func (c *coordinator) anyLost() bool { return c.lost > 0 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/plan"
+	"github.com/rankshim/rankshim/internal/stall"
 )
 
 // Event is something that has happened to a task.
@@ -45,6 +46,12 @@ type (
 		Log    string
 		Words  LastWords
 		// UsedMPI says that a worker here has spoken to the launcher's PMI or PMIx.
+		UsedMPI bool
+	}
+	// Looked answers Look.
+	Looked struct {
+		Purpose Purpose
+		Workers map[int]stall.Summary // those that run, by position
 		UsedMPI bool
 	}
 	// Swept answers Sweep.
@@ -119,6 +126,8 @@ type (
 	}
 	// Stop signals the process groups of the running workers.
 	Stop struct{ Signal Signal }
+	// Look samples the running workers. After a suspension, it starts afresh.
+	Look struct{ Purpose Purpose }
 	// Sweep looks for leftovers, and sends Signal, if set, to those that have not had it.
 	Sweep struct{ Signal Signal }
 	// Abandon gives up on the processes that have outlived KILL.
@@ -147,6 +156,17 @@ type (
 	Finish struct{ Status int }
 )
 
+// Purpose says how hard to look, and whether to save the stacks under --log-dir.
+type Purpose int
+
+// The purposes of a Look.
+const (
+	Routine    Purpose = iota
+	BeforeStop         // one sample; save any Python stacks
+	ForBlame           // a few samples, to see who moves; save all
+	ForRecord          // one sample; save all
+)
+
 // Start is what the workers of an attempt need to be started.
 type Start struct {
 	Attempt Attempt
@@ -165,6 +185,8 @@ const (
 	AwaitingWorkers                     // Who, Ended, Signal
 	AwaitingLeftovers                   // Signal
 	Unkillable                          // Who; empty for leftovers
+	Hung                                // Text
+	MovesAgain
 	FilterStopped
 	OutputDiscarded
 )
@@ -177,6 +199,7 @@ func (Signalled) event() {}
 func (Claimed) event()   {}
 func (Spawned) event()   {}
 func (Exited) event()    {}
+func (Looked) event()    {}
 func (Swept) event()     {}
 func (Saved) event()     {}
 func (Warned) event()    {}
@@ -187,6 +210,7 @@ func (Spawn) action()   {}
 func (Exec) action()    {}
 func (Forward) action() {}
 func (Stop) action()    {}
+func (Look) action()    {}
 func (Sweep) action()   {}
 func (Abandon) action() {}
 func (Release) action() {}

@@ -19,6 +19,7 @@ func (c *coordinator) lose(e Lost) {
 		return
 	}
 	c.answer(e.Task)
+	c.lost++
 	t.lost, t.loss, t.whileStalled = true, e.Loss, c.stalled()
 	if e.Loss != Closed {
 		c.giveUp.start(c.now + coordinatorTurn)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/plan"
+	"github.com/rankshim/rankshim/internal/stall"
 )
 
 // Message has exactly one field set.
@@ -14,16 +15,18 @@ type Message struct {
 	Ready  *Ports         `json:"ready,omitempty"`
 	Exited *ending        `json:"exited,omitempty"`
 	Signal *signalMessage `json:"signal,omitempty"`
+	Looked *lookedMessage `json:"looked,omitempty"`
 	Warned *Warned        `json:"warned,omitempty"`
 	Clean  bool           `json:"clean,omitempty"`
 
 	// From the coordinator.
-	Prepare *prepareMessage `json:"prepare,omitempty"`
-	Start   *Ports          `json:"start,omitempty"`
-	Stop    *stopMessage    `json:"stop,omitempty"`
-	Notice  *Notice         `json:"notice,omitempty"`
-	Verdict *verdictMessage `json:"verdict,omitempty"`
-	Finish  bool            `json:"finish,omitempty"`
+	Prepare    *prepareMessage `json:"prepare,omitempty"`
+	Start      *Ports          `json:"start,omitempty"`
+	Stop       *stopMessage    `json:"stop,omitempty"`
+	Notice     *Notice         `json:"notice,omitempty"`
+	Verdict    *verdictMessage `json:"verdict,omitempty"`
+	SaveStacks bool            `json:"save_stacks,omitempty"`
+	Finish     bool            `json:"finish,omitempty"`
 }
 
 // Attempt names one run of the job's workers.
@@ -41,13 +44,15 @@ type Ports struct {
 
 // An ending is how one process ended, with what bears on the blame.
 type ending struct {
-	Worker   int           `json:"worker"` // its position in its task's plan
-	Kind     endingKind    `json:"kind"`
-	Exit     Exit          `json:"exit"`
-	Age      time.Duration `json:"age,omitempty"`
-	LostPeer bool          `json:"lost_peer,omitempty"`
-	Raised   bool          `json:"raised,omitempty"`
-	UsedMPI  bool          `json:"used_mpi,omitempty"`
+	Worker   int            `json:"worker"` // its position in its task's plan
+	Kind     endingKind     `json:"kind"`
+	Exit     Exit           `json:"exit"`
+	Age      time.Duration  `json:"age,omitempty"`
+	LostPeer bool           `json:"lost_peer,omitempty"`
+	TimedOut bool           `json:"timed_out,omitempty"` // in a collective
+	Seen     *stall.Summary `json:"seen,omitempty"`      // at the last look, if it only waited
+	Raised   bool           `json:"raised,omitempty"`
+	UsedMPI  bool           `json:"used_mpi,omitempty"`
 
 	at   time.Duration // on the coordinator's clock
 	task int
@@ -69,13 +74,20 @@ type signalMessage struct {
 	Force  bool   `json:"force,omitempty"` // a second interrupt
 }
 
+type lookedMessage struct {
+	Ranks   []stall.Summary `json:"ranks,omitempty"` // none if one has moved
+	Last    bool            `json:"last,omitempty"`  // before they are stopped
+	UsedMPI bool            `json:"used_mpi,omitempty"`
+}
+
 type prepareMessage struct {
 	Attempt    Attempt    `json:"attempt"`
 	Assignment Assignment `json:"assignment"`
 }
 
 type stopMessage struct {
-	How stopLevel `json:"how"`
+	How  stopLevel `json:"how"`
+	Look Purpose   `json:"look,omitempty"` // first, unless it is Routine
 	// Signals counts those that the coordinator had heard of from this task. If
 	// there has been another, the two messages have crossed.
 	Signals int `json:"signals"`
@@ -96,5 +108,6 @@ type verdictMessage struct {
 	Attempt Attempt  `json:"attempt"`
 	Verdict Verdict  `json:"verdict"`
 	Next    *Attempt `json:"next,omitempty"` // nil if nothing more starts
+	Report  []string `json:"report,omitempty"`
 	Echo    bool     `json:"echo,omitempty"` // print it here too
 }

@@ -21,6 +21,7 @@ const (
 	exitsSlowly             // the same with no traceback, and status 7
 	segfaults
 	leavesEarly // exits 0
+	hangs
 	bugs
 )
 
@@ -77,6 +78,7 @@ type scenario struct {
 	length    time.Duration // of a healthy attempt
 	bugs      map[Attempt]culprit
 	blocked   bool // peers of a dead rank block, as under NCCL, and do not fail
+	timesOut  bool // ranks that wait give up in the end
 	habit     habit
 	deaf      int  // one in so many workers ignores our TERM; 0 for none
 	stuck     bool // and some of those survive KILL
@@ -116,7 +118,10 @@ func newScenario(d dice) *scenario {
 	if d.oneIn(4) {
 		s.deaf, s.stuck = 1+d.IntN(3), d.oneIn(4)
 	}
-	s.chaos = d.oneIn(5)
+	if d.oneIn(3) {
+		s.config.HangTimeout = []time.Duration{5 * time.Second, 30 * time.Second, 6 * time.Minute}[d.IntN(3)]
+	}
+	s.timesOut, s.chaos = d.oneIn(3), d.oneIn(5)
 	kind := d.IntN(4)
 	if kind <= 1 || s.chaos {
 		s.addBugs(d, world)
@@ -171,7 +176,9 @@ func (s *scenario) addBugs(d dice, world int) {
 	for runner := range s.runners {
 		for restart := range d.IntN(4) {
 			c := culprit{rank: d.IntN(world), bug: bug(d.IntN(int(bugs))), at: d.anyScale(s.length / 2)}
-			if c.bug == leavesEarly && (world == 1 || s.blocked) { // that would be a hang
+			// A hang must be ended by us, or by a collective's timeout.
+			hang, ended := c.bug == hangs || c.bug == leavesEarly && s.blocked, s.config.HangTimeout > 0 || s.timesOut && world > 1
+			if c.bug == leavesEarly && world == 1 || hang && !ended {
 				c.bug = raises
 			}
 			s.bugs[Attempt{runner, restart}] = c

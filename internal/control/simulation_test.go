@@ -69,6 +69,7 @@ func simulate(seed uint64, trace func(string)) *world {
 		w.checkTelling()
 		w.checkBlame()
 		w.checkRestarts()
+		w.checkHangs()
 	}
 	return w
 }
@@ -261,6 +262,26 @@ func (w *world) guilty(v telling) bool {
 		}
 	}
 	return false
+}
+
+// checkHangs holds where nothing but the trainer goes wrong.
+func (w *world) checkHangs() {
+	if len(w.faults)+len(w.signals) > 0 {
+		return
+	}
+	timeout := w.config.HangTimeout
+	for _, v := range w.told {
+		since, hung := w.hung[v.attempt]
+		if hung && (v.verdict.Hang == nil || !slices.Equal(v.verdict.Hang.Suspects, []int{w.bugs[v.attempt].rank})) {
+			w.fail("rank %d hung, but the verdict is %s", w.bugs[v.attempt].rank, describe(v.verdict))
+		}
+		if late := v.at - since - timeout; hung && v.verdict.Status == StatusHung && (late < 0 || late > max(timeout/10, 2*time.Second)) {
+			w.fail("a hang was told %v after it was due", late)
+		}
+		if hung && timeout > warnAfter && !w.timesOut && !slices.ContainsFunc(w.notices, func(n Notice) bool { return n.Kind == Hung }) {
+			w.fail("a hang of over five minutes got no warning")
+		}
+	}
 }
 
 // checkRestarts compares the attempts with those that the bugs call for, where

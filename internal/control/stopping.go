@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/plan"
+	"github.com/rankshim/rankshim/internal/stall"
 )
 
 const (
@@ -23,9 +24,10 @@ const (
 )
 
 type stopping struct {
-	failed   bool
-	failedAt time.Duration
-	signal   recentSignal // the job's, whichever task had it
+	failed     bool
+	failedAt   time.Duration
+	ownFailure bool         // one that is not a peer's doing
+	signal     recentSignal // the job's, whichever task had it
 	// awaiting says that a process has ended after the signal, which now protects
 	// those that have had it.
 	awaiting bool
@@ -69,6 +71,7 @@ func (c *coordinator) record(e ending) {
 		if !r.failed {
 			r.failed, r.failedAt = true, c.now
 		}
+		r.ownFailure = r.ownFailure || !e.secondary()
 		r.stop.start(c.now + c.delay(e))
 	}
 	c.noticeSoon()
@@ -83,6 +86,7 @@ func (c *coordinator) delay(e ending) time.Duration {
 		return 0
 	case Signal(e.Exit.Status - 128).outside():
 		return waitForSignal
+	case e.TimedOut: // the cause has had time enough
 	case e.secondary():
 		return max(min(waitForCause, c.Grace), minimumWait)
 	}
@@ -145,7 +149,7 @@ func (c *coordinator) level(task int) stopLevel {
 	switch {
 	case r.forced:
 		return killNow
-	case !r.awaiting:
+	case !r.awaiting || r.hung != nil:
 		return termKill
 	case t.told == await || t.signal.active(c.now):
 		return await
@@ -164,8 +168,19 @@ func (c *coordinator) stopAll() {
 func (c *coordinator) tell(task int, level stopLevel) {
 	if t := &c.run.tasks[task]; level > t.told && !c.tasks[task].lost {
 		t.told = level
-		c.send(task, Message{Stop: &stopMessage{How: level, Signals: c.tasks[task].signals}})
+		c.send(task, Message{Stop: &stopMessage{How: level, Look: c.purpose(), Signals: c.tasks[task].signals}})
 	}
+}
+
+// purpose says how the survivors are looked at before they are stopped.
+func (c *coordinator) purpose() Purpose {
+	switch {
+	case c.run.hung != nil:
+		return ForRecord
+	case c.run.ownFailure:
+		return BeforeStop
+	}
+	return ForBlame
 }
 
 func (c *coordinator) noticeSoon() {
@@ -195,6 +210,9 @@ func (c *coordinator) advance() {
 			r.notice.start(c.now + firstNotice)
 		}
 	}
+	if r.judge.fires(c.now) && (!r.failed || r.awaiting) {
+		c.judgeHang()
+	}
 	over := r.running == 0 || !r.failed && !r.forced && r.needed == 0
 	if r.notice.fires(c.now) && !over {
 		c.sayWhoIsAwaited()
@@ -202,8 +220,8 @@ func (c *coordinator) advance() {
 	switch {
 	case over && !r.failed && r.needed == 0:
 		c.conclude(Verdict{})
-	case c.giveUp.on && c.giveUp.at <= c.now, over && c.lossIsClear():
-		c.conclude(c.judge())
+	case r.hung != nil, c.giveUp.on && c.giveUp.at <= c.now, over && c.lossIsClear():
+		c.conclude(c.failureVerdict())
 	}
 }
 
@@ -230,24 +248,34 @@ func (c *coordinator) unfinished(levels ...stopLevel) (processes []plan.Process)
 	return processes
 }
 
-// judge makes the verdict on an attempt that has failed.
-func (c *coordinator) judge() Verdict {
+// failureVerdict also stops whatever still runs.
+func (c *coordinator) failureVerdict() Verdict {
 	r := &c.run
-	if !r.stopped {
-		c.stopAll()
-	}
+	c.stopAll()
 	c.sayWhoIsAwaited()
 	endings := slices.Clone(r.endings)
 	for _, p := range c.unfinished(termKill, killNow) {
 		endings = append(endings, ending{Kind: stopped, Exit: identify(p, ""), at: c.now})
 	}
 	var v Verdict
-	if r.failed {
-		v = blame(endings, r.signal.active(c.now))
-	} else {
+	switch {
+	case r.hung != nil:
+		v = hangVerdict(*r.hung)
+		if r.failed { // and the rest hung while they were awaited
+			v.Status = only(endings, ending.failed)[0].Exit.Status
+		}
+	case r.failed:
+		var survivors []stall.Summary
+		for _, t := range r.tasks {
+			survivors = append(survivors, t.survivors...)
+		}
+		v = blame(endings, survivors, r.signal.active(c.now))
+	default:
 		v = failure(nobody(128+int(INT), "was killed by a second interrupt"))
-		v.Stopped = nameEndings(only(endings, ending.wasStopped))
 	}
+	others := only(endings, func(e ending) bool { return e.Exit.Name != v.Failure.Name })
+	v.Followed = nameEndings(only(others, func(e ending) bool { return e.failed() && e.Kind == byItself }))
+	v.Stopped = nameEndings(only(others, ending.wasStopped))
 	if r.signal.active(c.now) {
 		v.Signal = r.signal.signal.String()
 	}

@@ -31,6 +31,7 @@ type Config struct {
 
 	Grace       time.Duration
 	NodeTimeout time.Duration
+	HangTimeout time.Duration // 0 for none
 	MaxRestarts int
 	// SignalSkew is how far apart processes may get a signal that is sent to all.
 	SignalSkew time.Duration

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rankshim/rankshim/internal/hostlist"
 	"github.com/rankshim/rankshim/internal/plan"
+	"github.com/rankshim/rankshim/internal/stall"
 )
 
 // StatusOwn is the exit status for rankshim's own failures, as in env(1), and
@@ -24,7 +25,10 @@ type Verdict struct {
 	Signal   string `json:"outside_signal,omitempty"`
 	Restart  bool   `json:"restart"`
 	// NotRestarted says why, where a restart was asked for and would be expected.
-	NotRestarted string `json:"not_restarted,omitempty"`
+	NotRestarted string      `json:"not_restarted,omitempty"`
+	Hang         *stall.Hang `json:"hang,omitempty"`
+	// Report is a hang's text, which is printed in place of the failure's first line.
+	Report []string `json:"-"`
 }
 
 // Exit is how one process ended. If nobody can be blamed, it is "the job".

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/plan"
+	"github.com/rankshim/rankshim/internal/stall"
 )
 
 // host is one task's machine.
@@ -31,9 +32,12 @@ type simWorker struct {
 	sent     Signal
 	words    LastWords
 	exiting  bool // it is on its way out, whatever its peers do
-	saving   bool
-	deaf     bool
-	stuck    bool
+	// Since when it has not moved, and why; see stall.Wait.
+	stillSince time.Duration
+	wait       stall.Wait
+	saving     bool
+	deaf       bool
+	stuck      bool
 }
 
 type leftover struct {
@@ -41,8 +45,9 @@ type leftover struct {
 }
 
 var (
-	ownTraceback  = LastWords{Stderr: []string{"ValueError: bad batch"}, Error: "ValueError: bad batch", Raised: true}
-	peerTraceback = LastWords{Stderr: []string{"Connection closed by peer"}, Error: "RuntimeError: Connection closed by peer", Raised: true}
+	ownTraceback     = LastWords{Stderr: []string{"ValueError: bad batch"}, Error: "ValueError: bad batch", Raised: true}
+	timeoutTraceback = LastWords{Error: "RuntimeError: Timed out waiting 20000ms for recv operation to complete", Raised: true}
+	peerTraceback    = LastWords{Stderr: []string{"Connection closed by peer"}, Error: "RuntimeError: Connection closed by peer", Raised: true}
 )
 
 func (w *world) operate(t *simTask, action Action) {
@@ -67,6 +72,8 @@ func (w *world) operate(t *simTask, action Action) {
 		for _, p := range t.workers {
 			w.stop(p, a.Signal)
 		}
+	case Look:
+		w.look(t, a.Purpose)
 	case Sweep:
 		w.soon(t, w.sweep(t, a.Signal))
 	case Abandon:
@@ -108,7 +115,9 @@ func (w *world) spawn(t *simTask, start Start) {
 				}
 			})
 		}
-		if w.broken[p.attempt] {
+		if _, hung := w.hung[p.attempt]; hung {
+			w.block(p)
+		} else if w.broken[p.attempt] {
 			w.losePeer(p)
 		}
 	}
@@ -119,6 +128,10 @@ func (w *world) strike(p *simWorker, b bug) {
 		return
 	}
 	w.struckAt = min(w.struckAt, w.now)
+	if b == hangs {
+		w.hang(p)
+		return
+	}
 	p.exiting = true
 	delay, status, signal := w.anyScale(5*ms), 1, ""
 	switch b {
@@ -135,6 +148,58 @@ func (w *world) strike(p *simWorker, b bug) {
 	}
 	w.after(delay, func() { w.exit(p, status, signal) })
 	w.breakAttempt(p.attempt)
+}
+
+func (w *world) hang(culprit *simWorker) {
+	culprit.wait, culprit.stillSince = stall.System, w.now
+	w.hung[culprit.attempt] = w.now
+	for _, t := range w.tasks {
+		for _, p := range t.workers {
+			if p != culprit && p.attempt == culprit.attempt {
+				w.block(p)
+			}
+		}
+	}
+}
+
+// block has a rank wait in a collective.
+func (w *world) block(p *simWorker) {
+	if p.wait != "" {
+		return
+	}
+	p.wait, p.stillSince = stall.Collective, w.now
+	if w.timesOut && !p.Serves {
+		w.after(20*time.Second+w.between(0, 50*ms), func() {
+			if !p.exiting && !p.ended {
+				p.words = timeoutTraceback
+				w.exit(p, 1, "")
+			}
+		})
+	}
+}
+
+func (w *world) look(t *simTask, purpose Purpose) {
+	e := Looked{Purpose: purpose, Workers: make(map[int]stall.Summary, len(t.workers)), UsedMPI: w.mpi}
+	for _, p := range t.workers {
+		s := stall.Summary{Rank: identify(p.Process, w.nodes[t.index]).rank(), State: "S"}
+		s.Serves = p.Serves
+		if p.wait != "" && !p.exiting {
+			s.Wait, s.Stack, s.Still = p.wait, []stall.Frame{{File: "train.py", Function: string(p.wait)}}, w.now-p.stillSince
+			s.NoData, s.Idle = s.Still, s.Still
+		}
+		if s.Waiting() {
+			s.Waited = s.Still
+		}
+		if !p.ended {
+			e.Workers[p.position] = s
+		}
+	}
+	attempt := t.attempt
+	w.after(w.between(0, 100*ms), func() {
+		if t.spawned && t.attempt == attempt {
+			w.feed(t, e)
+		}
+	})
 }
 
 // breakAttempt has every rank find that a peer has gone.
@@ -154,6 +219,7 @@ func (w *world) breakAttempt(attempt Attempt) {
 
 func (w *world) losePeer(p *simWorker) {
 	if w.blocked || p.Serves {
+		w.block(p)
 		return
 	}
 	w.after(w.anyScale(2*time.Second), func() {

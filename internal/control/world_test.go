@@ -59,7 +59,8 @@ type world struct {
 	trace  func(string) // nil unless a seed is being replayed
 
 	record
-	broken map[Attempt]bool // its ranks have lost a peer
+	broken map[Attempt]bool          // its ranks have lost a peer
+	hung   map[Attempt]time.Duration // since when
 }
 
 type simTask struct {
@@ -93,7 +94,7 @@ func (w *world) after(d time.Duration, do func()) {
 }
 
 func newWorld(s *scenario, d dice, trace func(string)) *world {
-	w := &world{scenario: s, dice: d, trace: trace, broken: map[Attempt]bool{}}
+	w := &world{scenario: s, dice: d, trace: trace, broken: map[Attempt]bool{}, hung: map[Attempt]time.Duration{}}
 	w.files = map[file]Verdict{}
 	job := &Job{Nodes: s.nodes, Runners: s.runners}
 	leader := job.Leader(0, s.coordinator)
@@ -121,7 +122,7 @@ func newWorld(s *scenario, d dice, trace func(string)) *world {
 
 // run stops at a time by which every limit has long run out.
 func (w *world) run() {
-	const horizon = 30 * time.Minute
+	const horizon = 50 * time.Minute
 	for len(w.agenda) > 0 && w.now < horizon && w.problem == "" {
 		next := w.agenda.pop()
 		w.now = next.at

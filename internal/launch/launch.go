@@ -46,6 +46,7 @@ type Settings struct {
 	Workers         int
 	Nodes, NodeRank int // NodeRank is -1 if not given
 	Grace           time.Duration
+	HangTimeout     time.Duration
 	MaxRestarts     int
 	LogDir          string
 	TagOutput       bool
@@ -62,7 +63,8 @@ type Settings struct {
 
 // Supervised is true of every flag that only a supervisor can honour.
 func (s *Settings) Supervised() bool {
-	return s.Supervise || s.Workers != OnePerTask || s.MaxRestarts > 0 || s.LogDir != "" || s.TagOutput || s.ShowRanks != nil ||
+	return s.Supervise || s.Workers != OnePerTask || s.MaxRestarts > 0 || s.HangTimeout > 0 ||
+		s.LogDir != "" || s.TagOutput || s.ShowRanks != nil ||
 		s.Servers > 0 || s.LaunchFile != "" || s.needs().Scheduler
 }
 

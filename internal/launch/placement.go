@@ -4,8 +4,10 @@ package launch
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/rankshim/rankshim/internal/environ"
 	"github.com/rankshim/rankshim/internal/network"
@@ -47,7 +49,7 @@ func (s *Spec) PlanLocally(runner int) (Placement, []string, error) {
 		warnings = resources.Warnings
 	}
 	p := Placement{
-		Runner: runner, Plan: own, RunID: environ.Pending, NodeRank: -1, NodeCount: -1, Addr: environ.Pending,
+		Runner: runner, Plan: own, RunID: s.knownRunID(), NodeRank: -1, NodeCount: -1, Addr: environ.Pending,
 		MasterAddr: cmp.Or(id.MasterAddr, environ.Pending), MasterPort: cmp.Or(id.MasterPort, -1),
 	}
 	if id.Rank == 0 || id.LocalSize == id.Size {
@@ -71,6 +73,23 @@ func (s *Spec) PlanLocally(runner int) (Placement, []string, error) {
 		p.Plan.Processes[0].LocalRank = -1
 	}
 	return p, warnings, err
+}
+
+// knownRunID names a launch whose ranks have met already. An outer rankshim has
+// named it. torchrun's own id outlasts restarts, but is "none" unless the user gave one.
+func (s *Spec) knownRunID() string {
+	if !s.Traits.Met {
+		return environ.Pending
+	}
+	if outer := s.Env.Get("RANKSHIM_RUN_ID"); s.Traits.Nested && outer != "" {
+		return outer
+	}
+	facts := []string{s.ID.Job, s.Env.Get("SLURM_JOB_ID"), s.Env.Get("SLURM_STEP_ID")}
+	if s.ID.Job == "none" {
+		facts = append(facts, s.ID.MasterAddr, strconv.Itoa(s.ID.MasterPort))
+	}
+	sum := sha256.Sum256([]byte(strings.Join(facts, "\x00")))
+	return fmt.Sprintf("%s-%x", s.ID.Launcher, sum[:6])
 }
 
 // likelyEndpoints lists every process of the job, with its port if the user has fixed it.

@@ -46,6 +46,7 @@ func (s *Spec) build(t *Trainer, p Placement, process plan.Process) error {
 	if !s.Traits.Met {
 		s.setRanks(env, p, process)
 	}
+	env.From("one name for the launch").Set("RANKSHIM_RUN_ID", p.RunID)
 	env.From("this node").Set("RANKSHIM_NODE_NAME", s.ID.Node)
 	env.Set("HOSTNAME", s.Self.Hostname)
 	t.setDevice(r.devices)

@@ -99,6 +99,14 @@ func (s *Supervisor) Spawn(children []Child) {
 	}
 }
 
+// PID returns a worker's process id, or 0 if it has ended.
+func (s *Supervisor) PID(worker int) int {
+	if w := s.workers[worker]; !w.ended {
+		return w.pid
+	}
+	return 0
+}
+
 // Reap collects the processes that have ended. It leaves alone the children that
 // other code in this process may be waiting for.
 func (s *Supervisor) Reap() {

@@ -1,0 +1,153 @@
+package agent
+
+// Looking at the workers. Reading another process's memory can block, so it is
+// done beside the loop, and never waited for without a limit.
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rankshim/rankshim/internal/control"
+	"github.com/rankshim/rankshim/internal/inspect"
+	"github.com/rankshim/rankshim/internal/launch"
+	"github.com/rankshim/rankshim/internal/stall"
+	"github.com/rankshim/rankshim/internal/status"
+	"github.com/rankshim/rankshim/internal/words"
+)
+
+// A watch lasts for one attempt. Its methods may be called on nil.
+type watch struct {
+	looked chan control.Looked
+
+	mu      sync.Mutex
+	workers []*watched // nil where one has ended
+}
+
+type watched struct {
+	*inspect.Follower
+	pid    int
+	stacks string // the file for them, if any
+}
+
+func (l *loop) newWatch(p launch.Placement, trainers []launch.Trainer) *watch {
+	// Room for every look that can be under way, so that none outlives the attempt.
+	w := &watch{looked: make(chan control.Looked, 8), workers: make([]*watched, len(trainers))}
+	for i, t := range trainers {
+		if pid := l.supervisor.PID(i); pid != 0 {
+			rank := stall.Rank{Name: t.String(), Role: string(t.Role), Index: t.Index, Node: l.spec.ID.Node, Serves: t.Serves}
+			w.workers[i] = &watched{inspect.Follow(pid, rank), pid, l.rankFile(p, t.Process, "stacks")}
+		}
+	}
+	return w
+}
+
+func (w *watch) answers() <-chan control.Looked {
+	if w == nil {
+		return nil
+	}
+	return w.looked
+}
+
+func (w *watch) running() []*watched {
+	if w == nil {
+		return nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.workers)
+}
+
+// drop stops looking at a process id that may soon be another's.
+func (w *watch) drop(worker int) {
+	if w != nil && worker < len(w.workers) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.workers[worker] = nil
+	}
+}
+
+// forget is for the end of a suspension, which is no hang.
+func (w *watch) forget() {
+	for _, worker := range w.running() {
+		if worker != nil {
+			worker.Forget()
+		}
+	}
+}
+
+func (l *loop) look(purpose control.Purpose) {
+	w := l.watch.Load()
+	workers := w.running()
+	var followers []*inspect.Follower
+	for _, worker := range workers {
+		if worker != nil {
+			followers = append(followers, worker.Follower)
+		}
+	}
+	sampled := make(chan struct{})
+	go func() {
+		defer close(sampled)
+		inspect.SampleAll(followers, purpose != control.Routine)
+		for i := 0; i < 2 && purpose == control.ForBlame; i++ {
+			time.Sleep(125 * time.Millisecond)
+			inspect.SampleAll(followers, true)
+		}
+		e := control.Looked{Purpose: purpose, Workers: map[int]stall.Summary{}}
+		for i, worker := range workers {
+			if worker != nil {
+				e.Workers[i], _ = worker.Latest()
+			}
+		}
+		w.looked <- e
+	}()
+	if purpose != control.Routine && l.spec.LogDir != "" {
+		l.supervisor.Write(func() []control.Event {
+			<-sampled
+			return saveStacks(workers, purpose != control.BeforeStop)
+		})
+	}
+}
+
+func saveStacks(workers []*watched, all bool) []control.Event {
+	for _, worker := range workers {
+		if worker == nil {
+			continue
+		}
+		summary, sample := worker.Latest()
+		if !all && len(summary.Stack) == 0 {
+			continue
+		}
+		_ = os.MkdirAll(filepath.Dir(worker.stacks), 0o777) // the write tells
+		if err := os.WriteFile(worker.stacks, []byte(words.Printable(sample.Stacks())), 0o666); err != nil {
+			return []control.Event{control.Warned{Topic: "stacks", Text: "the stacks are not saved: " + err.Error()}}
+		}
+	}
+	return nil
+}
+
+// status answers --status, on a goroutine of its own. It takes samples of its
+// own, so that asking has no bearing on whether the job is judged hung.
+func (l *loop) status() []status.Rank {
+	var ranks []status.Rank
+	var known []stall.Summary
+	for _, worker := range l.watch.Load().running() {
+		if worker != nil {
+			summary, _ := worker.Latest()
+			known = append(known, summary)
+			ranks = append(ranks, status.Rank{
+				Job:     status.Job{RunID: l.Placement.RunID, SlurmJob: os.Getenv("SLURM_JOB_ID"), Size: l.Placement.Plan.WorldSize},
+				Summary: stall.Summary{Rank: summary.Rank, PID: worker.pid},
+			})
+		}
+	}
+	status.Observe(ranks)
+	for i := range ranks {
+		if ranks[i].Still >= status.Window {
+			ranks[i].Still = max(ranks[i].Still, known[i].Still)
+		}
+	}
+	return ranks
+}
