@@ -52,7 +52,14 @@ type flags struct {
 	MaxRestarts  count    `split_words:"true" arg:"N" max:"1048576" help:"restart the whole job up to N times"`
 	LogDir       text     `split_words:"true" arg:"DIR" help:"keep each rank's output and the verdict here"`
 	TagOutput    toggle   `split_words:"true" help:"put rank and host before each line"`
+	EndWith      ranks    `split_words:"true" arg:"RANKS" help:"the job is done when these ranks have succeeded"`
+	StdinRank    count    `split_words:"true" arg:"RANK" max:"2147483647" help:"give the standard input to this rank"`
 	ShowRanks    ranks    `split_words:"true" arg:"RANKS" help:"show only these ranks' stdout, as in 0,4-7"`
+
+	Before     command `group:"Endure" arg:"COMMAND" help:"run this once on each node before any trainer starts"`
+	Requeue    toggle  `help:"after USR1 or USR2, await the workers and requeue the job"`
+	SpareNodes count   `split_words:"true" arg:"N" max:"1048576" help:"start the step on all but N nodes, and replace bad ones"`
+	SrunArgs   command `split_words:"true" arg:"ARGS" help:"more flags for that step's srun"`
 
 	Servers      count        `group:"Roles" arg:"N" max:"4096" help:"add N parameter servers to the job"`
 	RoleCommand  roleCommands `ignored:"true" arg:"ROLE=COMMAND" help:"run another command as server, scheduler or heter"`
@@ -74,18 +81,19 @@ func (f *flags) settings() launch.Settings {
 		Interface: f.Interface.value, RendezvousDir: f.RendezvousDir.value, Secret: f.Secret,
 		ConfigFile: f.Config.value, Expand: f.Expand.value, RankArgs: f.RankArgs.value, Frameworks: f.Framework.values(),
 		VirtualLocalRank: f.VirtualLocalRank.value, BindCPUs: f.BindCpus.value,
-		Supervise: f.Supervise.value, Workers: f.NprocPerNode.value, Nodes: f.Nnodes.value, NodeRank: -1,
-		Grace: f.Grace.value, HangTimeout: f.HangTimeout.value, MaxRestarts: f.MaxRestarts.value,
+		Supervise: f.Supervise.value, Workers: f.NprocPerNode.value, Nodes: f.Nnodes.value, NodeRank: f.NodeRank.or(-1),
+		Grace: f.Grace.value, HangTimeout: f.HangTimeout.value, MaxRestarts: f.maxRestarts(),
+		Before: f.Before.value, Requeue: f.Requeue.value, SpareNodes: f.SpareNodes.or(-1), SrunArgs: f.SrunArgs.value,
+		EndWith: f.EndWith.value, StdinRank: f.StdinRank.or(-1),
 		LogDir: f.LogDir.value, TagOutput: f.TagOutput.value, ShowRanks: f.ShowRanks.value,
 		Servers: f.Servers.value, RoleCommands: f.RoleCommand.value,
 		HeterCounts: f.HeterWorkers.value, HeterDevices: split(f.HeterDevices.value), LaunchFile: f.LaunchFile.value,
 		Command: f.command,
 	}
-	if f.NodeRank.valid {
-		s.NodeRank = f.NodeRank.value
-	}
 	return s
 }
+
+func (f *flags) maxRestarts() int { return f.MaxRestarts.or(f.SpareNodes.value) }
 
 func (f *flags) configRequest() config.Request {
 	return config.Request{File: f.Config.value, Edits: f.edits, Sweep: f.Overrides, Locks: f.Lock.values()}

@@ -58,7 +58,7 @@ func run(args []string) int {
 	} else if f.Status.value {
 		return out.exit(showStatus(f))
 	}
-	startup := agent.WatchStartup()
+	startup := agent.WatchStartup(f.Requeue.value)
 	limit := waiting.NewLimit(startup.Context, f.Timeout.value, say)
 	task, spokePMI, err := identify(f, limit)
 	if err != nil {
@@ -67,11 +67,21 @@ func run(args []string) int {
 	out.id = task.ID
 	out.trace("launcher %s, job %q, %d tasks", task.ID.Launcher, task.ID.Job, task.ID.Size)
 
+	joiner := agent.Joiner{Task: task, SpokePMI: spokePMI, Text: out.text(), Say: say}
+	switch contact := os.Getenv(discover.DriverVariable); {
+	case task.SpareNodes < 0 || task.DryRun || contact == checkOnly:
+	case contact == "" || !task.Traits.SlurmStep:
+		return drive(out, joiner, startup, problem)
+	default:
+		if joiner.Point, err = discover.OfDriver(contact, task.ID.Node); err != nil {
+			return out.exit(err)
+		}
+	}
+
 	var spec *launch.Spec
 	if problem == nil {
-		task, spec, problem = prepare(f, task, limit)
+		joiner.Task, spec, problem = prepare(f, task, limit)
 	}
-	joiner := agent.Joiner{Task: task, SpokePMI: spokePMI, Text: out.text(), Say: say}
 	switch {
 	case problem != nil && (task.DryRun || task.Traits.Met):
 		return out.exit(problem)
@@ -83,25 +93,31 @@ func run(args []string) int {
 		return out.exit(execAsMet(out, spec, startup))
 	}
 
+	return start(out, joiner, spec, startup)
+}
+
+// start meets the other tasks, and then becomes the trainer, or supervises.
+func start(out *printer, joiner agent.Joiner, spec *launch.Spec, startup *agent.Startup) int {
 	joined, err := joiner.Join(startup.Context, spec)
 	if err != nil {
+		defer requeueAfter(err, joiner)
 		return out.exit(err)
 	}
-	out.trace("master is %s", environ.Endpoint(joined.Placement.MasterAddr, joined.Placement.MasterPort))
-	switch {
-	case task.Check:
+	placement := joined.Placement
+	out.trace("master is %s", environ.Endpoint(placement.MasterAddr, placement.MasterPort))
+	if spec.Stays() {
+		outcome, err := joiner.Run(spec, joined, startup)
+		if err != nil {
+			return out.exit(err)
+		} else if outcome.Exec == nil {
+			return outcome.Status
+		}
+		placement = *outcome.Exec
+	}
+	if spec.Check {
 		return out.exit(out.showCheck(spec, joined.Check))
-	case !task.Stays():
-		return out.exit(become(out, spec, joined.Placement, startup))
 	}
-	outcome, err := joiner.Run(spec, joined, startup)
-	if err != nil {
-		return out.exit(err)
-	}
-	if outcome.Exec != nil {
-		return out.exit(become(out, spec, *outcome.Exec, startup))
-	}
-	return outcome.Status
+	return out.exit(become(out, spec, placement, startup))
 }
 
 // execAsMet is for ranks that another program has brought together.

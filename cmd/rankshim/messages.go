@@ -94,6 +94,10 @@ func (p *printer) notice(n control.Notice) string {
 			"waiting with no time limit for it, in case a checkpoint is being saved", n.Signal, p.id.Node)
 	case control.Unkillable:
 		return fmt.Sprintf("warning: %s on %s outlived SIGKILL; it may be stuck in a driver", cmp.Or(n.Who, "a worker's child"), p.id.Node)
+	case control.AwaitingCheck:
+		return fmt.Sprintf("still waiting after %s: --before (%s) is running on %s", n.Text, strings.Join(p.flags.Before.value, " "), n.Who)
+	case control.Requeueing:
+		return n.Text
 	case control.MovesAgain:
 		return "the job is moving again"
 	case control.FilterStopped:
@@ -130,15 +134,23 @@ func (p *printer) verdict(attempt control.Attempt, v control.Verdict) string {
 	}
 	line("GPU: ", f.GPU)
 	quote("stdout", f.Stdout)
-	quote("stderr", f.Stderr)
+	if f.Name == "--before" {
+		quote("output", f.Stderr)
+	} else {
+		quote("stderr", f.Stderr)
+	}
 	line("log: ", f.Log)
 	line("signal from outside: ", v.Signal)
 	line("lost: ", lost)
 	line("failed after it: ", v.Followed)
 	line("stopped as a result: ", v.Stopped)
+	line("replacing: ", v.Replaced)
 	line("not restarted: ", v.NotRestarted)
+	if v.BadNodes != "" {
+		line("bad nodes, for sbatch: ", "--exclude="+v.BadNodes)
+	}
 	if v.Restart {
-		line("restarting the job: ", fmt.Sprintf("restart %d of %d", attempt.Restart+1, p.flags.MaxRestarts.value))
+		line("restarting the job: ", fmt.Sprintf("restart %d of %d", attempt.Restart+1, p.flags.maxRestarts()))
 	}
 	return text
 }

@@ -25,6 +25,7 @@ type (
 	counts   = option[[]int, countsParser]
 	workers  = option[int, workersParser]
 	duration = option[time.Duration, durationParser]
+	command  = option[[]string, commandParser]
 	ranks    = option[[]int, ranksParser]
 )
 
@@ -80,6 +81,13 @@ func (o *option[T, P]) take(source, text string) {
 	}
 }
 
+func (o *option[T, P]) or(unset T) T {
+	if !o.valid {
+		return unset
+	}
+	return o.value
+}
+
 func (o *option[T, P]) mistake() error { return o.err }
 
 func twin(flag string) string {
@@ -94,6 +102,7 @@ type (
 	workersParser  struct{}
 	durationParser struct{}
 	ranksParser    struct{}
+	commandParser  struct{}
 )
 
 func (toggleParser) parse(text string, _ reflect.StructTag) (bool, string) {
@@ -156,6 +165,14 @@ func (ranksParser) parse(text string, _ reflect.StructTag) ([]int, string) {
 		return nil, "a list of ranks such as 0 or 0,4-7"
 	}
 	return list, ""
+}
+
+func (commandParser) parse(text string, _ reflect.StructTag) ([]string, string) {
+	argv, err := words.Split(text)
+	if err != nil {
+		return nil, "a list of words: " + err.Error()
+	}
+	return argv, ""
 }
 
 // split takes commas, and the semicolons of Paddle's launcher.

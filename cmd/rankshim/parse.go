@@ -116,7 +116,7 @@ func (f *flags) parseOne(all []flag, args []string) (taken int, err error) {
 		return 1, unknownFlag(args[0], name, all)
 	case joined || all[i].arg() == "":
 		taken = 1
-	case len(args) == 1 || strings.HasPrefix(args[1], "--"):
+	case len(args) == 1 || args[1] == "--" || strings.HasPrefix(args[1], "--") && name != "srun-args":
 		return 1, fmt.Errorf("%s needs a value, as in %[1]s=%s", args[0], all[i].arg())
 	default:
 		taken = 2

@@ -18,6 +18,7 @@ import (
 	"github.com/rankshim/rankshim/internal/launch"
 	"github.com/rankshim/rankshim/internal/launchfile"
 	"github.com/rankshim/rankshim/internal/proc"
+	"github.com/rankshim/rankshim/internal/slurm"
 	"github.com/rankshim/rankshim/internal/waiting"
 )
 
@@ -48,6 +49,11 @@ func prepare(f *flags, task launch.Task, limit waiting.Limit) (launch.Task, *lau
 	}
 	if task, err = task.Override(resolved); err != nil {
 		return task, nil, err
+	}
+	if task.Requeue && task.ID.Rank == 0 && !task.DryRun {
+		if err := slurm.Own().WhyNoRequeue(); err != nil {
+			task.Warnings = append(task.Warnings, "--requeue will not be able to requeue the job: "+err.Error())
+		}
 	}
 	machine := survey(task)
 	var runners []launchfile.Runner
@@ -82,6 +88,9 @@ func withFile[T any](limit waiting.Limit, flag, path string, work func() (T, err
 
 func survey(task launch.Task) launch.Machine {
 	m := launch.Machine{NoDriver: !gpu.NVML, Find: findCommand}
+	if task.LogDir != "" {
+		m.WorkDir, _ = os.Getwd()
+	}
 	// Half the timeout at most, so that the rank still arrives to tell of it.
 	driver := gpu.NewDriver(task.Timeout / 2)
 	self := task.Self

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"os"
 	"runtime/debug"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -17,6 +18,7 @@ import (
 	"github.com/rankshim/rankshim/internal/discover"
 	"github.com/rankshim/rankshim/internal/launch"
 	"github.com/rankshim/rankshim/internal/port"
+	"github.com/rankshim/rankshim/internal/slurm"
 	"github.com/rankshim/rankshim/internal/status"
 	"github.com/rankshim/rankshim/internal/supervise"
 	"github.com/rankshim/rankshim/rendezvous"
@@ -34,8 +36,8 @@ type Text struct {
 
 // Outcome is how a task's part ends: with a status, or with a trainer to become.
 type Outcome struct {
-	Status int
-	Exec   *launch.Placement
+	control.Finish
+	Exec *launch.Placement
 }
 
 type loop struct {
@@ -43,49 +45,69 @@ type loop struct {
 	*Joined
 	spec       *launch.Spec
 	task       *control.Task
-	supervisor *supervise.Supervisor // nil if the task will exec
+	out        *supervise.Output     // nil if the task will exec
+	supervisor *supervise.Supervisor // nil also in a driver
 	mpi        *discover.MPIUse
 	watch      atomic.Pointer[watch] // nil between attempts
+	input      input
+	stopCheck  func()
 
 	clock   clock
-	queue   []control.Event // answers to actions
+	queue   []control.Event    // answers to actions, and
+	answers chan control.Event // those that take time
 	outcome *Outcome
 }
 
 // Run sees the task through the rest of the job. It must be called from the main thread.
 func (j Joiner) Run(spec *launch.Spec, joined *Joined, startup *Startup) (Outcome, error) {
-	l := &loop{Joiner: j, Joined: joined, spec: spec, clock: clock{last: time.Now()}}
-	defer l.hangUp()
-	var in inputs
-	if spec.Supervised() {
-		debug.SetGCPercent(25) // the samples are garbage, and memory matters more than this CPU time
-		port.CloseOnExec()
-		var err error
-		if l.supervisor, err = supervise.New(max(spec.Grace, control.Patience)); err != nil {
-			return Outcome{}, err
-		}
-		defer l.supervisor.Close()
-		defer l.supervisor.Flush(100 * time.Millisecond)
-		l.Say = l.supervisor.Say
-		l.takePMI()
-		defer status.Serve(l.status)()
-		in = inputs{signals: startup.handOver(), changed: l.supervisor.Changed, events: l.supervisor.Events}
+	if !spec.Supervised() || spec.Check {
+		signals, stop := startup.passOn()
+		defer stop()
+		return j.run(spec, joined, inputs{signals: signals}, nil, nil)
 	}
+	debug.SetGCPercent(25) // the samples are garbage, and memory matters more than this CPU time
+	port.CloseOnExec()
+	supervisor, err := supervise.New(max(spec.Grace, control.Patience))
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer supervisor.Close()
+	defer supervisor.Flush(100 * time.Millisecond)
+	j.Say = supervisor.Say
+	outcome, err := j.run(spec, joined, inputs{signals: startup.handOver(true), changed: supervisor.Changed}, supervisor.Output, supervisor)
+	if outcome.CancelStep {
+		// If it fails, Slurm ends the step when it finds the node down.
+		_, _ = slurm.Run("scancel", spec.Outline().Step)
+	}
+	return outcome, err
+}
+
+func (j Joiner) run(spec *launch.Spec, joined *Joined, in inputs, out *supervise.Output, supervisor *supervise.Supervisor) (Outcome, error) {
+	l := &loop{
+		Joiner: j, Joined: joined, spec: spec, out: out, supervisor: supervisor,
+		stopCheck: func() {}, clock: clock{last: time.Now()}, answers: make(chan control.Event, 2),
+	}
+	defer l.hangUp()
 	in.fromCoordinator = joined.group.ToHost.Receive()
 	if joined.job != nil {
 		in.fromTasks = joined.group.ToMembers.Receive()
 	}
-
-	cfg := control.Config{
-		Task: spec.ID.Rank, Node: spec.ID.Node, FirstOnNode: joined.group.LocalRank == 0, Assignment: joined.assignment, Job: joined.job,
-		Grace: spec.Grace, NodeTimeout: spec.NodeTimeout, HangTimeout: spec.HangTimeout, MaxRestarts: spec.MaxRestarts,
-		SeparateLogs: spec.Traits.SeparateLogs, Exec: !spec.Supervised(),
+	if out != nil {
+		in.events = out.Events
+		makeRunDir(l.runDir(), l.job != nil)
 	}
-	if spec.Env.Get("SLURM_JOB_ID") != "" {
-		cfg.SignalSkew = slurmSkew
+	if l.job != nil && !l.resumed {
+		l.record(control.Record{Event: "launch", Command: os.Args})
+	}
+	if supervisor != nil {
+		l.takePMI()
+		defer status.Serve(l.status)()
+	}
+	if supervisor != nil && l.remoteInput() {
+		closeInput()
 	}
 	var actions []control.Action
-	l.task, actions = control.NewTask(cfg)
+	l.task, actions = control.NewTask(l.config())
 	l.perform(actions)
 	alarm := time.NewTimer(0)
 	for l.outcome == nil {
@@ -98,6 +120,33 @@ func (j Joiner) Run(spec *launch.Spec, joined *Joined, startup *Startup) (Outcom
 	}
 	return *l.outcome, nil
 }
+
+func (l *loop) config() control.Config {
+	s := l.spec
+	cfg := control.Config{
+		Task: s.ID.Rank, Node: s.ID.Node, FirstOnNode: l.group.LocalRank == 0, Assignment: l.assignment, Job: l.job, First: l.first,
+		Grace: s.Grace, NodeTimeout: s.NodeTimeout, HangTimeout: s.HangTimeout, MaxRestarts: s.MaxRestarts,
+		Before: s.Before != nil, RunsBefore: s.Before != nil && l.group.LocalRank == 0 && !l.checked, Timeout: s.Timeout,
+		Requeue: s.Requeue, Records: l.runDir() != "", SeparateLogs: s.Traits.SeparateLogs, Exec: l.out == nil,
+		OwnsStep: s.Traits.SlurmStep && l.out != nil, Wrapped: s.Env.Get("SLURM_TASK_PID") != strconv.Itoa(os.Getpid()), Driven: l.Point != nil,
+	}
+	if s.Env.Get("SLURM_JOB_ID") != "" {
+		cfg.SignalSkew = slurmSkew
+	}
+	if d := l.driver; d != nil {
+		cfg.Pool, cfg.Wait = d.pool, time.Until(d.fenced)
+	}
+	return cfg
+}
+
+func (l *loop) runDir() string {
+	if l.out == nil {
+		return ""
+	}
+	return l.spec.RunDir(l.Placement.RunID)
+}
+
+func (l *loop) record(r control.Record) { record(l.out, l.runDir(), r) }
 
 // inputs that a task does not have are nil.
 type inputs struct {
@@ -125,9 +174,15 @@ func (l *loop) next(in inputs, alarm *time.Timer) control.Event {
 	case sig := <-in.signals:
 		return l.signalEvent(sig.(syscall.Signal))
 	case m := <-in.fromCoordinator:
-		return l.messageEvent(m)
+		if !l.takeInput(m.Data) {
+			return l.messageEvent(m)
+		}
 	case m := <-in.fromTasks:
-		return l.messageEvent(m)
+		if !l.routeInput(m.Rank, m.Data) {
+			return l.messageEvent(m)
+		}
+	case event := <-l.answers:
+		return event
 	case event := <-in.events:
 		if e, ok := event.(control.Exited); ok {
 			e.UsedMPI = l.mpi.Used()
@@ -166,7 +221,16 @@ func (l *loop) perform(actions []control.Action) {
 		case control.Send:
 			l.send(a)
 		case control.Claim:
-			l.queue = append(l.queue, control.Claimed{Ports: l.claim(a)})
+			l.queue = append(l.queue, l.claim(a))
+		case control.Check:
+			l.check()
+		case control.Requeue:
+			go func() {
+				done, text := slurm.Own().Requeue(a.AfterTERM)
+				l.answers <- control.Requeued{Done: done, Text: text}
+			}()
+		case control.Record:
+			l.record(a)
 		case control.Spawn:
 			l.spawn(a.Start)
 		case control.Exec:
@@ -192,7 +256,7 @@ func (l *loop) perform(actions []control.Action) {
 		case control.Notice:
 			l.say(l.Text.Notice(a))
 		case control.Finish:
-			l.outcome = &Outcome{Status: a.Status}
+			l.outcome = &Outcome{Finish: a}
 		}
 	}
 }
@@ -216,16 +280,22 @@ func (l *loop) send(a control.Send) {
 }
 
 func (l *loop) sweep(a control.Sweep) control.Swept {
-	if l.supervisor == nil {
-		return control.Swept{}
+	l.stopCheck()
+	switch {
+	case l.supervisor != nil:
+		return l.supervisor.Sweep(syscall.Signal(a.Signal))
+	case l.out != nil:
+		return control.Swept{Output: l.out.Pending()}
 	}
-	return l.supervisor.Sweep(syscall.Signal(a.Signal))
+	return control.Swept{}
 }
 
 func (l *loop) release() {
 	if l.supervisor != nil {
 		l.supervisor.Release()
 		l.watch.Store(nil)
+	} else if l.out != nil {
+		l.out.Discard()
 	}
 	port.Release()
 }

@@ -5,12 +5,10 @@ package agent
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"runtime"
-	"strings"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/control"
@@ -32,6 +30,10 @@ type Joiner struct {
 	SpokePMI bool // see discover.AttachPMIPort
 	Text     Text
 	Say      func(text string)
+	// Point is set in a step that a driver has started, and in that driver. The
+	// rendezvous then has one more member than the step has tasks.
+	Point  *discover.MeetingPoint
+	driver *driver
 }
 
 // Joined is a task that has met the others.
@@ -42,20 +44,36 @@ type Joined struct {
 	group      *rendezvous.Group
 	assignment control.Assignment
 	job        *control.Job // on the server's task
+	first      control.Attempt
+	resumed    bool // an earlier step was of the same launch
+	checked    bool // --before has succeeded here, in such a step
 }
 
 // reply is what the server sends each task.
 type reply struct {
 	control.Assignment
-	RunID string
-	Check *plan.CheckReport `json:",omitempty"`
+	RunID   string
+	First   control.Attempt   `json:",omitzero"`
+	Resumed bool              `json:",omitempty"`
+	Checked bool              `json:",omitempty"`
+	Check   *plan.CheckReport `json:",omitempty"`
+}
+
+// note is what each task sends the server.
+type note struct {
+	plan.TaskResources
+	Outline *launch.Outline `json:",omitempty"` // from rank 0 to a driver
 }
 
 // Join meets the other tasks.
 func (j Joiner) Join(ctx context.Context, spec *launch.Spec) (*Joined, error) {
-	note, _ := json.Marshal(spec.Resources)
+	own := note{TaskResources: spec.Resources}
+	if j.Point != nil && spec.ID.Rank == 0 {
+		own.Outline = spec.Outline()
+	}
+	data, _ := json.Marshal(own)
 	joined, iface := new(Joined), j.findInterface()
-	group, err := j.meet(ctx, rendezvous.Config{Note: note, Decide: func(roll rendezvous.Roll) (replies [][]byte, err error) {
+	group, err := j.meet(ctx, rendezvous.Config{Note: data, Decide: func(roll rendezvous.Roll) (replies [][]byte, err error) {
 		joined.job, replies, err = j.decide(spec, roll)
 		return replies, err
 	}})
@@ -67,8 +85,9 @@ func (j Joiner) Join(ctx context.Context, spec *launch.Spec) (*Joined, error) {
 		return nil, fmt.Errorf("the rendezvous's reply cannot be read; install the same rankshim on every node: %w", err)
 	}
 	joined.group, joined.assignment, joined.Check = group, r.Assignment, r.Check
+	joined.first, joined.resumed, joined.checked = r.First, r.Resumed, r.Checked
 	joined.Placement = launch.Placement{
-		Plan: r.TaskPlan, RunID: r.RunID, NodeRank: group.NodeRank, NodeCount: group.NodeCount,
+		Runner: r.First.Runner, Plan: r.TaskPlan, RunID: r.RunID, NodeRank: group.NodeRank, NodeCount: group.NodeCount,
 		Addr: group.Addr, Interface: iface(group), MasterAddr: group.MasterAddr, MasterPort: group.MasterPort,
 	}
 	return joined, nil
@@ -109,7 +128,12 @@ func (j Joiner) meet(ctx context.Context, cfg rendezvous.Config) (*rendezvous.Gr
 		}
 	}
 	limit := waiting.NewLimit(ctx, t.Timeout, func(text string) { cfg.Report(text, false) })
-	first, err := discover.Find(ctx, discover.Request{ID: t.ID, Dir: t.RendezvousDir, Stay: cfg.Stay, Limit: limit, SpokePMI: j.SpokePMI})
+	first, err := j.Point, error(nil)
+	if first == nil {
+		first, err = discover.Find(ctx, discover.Request{ID: t.ID, Dir: t.RendezvousDir, Stay: cfg.Stay, Limit: limit, SpokePMI: j.SpokePMI})
+	} else if j.driver == nil {
+		cfg.Size++
+	}
 	var group *rendezvous.Group
 	for point := first; err == nil; {
 		var stale bool
@@ -143,72 +167,6 @@ func (j Joiner) attend(ctx context.Context, cfg rendezvous.Config, p *discover.M
 	}
 	group, err := rendezvous.Join(ctx, cfg)
 	return group, err != nil && errors.As(context.Cause(ctx), new(discover.Replaced)), err
-}
-
-// decide runs once for the job, on the server's task.
-func (j Joiner) decide(spec *launch.Spec, roll rendezvous.Roll) (*control.Job, [][]byte, error) {
-	first, err := plan.Decide(roll, spec.Runners[0].Rules)
-	if err != nil {
-		return nil, nil, err
-	}
-	r := reply{RunID: newRunID(spec)}
-	if spec.Check {
-		report := first.Check(spec.ID.Launcher)
-		r.Check = &report
-	} else if err := spec.CheckWarnings(first.Warnings); err != nil {
-		return nil, nil, err
-	} else {
-		j.tell(control.Warning, first.Warnings)
-	}
-	j.tell(control.Note, first.Notes)
-	var job *control.Job
-	if spec.Stays() {
-		job = planJob(spec, roll, first)
-		r.Coordinator = job.Leader(0, spec.ID.Rank)
-	}
-	replies := make([][]byte, len(first.Tasks))
-	for task := range replies {
-		r.TaskPlan = first.Tasks[task]
-		replies[task], _ = json.Marshal(r)
-		r.Check = nil
-	}
-	return job, replies, nil
-}
-
-func (j Joiner) tell(kind control.NoticeKind, texts []string) {
-	for _, plain := range texts {
-		if text := j.Text.Notice(control.Notice{Kind: kind, Text: plain}); text != "" {
-			j.Say(text)
-		}
-	}
-}
-
-func planJob(spec *launch.Spec, roll rendezvous.Roll, first *plan.Plan) *control.Job {
-	job := &control.Job{Runners: []control.Runner{{Tasks: first.Tasks}}}
-	for _, m := range roll.Members {
-		job.Nodes = append(job.Nodes, m.Node)
-	}
-	for _, runner := range spec.Runners[1:] {
-		later, err := plan.Decide(roll, runner.Rules)
-		if err == nil {
-			err = spec.CheckWarnings(later.Warnings)
-		}
-		if err != nil {
-			job.Runners = append(job.Runners, control.Runner{Tasks: make([]plan.TaskPlan, len(job.Nodes)), Err: err.Error()})
-		} else {
-			job.Runners = append(job.Runners, control.Runner{Tasks: later.Tasks, Warnings: later.Warnings})
-		}
-	}
-	return job
-}
-
-// newRunID makes a name for this launch that no other has.
-func newRunID(spec *launch.Spec) string {
-	id := time.Now().UTC().Format("20060102-150405-")
-	if spec.Traits.SlurmStep {
-		id += spec.ID.Job + "-"
-	}
-	return id + strings.ToLower(rand.Text()[:6])
 }
 
 // findInterface returns a function that gives the interface to name to Gloo, or

@@ -16,7 +16,7 @@ import (
 
 func (l *loop) save(a control.Save) {
 	folder := l.spec.LogFolder(l.Placement.RunID, a.Attempt.Runner)
-	if folder == "" {
+	if folder == "" || l.out == nil {
 		l.queue = append(l.queue, control.Saved{Result: control.Unsaved})
 		return
 	}
@@ -24,7 +24,7 @@ func (l *loop) save(a control.Save) {
 	if a.Verdict.Restart {
 		name = fmt.Sprintf("verdict.attempt%d.json", a.Attempt.Restart)
 	}
-	l.supervisor.Write(func() []control.Event {
+	l.out.Write(func() []control.Event {
 		err := create(filepath.Join(folder, name), words.JSON(a.Verdict))
 		switch {
 		case err == nil:

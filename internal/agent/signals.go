@@ -12,6 +12,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -38,14 +39,17 @@ type Startup struct {
 	got      os.Signal
 }
 
-// WatchStartup begins to watch.
-func WatchStartup() *Startup {
+// WatchStartup begins to watch. With catchNow, not even an early signal just kills us.
+func WatchStartup(catchNow bool) *Startup {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	s := &Startup{Context: ctx, signals: make(chan os.Signal, 1), caught: make(chan struct{}), idle: make(chan struct{})}
 	// Go would swallow the first two, and print its stacks for QUIT.
 	s.watched = []syscall.Signal{syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGQUIT}
 	s.rehandle = []func(){proc.Unhandle(syscall.SIGUSR1), proc.Unhandle(syscall.SIGUSR2), proc.SetDefault(syscall.SIGQUIT)}
 	wait := longWait
+	if catchNow {
+		wait = 0
+	}
 	if os.Getpid() == 1 {
 		s.watched, wait = append(s.watched, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP), 0
 	}
@@ -106,12 +110,31 @@ func (s *Startup) BeforeExec() error {
 	return context.Cause(s.Context)
 }
 
+// passOn is for a task that has more to do before its exec. Until stop is called,
+// signals come on the channel, so that the --before command can be ended.
+func (s *Startup) passOn() (_ <-chan os.Signal, stop func()) {
+	signals := make(chan os.Signal, 4)
+	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP} {
+		if !signal.Ignored(sig) && !slices.Contains(s.watched, sig) {
+			signal.Notify(signals, sig)
+		}
+	}
+	forget := context.AfterFunc(s.Context, func() { signals <- syscall.Signal(Status(context.Cause(s.Context)) - 128) })
+	return signals, func() {
+		forget()
+		signal.Stop(signals)
+	}
+}
+
 // handOver returns the signals for a supervisor, with any that came too late for
 // the rendezvous.
-func (s *Startup) handOver() <-chan os.Signal {
-	signals := make(chan os.Signal, 32)
+func (s *Startup) handOver(jobControl bool) chan os.Signal {
+	signals, wanted := make(chan os.Signal, 32), supervise.Outside
+	if jobControl {
+		wanted = append(wanted, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH)
+	}
 	s.stop(func() {
-		for _, sig := range append(supervise.Outside, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH) {
+		for _, sig := range wanted {
 			if sig != syscall.SIGHUP || !signal.Ignored(sig) { // under nohup, workers ignore it too
 				signal.Notify(signals, sig)
 			}

@@ -29,21 +29,21 @@ func (l *loop) placement(start control.Start) launch.Placement {
 	return p
 }
 
-func (l *loop) claim(c control.Claim) (ports control.Ports) {
+func (l *loop) claim(c control.Claim) (ports control.Claimed) {
 	if l.supervisor != nil {
 		defer port.CloseOnExec()
 	}
 	var err error
-	if l.spec.ID.Rank == 0 && c.Attempt != (control.Attempt{}) {
+	if l.spec.ID.Rank == 0 && c.Attempt != l.first {
 		var chosen []int
 		if l.spec.ID.MasterPort != 0 {
 			chosen = []int{l.spec.ID.MasterPort}
 		}
 		if ports.MasterPort, err = claimPorts(chosen); err != nil {
-			return control.Ports{Err: "no master port: " + err.Error()}
+			return control.Claimed{Err: "no master port: " + err.Error()}
 		}
 	}
-	if !l.spec.NeedsEndpoints(c.Attempt.Runner) {
+	if !l.spec.NeedsEndpoints(c.Attempt.Runner) || l.spec.Check {
 		return ports
 	}
 	p := l.placement(control.Start{Attempt: c.Attempt, Plan: c.Plan})
@@ -54,7 +54,7 @@ func (l *loop) claim(c control.Claim) (ports control.Ports) {
 			e.Port, err = claimPorts(fixed)
 		}
 		if err != nil {
-			return control.Ports{Err: fmt.Sprintf("no port for %s: %v", process, err)}
+			return control.Claimed{Err: fmt.Sprintf("no port for %s: %v", process, err)}
 		}
 		ports.Endpoints = append(ports.Endpoints, e)
 	}
@@ -85,6 +85,9 @@ func (l *loop) takePMI() {
 }
 
 func (l *loop) spawn(start control.Start) {
+	if l.supervisor == nil { // a driver has none
+		return
+	}
 	p := l.placement(start)
 	trainers, err := l.spec.Trainers(p)
 	if err != nil {
@@ -95,7 +98,9 @@ func (l *loop) spawn(start control.Start) {
 	children := make([]supervise.Child, len(trainers))
 	for i, t := range trainers {
 		children[i] = l.child(p, t)
-		children[i].Stdin = i == 0
+		if i == stdinWorker(l.spec, p.Plan) {
+			children[i].Stdin, children[i].Input = true, l.openInput()
+		}
 		if p.Restart == 0 {
 			l.tell(control.Warning, t.Warnings)
 		}

@@ -48,3 +48,9 @@ func (c *Cluster) Processes(host string) []Process {
 	}
 	return found
 }
+
+// KillNodeScript returns a script, to be run on another host, that kills every
+// process of a host at once, Slurm's daemons included.
+func (c *Cluster) KillNodeScript(host string) string {
+	return fmt.Sprintf(`pids=$(pgrep --ns %s --nslist net | grep -vx %[1]s); kill -STOP $pids; kill -KILL $pids; true`, c.host(host).holder)
+}

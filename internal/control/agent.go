@@ -41,6 +41,7 @@ type agent struct {
 type agentAttempt struct {
 	attempt Attempt
 	plan    plan.TaskPlan
+	check   *Checked
 	running []bool // by worker
 	left    int
 
@@ -76,7 +77,9 @@ func (a *agent) step(event Event) {
 	case Signalled:
 		a.signalled(e.Signal)
 	case Claimed:
-		a.report(Message{Ready: &e.Ports})
+		a.report(Message{Ready: &readyMessage{e.Ports, e.Err, a.check}})
+	case Checked:
+		a.checked(e)
 	case Spawned:
 		// The sender lists processes, then signals them. Both take as long as a spawn does.
 		a.startingUntil = a.now + 2*(a.now-a.spawnedAt)
@@ -142,6 +145,8 @@ func (a *agent) receive(m Message) {
 		}
 	case m.SaveStacks && a.left > 0:
 		a.do(Look{ForRecord})
+	case m.Relay != 0:
+		a.signalled(m.Relay)
 	case m.Notice != nil:
 		a.do(*m.Notice)
 	case m.Verdict != nil:
@@ -152,6 +157,9 @@ func (a *agent) receive(m Message) {
 		a.conclude(*m.Verdict)
 	case m.Finish:
 		a.alone = true
+		if a.next != nil { // in another step, and srun need not complain of this one
+			a.status = 0
+		}
 	}
 }
 
@@ -160,12 +168,32 @@ func (a *agent) prepare(attempt Attempt, assignment Assignment) {
 	a.phase, a.next = preparing, nil
 	a.agentAttempt = agentAttempt{attempt: attempt, plan: assignment.TaskPlan}
 	a.cleanup.signal = unheard
+	if a.RunsBefore {
+		a.RunsBefore = false
+		a.do(Check{})
+		return
+	}
 	a.do(Claim{attempt, a.plan})
+}
+
+func (a *agent) checked(e Checked) {
+	a.check = &e
+	switch {
+	case a.phase != preparing:
+	case e.How != "":
+		a.report(Message{Ready: &readyMessage{Check: &e}})
+	default:
+		a.do(Claim{a.attempt, a.plan})
+	}
 }
 
 func (a *agent) start(ports Ports) {
 	start := Start{a.attempt, a.plan, ports}
-	if a.Exec {
+	if sig := a.cleanup.signal; a.Exec && sig != 0 {
+		a.phase = finished
+		a.do(Finish{Status: 128 + int(sig)})
+		return
+	} else if a.Exec {
 		a.phase = finished
 		a.do(Exec{start})
 		return
@@ -193,13 +221,14 @@ func (a *agent) signalled(sig Signal) {
 	}
 	force := sig == INT && a.interrupts > 1
 	a.report(Message{Signal: &signalMessage{Signal: sig, Late: a.level > await, Force: force}})
-	a.signal.note(sig, a.now, a.Grace)
+	a.signal.note(sig, a.now, &a.Config)
+	a.linger = timer{}
 	if a.phase != running {
 		a.cleanup.signal = sig
 	}
 	if force {
 		a.stop(killNow)
-	} else if !a.Exec {
+	} else if !a.Exec && a.Pool == nil {
 		a.forwards = append(a.forwards, forward{Forward{sig, a.now <= a.startingUntil}, a.now + settle})
 	}
 }
@@ -291,6 +320,7 @@ func (a *agent) escalateStop() {
 	if stuck := a.unfinished(); stuck != nil {
 		a.do(Notice{Kind: Unkillable, Who: nameAll(stuck)})
 		a.do(Abandon{})
+		a.cleanup.unkillable = true
 	}
 	for worker, running := range a.running {
 		if running {

@@ -32,12 +32,13 @@ type cleanup struct {
 	stage  cleanupStage
 	signal Signal // one that came when no worker could act on it
 
-	sweep  timer
-	began  time.Duration
-	since  time.Duration // of the present step, or the output's last progress
-	sent   Signal        // to the leftovers
-	output int
-	said   bool // that leftovers are awaited
+	sweep      timer
+	began      time.Duration
+	since      time.Duration // of the present step, or the output's last progress
+	sent       Signal        // to the leftovers
+	output     int
+	unkillable bool
+	said       bool // that leftovers are awaited
 }
 
 func (a *agent) conclude(m verdictMessage) {
@@ -64,9 +65,13 @@ func (a *agent) clean() {
 		a.do(Sweep{})
 	case c.sweep.fires(a.now):
 		a.do(Sweep{c.sent})
-	case c.stage == released && a.alone && !a.linger.on:
-		a.phase = finished
-		a.do(Finish{a.status})
+	case c.stage != released || !a.alone:
+	case a.cancelAfter > 0:
+		a.linger = timer{a.now + a.cancelAfter, true}
+		a.cancelAfter, a.end.CancelStep = 0, true
+	case !a.linger.on:
+		a.phase, a.end.Status = finished, a.status
+		a.do(a.end)
 	}
 }
 
@@ -91,7 +96,7 @@ func (a *agent) swept(e Swept) {
 		}
 		c.stage = released
 		a.do(Release{})
-		a.report(Message{Clean: true})
+		a.report(Message{Clean: &cleanMessage{c.unkillable}})
 		return
 	}
 	c.sweep.start(a.now + pause)
@@ -105,7 +110,7 @@ func (a *agent) endLeftovers(e Swept) bool {
 	case c.sent == KILL && waited >= killLimit:
 		a.do(Notice{Kind: Unkillable})
 		a.do(Abandon{})
-		c.since = a.now
+		c.since, c.unkillable = a.now, true
 		return false
 	case c.sent == KILL:
 		return false

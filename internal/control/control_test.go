@@ -166,7 +166,7 @@ func TestAHangIsToldOnceAndSoIsItsEnd(t *testing.T) {
 				actions = append(actions, s.Step(s.now, Looked{Purpose: a.Purpose, Workers: map[int]stall.Summary{0: rank}})...)
 			case Notice:
 				said = append(said, fmt.Sprint(a.Kind, "@", s.now.Truncate(time.Minute)))
-			case Send:
+			case Send, Record:
 			default:
 				t.Fatalf("nothing is ended by default, but got %s", describe(a))
 			}
@@ -194,7 +194,7 @@ func BenchmarkHangJudgement(b *testing.B) {
 			for b.Loop() { // from the start, through a hang, to its verdict
 				c, _ := NewTask(Config{Job: job, HangTimeout: time.Minute, Assignment: Assignment{job.Runners[0].Tasks[0], job.Leader(0, 0)}})
 				for task := range tasks {
-					c.Step(0, Received{task, Message{Ready: &Ports{}}})
+					c.Step(0, Received{task, Message{Ready: &readyMessage{}}})
 				}
 				for task := range tasks {
 					c.Step(0, Received{task, looks[task]})

@@ -1,8 +1,7 @@
 package control
 
 // The coordinator: it starts each attempt, hears how every process ends, and
-// decides what follows. stopping.go has what it does from a failure or a signal
-// to the verdict.
+// decides what follows. Its phases are in prepare.go, stopping.go and finish.go.
 
 import (
 	"slices"
@@ -19,6 +18,7 @@ const (
 	running                 // the workers have been told to start
 	concluding              // the verdict waits for its turn; see contest
 	cleaning                // the verdict is out, and leftovers and output are being dealt with
+	requeueing
 	finished
 )
 
@@ -28,8 +28,7 @@ type coordinator struct {
 	attempt Attempt
 	tasks   []taskRecord
 	lost    int
-	pending int // tasks that have yet to answer in this phase
-	ports   Ports
+	pending int      // tasks that have yet to answer in this phase
 	warned  []string // topics
 
 	run     attemptRecord
@@ -37,7 +36,11 @@ type coordinator struct {
 	next    *Attempt // after the verdict: what follows, if anything
 	cancel  *Exit    // why that cannot start after all
 	contest *contest
-	giveUp  timer // after a silence, on hearing of every exit; see coordinatorTurn
+	preparation
+	steering
+	preemption preemption
+	recorded   recentSignal // the last signal, for a moment
+	giveUp     timer        // after a silence, on hearing of every exit; see coordinatorTurn
 }
 
 // taskRecord lasts for the whole job.
@@ -47,6 +50,8 @@ type taskRecord struct {
 	loss         Loss
 	whileStalled bool // it was lost just after we had been suspended
 	signals      int
+	lastSignal   Signal
+	signalledAt  time.Duration
 	answered     bool // in this phase
 }
 
@@ -75,14 +80,19 @@ func newCoordinator(s *shared) *coordinator {
 		c.tasks[task].echo = s.SeparateLogs && !seen[node]
 		seen[node] = true
 	}
-	c.begin(Attempt{})
+	c.begin(s.First)
+	c.gate.start(s.Wait)
+	if s.Before {
+		c.progress.start(firstProgress)
+		c.timeout.start(s.Timeout)
+	}
 	return c
 }
 
 func (c *coordinator) plans() []plan.TaskPlan { return c.Job.Runners[c.attempt.Runner].Tasks }
 
 func (c *coordinator) begin(attempt Attempt) {
-	c.attempt, c.ports, c.next, c.cancel = attempt, Ports{}, nil, nil
+	c.attempt, c.preparation, c.next, c.cancel = attempt, preparation{}, nil, nil
 	c.run = attemptRecord{tasks: make([]taskAttempt, len(c.tasks))}
 	c.enter(preparing)
 }
@@ -113,13 +123,21 @@ func (c *coordinator) step(event Event) {
 		}
 	case Lost:
 		c.lose(e)
+	case Requeued:
+		if e.Done {
+			c.do(Record{Event: "requeue", Text: e.Text})
+		}
+		c.notify(Notice{Kind: Requeueing, Text: e.Text})
+		c.phase = cleaning
 	}
+	c.relaySignals()
+	c.preemption.late.fires(c.now)
 	switch {
-	case c.phase == preparing && c.cancel == nil && c.pending == 0 && !c.anyLost():
-		c.start()
-	case c.phase == preparing || c.phase == running:
+	case c.phase == preparing:
+		c.advancePreparing()
+	case c.phase == running:
 		c.advance()
-	case c.phase == cleaning && c.pending == 0:
+	case c.phase == cleaning && c.pending == 0 && !c.preemption.late.on:
 		c.proceed()
 	}
 	if c.phase == concluding && c.contest.step(c.shared, event) {
@@ -129,21 +147,23 @@ func (c *coordinator) step(event Event) {
 }
 
 func (c *coordinator) deadline() time.Duration {
-	if c.phase == preparing || c.phase == running {
-		return min(c.run.deadline(), earliest(c.giveUp, c.run.judge))
+	at := min(c.contest.deadline(), earliest(c.preemption.late))
+	if len(c.relays) > 0 {
+		at = min(at, c.relays[0].due)
 	}
-	return c.contest.deadline()
+	switch c.phase {
+	case preparing:
+		return min(at, c.preparation.deadline(), earliest(c.giveUp))
+	case running:
+		return min(at, c.run.deadline(), earliest(c.giveUp, c.run.judge))
+	}
+	return at
 }
 
 func (c *coordinator) receive(task int, m Message) {
 	switch {
 	case m.Ready != nil && c.phase == preparing:
-		c.answer(task)
-		c.ports.MasterPort = max(c.ports.MasterPort, m.Ready.MasterPort)
-		c.ports.Endpoints = append(c.ports.Endpoints, m.Ready.Endpoints...)
-		if m.Ready.Err != "" {
-			c.refuse(c.Job.first(c.attempt.Runner, task).with(StatusOwn, HowNotStarted+m.Ready.Err))
-		}
+		c.ready(task, *m.Ready)
 	case m.Exited != nil && c.phase == running:
 		c.exited(task, *m.Exited)
 	case m.Looked != nil && c.phase == running:
@@ -153,34 +173,11 @@ func (c *coordinator) receive(task int, m Message) {
 	case m.Warned != nil && !slices.Contains(c.warned, m.Warned.Topic):
 		c.warned = append(c.warned, m.Warned.Topic)
 		c.do(Notice{Kind: Trouble, Text: m.Warned.Text})
-	case m.Clean && c.phase == cleaning:
+	case m.Clean != nil && c.phase == cleaning:
 		c.answer(task)
-	}
-}
-
-// refuse keeps the next attempt from starting. The first reason stands.
-func (c *coordinator) refuse(why Exit) {
-	if c.cancel == nil {
-		c.cancel = &why
-	}
-}
-
-func (c *coordinator) start() {
-	c.phase = running
-	for task, p := range c.plans() {
-		c.run.tasks[task].ended = make([]bool, len(p.Processes))
-		c.run.running += len(p.Processes)
-		for _, process := range p.Processes {
-			if !process.Serves {
-				c.run.needed++
-			}
+		if m.Clean.Unkillable {
+			c.condemn(c.Job.first(c.attempt.Runner, task).with(StatusOwn, howUnkillable))
 		}
-	}
-	plan.SortEndpoints(c.ports.Endpoints)
-	ports := c.ports
-	c.send(Everybody, Message{Start: &ports})
-	if c.Exec {
-		c.phase = finished
 	}
 }
 
@@ -192,9 +189,15 @@ func (c *coordinator) conclude(v Verdict) {
 		c.next = &Attempt{c.attempt.Runner, c.attempt.Restart + 1}
 	case v.Failure == nil && c.attempt.Runner+1 < len(c.Job.Runners):
 		c.next = &Attempt{Runner: c.attempt.Runner + 1}
-		if sig := c.run.signal; sig.active(c.now) && !sig.signal.IsWarning() {
+		if sig := c.run.signal; sig.active(c.now) && (!sig.signal.IsWarning() || c.Requeue) {
 			c.refuse(nobody(StatusOwn, "was asked to end by "+sig.signal.String()+", so nothing more starts"))
 		}
+	}
+	if c.next == nil && v.Failure != nil {
+		c.listBad(&v)
+	}
+	if c.next == nil && c.Requeue && !c.preemption.warned {
+		c.preemption.late.start(c.now + waitForSignal)
 	}
 	c.verdict = v
 	if c.contest = c.contested(v); c.contest != nil {
@@ -205,6 +208,7 @@ func (c *coordinator) conclude(v Verdict) {
 		c.do(Tell{c.attempt, v})
 	}
 	c.do(Save{c.attempt, v})
+	c.recordVerdict(c.attempt, v)
 	c.publish()
 }
 
@@ -216,35 +220,6 @@ func (c *coordinator) publish() {
 			return Message{Verdict: &verdictMessage{Attempt: c.attempt, Verdict: c.verdict, Next: c.next, Report: c.verdict.Report, Echo: true}}
 		}
 		return Message{Verdict: &verdictMessage{Attempt: c.attempt, Verdict: brief, Next: c.next}}
-	})
-}
-
-// proceed is called when nothing is left of the attempt on any node. No task
-// exits sooner, since mpirun would then kill the others with output unwritten.
-func (c *coordinator) proceed() {
-	if c.next == nil {
-		c.send(Everybody, Message{Finish: true})
-		c.phase = finished
-		return
-	}
-	cancel, runner := c.cancel, c.Job.Runners[c.next.Runner]
-	c.begin(*c.next)
-	c.cancel = cancel
-	if c.attempt.Restart == 0 && runner.Err != "" {
-		c.refuse(nobody(StatusOwn, HowNotStarted+runner.Err))
-	}
-	if c.cancel != nil || c.anyLost() {
-		c.advance()
-		return
-	}
-	if c.attempt.Restart == 0 {
-		for _, text := range runner.Warnings {
-			c.do(Notice{Kind: Warning, Text: text})
-		}
-	}
-	leader := c.Job.Leader(c.attempt.Runner, c.Task)
-	c.toEach(func(task int) Message {
-		return Message{Prepare: &prepareMessage{c.attempt, Assignment{runner.Tasks[task], leader}}}
 	})
 }
 

@@ -30,7 +30,20 @@ type (
 	// Signalled is a signal from outside.
 	Signalled struct{ Signal Signal }
 	// Claimed answers Claim.
-	Claimed struct{ Ports }
+	Claimed struct {
+		Ports
+		Err string
+	}
+	// Checked answers Check. How is empty after a success.
+	Checked struct {
+		How    string   `json:"how,omitempty"`
+		Output []string `json:"output,omitempty"`
+	}
+	// Requeued answers Requeue.
+	Requeued struct {
+		Done bool
+		Text string
+	}
 	// Spawned answers Spawn, once it has been through all the workers.
 	Spawned struct{}
 	// Exited says that a worker has ended, or could not be started.
@@ -110,6 +123,10 @@ type (
 		To      int
 		Message Message
 	}
+	// Check runs the --before command, until it ends or until Release.
+	Check struct{}
+	// Requeue asks Slurm for that, unless the job has been cancelled or requeued.
+	Requeue struct{ AfterTERM bool }
 	// Claim claims an attempt's ports. The first master port is the rendezvous's.
 	Claim struct {
 		Attempt Attempt
@@ -153,7 +170,11 @@ type (
 		Text   string     `json:"text,omitempty"`
 	}
 	// Finish ends the task.
-	Finish struct{ Status int }
+	Finish struct {
+		Status     int
+		CancelStep bool
+		Relaunch   *Relaunch
+	}
 )
 
 // Purpose says how hard to look, and whether to save the stacks under --log-dir.
@@ -187,6 +208,8 @@ const (
 	Unkillable                          // Who; empty for leftovers
 	Hung                                // Text
 	MovesAgain
+	AwaitingCheck // Who; Text is for how long
+	Requeueing    // Text
 	FilterStopped
 	OutputDiscarded
 )
@@ -200,6 +223,8 @@ func (Claimed) event()   {}
 func (Spawned) event()   {}
 func (Exited) event()    {}
 func (Looked) event()    {}
+func (Checked) event()   {}
+func (Requeued) event()  {}
 func (Swept) event()     {}
 func (Saved) event()     {}
 func (Warned) event()    {}
@@ -211,6 +236,9 @@ func (Exec) action()    {}
 func (Forward) action() {}
 func (Stop) action()    {}
 func (Look) action()    {}
+func (Check) action()   {}
+func (Requeue) action() {}
+func (Record) action()  {}
 func (Sweep) action()   {}
 func (Abandon) action() {}
 func (Release) action() {}

@@ -129,6 +129,7 @@ func (c *coordinator) judgeHang() {
 	} else if !r.warned {
 		r.warned = true
 		c.notify(Notice{Kind: Hung, Text: strings.Join(report(v.Headline(), v), "\n  ")})
+		c.do(Record{Event: "hang", Attempt: new(c.attempt), Text: v.Headline()})
 		c.send(Everybody, Message{SaveStacks: true})
 	}
 }
@@ -137,6 +138,7 @@ func (c *coordinator) movesAgain() {
 	if c.run.warned {
 		c.run.warned = false
 		c.notify(Notice{Kind: MovesAgain})
+		c.do(Record{Event: "moving", Attempt: new(c.attempt)})
 	}
 }
 

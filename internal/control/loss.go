@@ -24,6 +24,7 @@ func (c *coordinator) lose(e Lost) {
 	if e.Loss != Closed {
 		c.giveUp.start(c.now + coordinatorTurn)
 	}
+	c.condemnLost(e.Task)
 	if c.phase != running {
 		return
 	}
@@ -37,7 +38,7 @@ func (c *coordinator) lose(e Lost) {
 	if e.Loss != Closed {
 		at -= c.NodeTimeout
 	}
-	c.record(ending{Kind: vanished, Exit: c.vanished(e.Task), at: at, task: e.Task})
+	c.addEnding(ending{Kind: vanished, Exit: c.vanished(e.Task), at: at, task: e.Task})
 }
 
 func (c *coordinator) vanished(task int) Exit {
@@ -115,7 +116,7 @@ func (c *coordinator) lossVerdict(v Verdict) Verdict {
 func (c *coordinator) contested(v Verdict) *contest {
 	task := c.Job.Leader(c.attempt.Runner, c.Task).Deputy
 	deputy := c.tasks[task]
-	if !deputy.lost || deputy.loss == Closed {
+	if !deputy.lost || deputy.loss == Closed || c.Pool != nil {
 		return nil
 	}
 	var turn time.Duration
@@ -129,6 +130,10 @@ func (c *coordinator) contested(v Verdict) *contest {
 // loseCoordinator is the agent's side. It comes to the verdict by itself.
 func (a *agent) loseCoordinator(loss Loss) {
 	a.alone = true
+	deputy := a.Task == a.leader.Deputy && loss != Dropped
+	if deputy && !a.Driven && !a.signal.active(a.now) && (!a.final || a.status != 0) {
+		a.cancelStep(loss)
+	}
 	if a.final {
 		return
 	}
@@ -145,14 +150,19 @@ func (a *agent) loseCoordinator(loss Loss) {
 	if loss == Silent {
 		turn = deputyTurn
 	}
-	deputy := a.Task == a.leader.Deputy && loss != Dropped
 	apart := a.SeparateLogs && a.Node != a.leader.First.Node
 	switch {
+	case a.Driven && loss != Closed:
+		// The job goes on elsewhere, and two attempts must not train at once.
+		if a.level != await {
+			a.stop(killNow)
+		}
 	case deputy && (loss == Silent || a.stalled()):
 		a.contest = &contest{attempt: attempt, verdict: v, ours: true, apart: apart, turn: timer{a.now + turn, true}}
 	case deputy:
 		a.do(Tell{attempt, v})
 		a.do(Save{attempt, v})
+		a.recordVerdict(attempt, v)
 	case apart && a.FirstOnNode:
 		a.do(Tell{attempt, v})
 	case !a.SeparateLogs && loss != Dropped:

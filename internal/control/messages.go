@@ -12,12 +12,12 @@ import (
 // Message has exactly one field set.
 type Message struct {
 	// From an agent.
-	Ready  *Ports         `json:"ready,omitempty"`
+	Ready  *readyMessage  `json:"ready,omitempty"`
 	Exited *ending        `json:"exited,omitempty"`
 	Signal *signalMessage `json:"signal,omitempty"`
 	Looked *lookedMessage `json:"looked,omitempty"`
 	Warned *Warned        `json:"warned,omitempty"`
-	Clean  bool           `json:"clean,omitempty"`
+	Clean  *cleanMessage  `json:"clean,omitempty"`
 
 	// From the coordinator.
 	Prepare    *prepareMessage `json:"prepare,omitempty"`
@@ -25,6 +25,7 @@ type Message struct {
 	Stop       *stopMessage    `json:"stop,omitempty"`
 	Notice     *Notice         `json:"notice,omitempty"`
 	Verdict    *verdictMessage `json:"verdict,omitempty"`
+	Relay      Signal          `json:"relay,omitempty"` // one that only the coordinator has had
 	SaveStacks bool            `json:"save_stacks,omitempty"`
 	Finish     bool            `json:"finish,omitempty"`
 }
@@ -39,7 +40,6 @@ type Attempt struct {
 type Ports struct {
 	MasterPort int             `json:"master_port,omitempty"`
 	Endpoints  []plan.Endpoint `json:"endpoints,omitempty"`
-	Err        string          `json:"error,omitempty"`
 }
 
 // An ending is how one process ended, with what bears on the blame.
@@ -67,6 +67,16 @@ const (
 	cancelled             // a signal came before it was started
 	vanished              // with its task
 )
+
+type readyMessage struct {
+	Ports
+	Err   string   `json:"error,omitempty"`
+	Check *Checked `json:"check,omitempty"`
+}
+
+type cleanMessage struct {
+	Unkillable bool `json:"unkillable,omitempty"` // something has outlived KILL
+}
 
 type signalMessage struct {
 	Signal Signal `json:"signal"`

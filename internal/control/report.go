@@ -70,6 +70,9 @@ func (c *contest) step(s *shared, event Event) bool {
 	if !answered || saved.Result == Written || saved.Result == Unsaved && c.ours || c.apart {
 		s.do(Tell{c.attempt, c.verdict})
 	}
+	if saved.Result == Written {
+		s.recordVerdict(c.attempt, c.verdict)
+	}
 	return true
 }
 

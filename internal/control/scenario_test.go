@@ -85,6 +85,8 @@ type scenario struct {
 	leftovers bool
 	mpi       bool
 
+	sick    string // the node on which --before fails
+	pool    *Pool
 	faults  []fault
 	signals []outsideSignal
 	chaos   bool // so much goes wrong that there is no one cause
@@ -120,6 +122,10 @@ func newScenario(d dice) *scenario {
 	}
 	if d.oneIn(3) {
 		s.config.HangTimeout = []time.Duration{5 * time.Second, 30 * time.Second, 6 * time.Minute}[d.IntN(3)]
+	}
+	s.config.Requeue, s.config.Before, s.config.Timeout = d.oneIn(5), d.oneIn(8), time.Minute
+	if s.config.Before && d.oneIn(4) {
+		s.sick = s.nodes[d.IntN(len(s.nodes))]
 	}
 	s.timesOut, s.chaos = d.oneIn(3), d.oneIn(5)
 	kind := d.IntN(4)

@@ -2,7 +2,7 @@ package control
 
 // Signals from outside. Workers that have had one may be saving a checkpoint, so
 // the exit of one must not stop the others. That holds for good after TERM or
-// INT. Trainers often survive the other signals, so there it holds only if a
+// INT, and with --requeue after USR1 or USR2. Trainers often survive the other signals, so there it holds only if a
 // worker exits within ten grace periods; otherwise the signal is forgotten.
 
 import "time"
@@ -42,14 +42,14 @@ type recentSignal struct {
 	until  time.Duration
 }
 
-func (r *recentSignal) note(sig Signal, now, grace time.Duration) {
+func (r *recentSignal) note(sig Signal, now time.Duration, cfg *Config) {
 	// A warning does not replace a request to end.
 	if !sig.IsWarning() || !r.active(now) || r.signal.IsWarning() {
 		r.signal = sig
 	}
 	// Even with no grace, a worker that dies of the signal must be seen to.
-	r.until = max(r.until, now+max(10*min(grace, never/20), waitForOwnSignal))
-	if sig == TERM || sig == INT {
+	r.until = max(r.until, now+max(10*cfg.Grace, waitForOwnSignal))
+	if sig == TERM || sig == INT || sig.IsWarning() && cfg.Requeue {
 		r.keep()
 	}
 }

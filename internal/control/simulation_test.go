@@ -34,6 +34,10 @@ type record struct {
 	notices          []Notice
 	files            map[file]Verdict
 	logDirStuckUntil time.Duration
+	requeues         int
+	relaunch         *Relaunch
+	fencedAt         time.Duration // when the next step may start
+	lastWork         time.Duration // when a worker last ended, or got KILL
 	struckAt         time.Duration
 	problem          string
 }
@@ -61,10 +65,14 @@ func describe(value any) string {
 
 func simulate(seed uint64, trace func(string)) *world {
 	d := dice{rand.New(rand.NewPCG(seed, 0))}
-	w := newWorld(newScenario(d), d, trace)
-	w.struckAt = never
+	s := newScenario(d)
+	if d.oneIn(6) {
+		return simulateSteps(s, d, trace)
+	}
+	w := newWorld(s, d, trace)
 	w.run()
 	if w.checkEnd() {
+		w.checkRequeue()
 		w.checkStatus()
 		w.checkTelling()
 		w.checkBlame()
@@ -118,7 +126,7 @@ func TestSimulationFindsFaults(t *testing.T) {
 	for _, c := range []struct{ name, file, right, wrong, finding string }{
 		{"USR1 protects no checkpoint", "stopping.go", "case t.told == await || t.signal.active(c.now):",
 			"case !t.signal.signal.IsWarning() && t.signal.active(c.now):", "while it was saving a checkpoint"},
-		{"a signal is never forgotten", "signal.go", "if sig == TERM || sig == INT {", "if true {", "want the attempts"},
+		{"a signal is never forgotten", "signal.go", "if sig == TERM || sig == INT ||", "if true ||", "want the attempts"},
 		{"TERM cancels the KILL", "agent.go", "	a.signals++\n", "	a.signals++\n	a.escalate = timer{}\n", "never ended"},
 		{"a rank that lost its peer is blamed", "blame.go", "return !e.secondary() })", "return true })", "blames"},
 		{"a thawed task has its own say", "loss.go", "a.leader.Deputy && loss != Dropped\n", "a.leader.Deputy || loss == Dropped\n", "told"},
@@ -174,7 +182,7 @@ func (w *world) waitsByRight() bool {
 
 // mustBeSaved is true of the schedules in which nothing else bears on a checkpoint.
 func (w *world) mustBeSaved() bool {
-	return len(w.signals) == 1 && w.signals[0].at > 100*ms && // else some workers never start
+	return len(w.signals) == 1 && w.signals[0].at > 150*ms && // else some workers never start
 		w.struckAt > w.now && !w.chaos && !w.has(stallTask, blipNode)
 }
 
@@ -225,7 +233,7 @@ func (w *world) checkTelling() {
 }
 
 func (w *world) checkBlame() {
-	if w.chaos || len(w.signals) > 0 {
+	if w.chaos || len(w.signals) > 0 || w.sick != "" {
 		return
 	}
 	verdicts := slices.Clone(w.told)
@@ -264,6 +272,20 @@ func (w *world) guilty(v telling) bool {
 	return false
 }
 
+func (w *world) checkRequeue() {
+	warned := slices.ContainsFunc(w.signals, func(s outsideSignal) bool { return s.signal.IsWarning() })
+	told := slices.ContainsFunc(w.told, func(v telling) bool { return v.task == w.coordinator && strings.HasPrefix(v.verdict.Signal, "SIGUSR") })
+	switch {
+	case w.requeues > 1 || w.requeues == 1 && (!warned || !w.config.Requeue):
+		w.fail("the job was requeued %d times, with a warning: %t", w.requeues, warned)
+	case w.requeues == 0 && told && w.config.Requeue && w.tasks[w.coordinator].finished:
+		w.fail("the job was not requeued")
+	}
+	if w.sick != "" && len(w.attempts) > 0 && w.pool == nil {
+		w.fail("workers started although --before had failed on %s", w.sick)
+	}
+}
+
 // checkHangs holds where nothing but the trainer goes wrong.
 func (w *world) checkHangs() {
 	if len(w.faults)+len(w.signals) > 0 {
@@ -289,12 +311,12 @@ func (w *world) checkHangs() {
 func (w *world) checkRestarts() {
 	for _, sig := range w.signals {
 		forgotten := sig.at + max(10*w.config.Grace, time.Second) + 100*ms
-		if w.habit != survives || sig.signal == TERM || sig.signal == INT || sig.at < 100*ms || forgotten > min(w.struckAt, w.length) ||
+		if w.habit != survives || sig.signal == TERM || sig.signal == INT || sig.at < 150*ms || forgotten > min(w.struckAt, w.length) ||
 			w.has(stallTask, blipNode) {
 			return
 		}
 	}
-	if w.chaos || slices.ContainsFunc(w.faults, fault.fatal) {
+	if w.chaos || w.sick != "" || w.config.Requeue && len(w.signals) > 0 || slices.ContainsFunc(w.faults, fault.fatal) {
 		return
 	}
 	var want []Attempt

@@ -54,10 +54,13 @@ func (c *coordinator) exited(task int, e ending) {
 	if e.Kind == byItself && e.Exit.Status == 0 && !processes[e.Worker].Serves {
 		c.run.needed--
 	}
-	c.record(e)
+	if e.Kind == unkillable {
+		c.condemn(e.Exit.with(StatusOwn, howUnkillable))
+	}
+	c.addEnding(e)
 }
 
-func (c *coordinator) record(e ending) {
+func (c *coordinator) addEnding(e ending) {
 	r := &c.run
 	r.endings = append(r.endings, e)
 	switch {
@@ -95,14 +98,14 @@ func (c *coordinator) delay(e ending) time.Duration {
 
 func (c *coordinator) signalled(task int, m signalMessage) {
 	r := &c.run
-	c.tasks[task].signals++
+	c.noteSignal(task, m.Signal)
 	if c.phase != running {
 		// No trainer is there to act on it, and one that starts now would never hear of it.
 		c.refuse(nobody(128+int(m.Signal), "got "+m.Signal.String()+" before its workers had started"))
 		return
 	}
 	t := &r.tasks[task]
-	r.signal.note(m.Signal, c.now, c.Grace)
+	r.signal.note(m.Signal, c.now, &c.Config)
 	// Its agent ignores a stop that crossed this message.
 	crossed := t.told > await && !m.Late
 	if crossed {
@@ -111,7 +114,7 @@ func (c *coordinator) signalled(task int, m signalMessage) {
 	// A signal that comes well after a failure does not prolong the job.
 	protects := !m.Late && (crossed || r.awaiting || !r.failed || c.now-r.failedAt < waitForOwnSignal)
 	if protects {
-		t.signal.note(m.Signal, c.now, c.Grace)
+		t.signal.note(m.Signal, c.now, &c.Config)
 	}
 	if protects && (r.failed || r.awaiting) {
 		c.beginAwaiting()
@@ -123,6 +126,19 @@ func (c *coordinator) signalled(task int, m signalMessage) {
 		c.stopAll()
 	} else if r.stopped {
 		c.tell(task, c.level(task))
+	}
+}
+
+func (c *coordinator) noteSignal(task int, sig Signal) {
+	t := &c.tasks[task]
+	t.signals, t.lastSignal, t.signalledAt = t.signals+1, sig, c.now
+	c.notePreemption(sig)
+	if c.Pool != nil && task == c.Task {
+		c.relays = append(c.relays, relay{sig, c.now + relayDelay})
+	}
+	if c.recorded.signal != sig || !c.recorded.active(c.now) { // one line, although every task has had it
+		c.recorded = recentSignal{sig, c.now + waitForOwnSignal}
+		c.do(Record{Event: "signal", Signal: sig.String(), Node: c.Job.Nodes[task]})
 	}
 }
 
@@ -195,14 +211,6 @@ func (c *coordinator) noticeSoon() {
 // advance acts on the timers, and concludes the attempt if it is over.
 func (c *coordinator) advance() {
 	r := &c.run
-	if c.phase == preparing {
-		if c.anyLost() && c.lossIsClear() {
-			c.conclude(c.lossVerdict(Verdict{}))
-		} else if c.cancel != nil && !c.anyLost() {
-			c.conclude(failure(*c.cancel))
-		}
-		return
-	}
 	if r.stop.fires(c.now) && !r.stopped {
 		r.stopped = true
 		c.stopAll()
@@ -279,12 +287,19 @@ func (c *coordinator) failureVerdict() Verdict {
 	if r.signal.active(c.now) {
 		v.Signal = r.signal.signal.String()
 	}
+	if c.anyLost() {
+		v = c.lossVerdict(v)
+	}
+	c.condemnRepeatedHang(v)
 	switch {
-	case c.anyLost():
-		return c.lossVerdict(v)
 	case c.attempt.Restart >= c.MaxRestarts || v.Signal != "":
+	case c.Pool != nil:
+		v.Restart = c.replaceBad(&v)
+		c.newStep = c.newStep || c.Pool.fresh || r.usedMPI
+	case c.anyLost():
 	case r.usedMPI:
-		v.NotRestarted = "the trainer uses MPI, which cannot start twice under one launcher; restart it by running the launcher again"
+		v.NotRestarted = "the trainer uses MPI, which cannot start twice under one launcher; " +
+			"run the launcher again, or under Slurm use --spare-nodes=0 in place of srun"
 	default:
 		v.Restart = true
 	}

@@ -6,14 +6,14 @@
 // coordinator, which hears from all agents. One attempt goes like this:
 //
 //	agent                        coordinator
-//	claims ports    -- ready   ->
+//	claims ports    -- ready   ->  the first time, after --before
 //	                <- start   --  when all are ready
 //	runs workers    -- exited  ->  once for each worker
 //	                <- stop    --  after a failure, unless a checkpoint is awaited
 //	                <- verdict --  when all have ended, or all that matter have succeeded
 //	ends leftovers  -- clean   ->
 //	                <- prepare --  when all are clean: a restart, or the next runner
-//	                <- finish  --  or else
+//	                <- finish  --  or else: the end, or a new step on other nodes
 package control
 
 import (
@@ -27,7 +27,23 @@ type Config struct {
 	Node        string
 	FirstOnNode bool
 	Assignment  Assignment
-	Job         *Job // on the coordinator's task only
+	Job         *Job    // on the coordinator's task only
+	First       Attempt // not the job's first in a step that replaces another
+
+	// Before says that the job has a --before command, and RunsBefore that this
+	// task runs it. It may take as long as Timeout.
+	Before, RunsBefore bool
+	Timeout            time.Duration
+	Requeue            bool
+	Records            bool // there is a --log-dir
+
+	// OwnsStep says that the job is a Slurm step, and Wrapped that Slurm's task is
+	// not this process but one above it.
+	OwnsStep, Wrapped bool
+	// Driven says that the coordinator is outside the step, and has a Pool.
+	Driven bool
+	Pool   *Pool
+	Wait   time.Duration // see Relaunch
 
 	Grace       time.Duration
 	NodeTimeout time.Duration
@@ -57,6 +73,9 @@ type shared struct {
 	local   []Received // messages from one to the other, not yet delivered
 	// stalledUntil is how long a lost peer is put down to our own last suspension.
 	stalledUntil time.Duration
+	// How the task ends, and how long it waits before it cancels its step, if it must.
+	end         Finish
+	cancelAfter time.Duration
 }
 
 // NewTask returns a task and its first actions.
@@ -66,7 +85,7 @@ func NewTask(cfg Config) (*Task, []Action) {
 		t.coordinator = newCoordinator(&t.shared)
 	}
 	t.agent = agent{shared: &t.shared, leader: cfg.Assignment.Coordinator}
-	t.agent.prepare(Attempt{}, cfg.Assignment)
+	t.agent.prepare(cfg.First, cfg.Assignment)
 	return t, t.flush()
 }
 

@@ -26,6 +26,8 @@ type Verdict struct {
 	Restart  bool   `json:"restart"`
 	// NotRestarted says why, where a restart was asked for and would be expected.
 	NotRestarted string      `json:"not_restarted,omitempty"`
+	Replaced     string      `json:"replaced,omitempty"`  // such as "node2 by node9"
+	BadNodes     string      `json:"bad_nodes,omitempty"` // as sbatch --exclude takes them
 	Hang         *stall.Hang `json:"hang,omitempty"`
 	// Report is a hang's text, which is printed in place of the failure's first line.
 	Report []string `json:"-"`
@@ -50,6 +52,7 @@ type Exit struct {
 const (
 	HowVanished   = "vanished: "
 	HowNotStarted = "could not start: "
+	howUnkillable = "left a process that outlived SIGKILL"
 )
 
 func identify(p plan.Process, node string) Exit {

@@ -72,6 +72,13 @@ func (w *world) operate(t *simTask, action Action) {
 		for _, p := range t.workers {
 			w.stop(p, a.Signal)
 		}
+	case Check:
+		switch {
+		case w.nodes[t.index] != w.sick:
+			w.after(w.anyScale(40*ms), func() { w.feed(t, Checked{}) })
+		case w.oneIn(2): // or it never ends
+			w.soon(t, Checked{How: "exited with status 1"})
+		}
 	case Look:
 		w.look(t, a.Purpose)
 	case Sweep:
@@ -236,6 +243,9 @@ func (w *world) exit(p *simWorker, status int, signal string) {
 	}
 	t := p.task
 	p.ended, p.saving = true, false
+	if p.sent != KILL {
+		w.lastWork = w.now
+	}
 	t.output += w.IntN(2) * 1000
 	if w.leftovers && w.oneIn(2) {
 		left := &leftover{filter: w.oneIn(2), deaf: w.oneIn(3)}
@@ -258,7 +268,7 @@ func (w *world) stop(p *simWorker, sig Signal) {
 	if p.saving && w.mustBeSaved() {
 		w.fail("%s got our %s while it was saving a checkpoint", p.Process, sig)
 	}
-	p.sent = sig
+	p.sent, w.lastWork = sig, w.now
 	if !p.stuck && (sig == KILL || !p.deaf) {
 		p.exiting = true
 		w.after(w.anyScale(100*ms), func() { w.exit(p, 128+int(sig), sig.String()) })

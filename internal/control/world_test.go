@@ -5,6 +5,7 @@ package control
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -95,17 +96,19 @@ func (w *world) after(d time.Duration, do func()) {
 
 func newWorld(s *scenario, d dice, trace func(string)) *world {
 	w := &world{scenario: s, dice: d, trace: trace, broken: map[Attempt]bool{}, hung: map[Attempt]time.Duration{}}
+	w.struckAt = never
 	w.files = map[file]Verdict{}
 	job := &Job{Nodes: s.nodes, Runners: s.runners}
-	leader := job.Leader(0, s.coordinator)
+	leader := job.Leader(s.config.First.Runner, s.coordinator)
 	for i, node := range s.nodes {
 		t := &simTask{index: i, alarm: never}
 		w.tasks = append(w.tasks, t)
 		cfg := s.config
 		cfg.Task, cfg.Node, cfg.FirstOnNode = i, node, i == 0 || s.nodes[i-1] != node
 		cfg.Assignment = Assignment{s.runners[0].Tasks[i], leader}
+		cfg.RunsBefore = cfg.Before && cfg.FirstOnNode && len(cfg.Assignment.Processes) > 0
 		if i == s.coordinator {
-			cfg.Job = job
+			cfg.Job, cfg.Pool = job, s.pool
 		}
 		var first []Action
 		t.Task, first = NewTask(cfg)
@@ -160,10 +163,20 @@ func (w *world) perform(t *simTask, actions []Action) {
 			t.output += 100
 		case Save:
 			w.save(t, a)
+		case Record:
+		case Requeue:
+			w.requeues++
+			w.soon(t, Requeued{Done: true})
+			if slices.ContainsFunc(w.tasks, func(t *simTask) bool { return !t.severed && t.busy() }) {
+				w.fail("the job was requeued while a worker ran")
+			}
 		case Notice:
 			w.notices = append(w.notices, a)
 		case Finish:
 			t.finished, t.status = true, a.Status
+			if a.Relaunch != nil {
+				w.relaunch, w.fencedAt = a.Relaunch, w.now+a.Relaunch.Wait
+			}
 			w.checkClean(t, "at its end")
 			w.hangUp(t)
 		default:

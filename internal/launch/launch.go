@@ -10,6 +10,7 @@ package launch
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -52,6 +53,13 @@ type Settings struct {
 	TagOutput       bool
 	ShowRanks       []int // nil for all
 
+	Before     []string
+	Requeue    bool
+	SpareNodes int // -1 if not given
+	SrunArgs   []string
+	EndWith    []int
+	StdinRank  int // -1 if not given
+
 	Servers      int
 	RoleCommands map[plan.Role][]string
 	HeterCounts  []int
@@ -64,12 +72,15 @@ type Settings struct {
 // Supervised is true of every flag that only a supervisor can honour.
 func (s *Settings) Supervised() bool {
 	return s.Supervise || s.Workers != OnePerTask || s.MaxRestarts > 0 || s.HangTimeout > 0 ||
+		s.Requeue || s.SpareNodes >= 0 || s.EndWith != nil || s.StdinRank >= 0 ||
 		s.LogDir != "" || s.TagOutput || s.ShowRanks != nil ||
 		s.Servers > 0 || s.LaunchFile != "" || s.needs().Scheduler
 }
 
 // Stays is true if the tasks have more to say to each other after the rendezvous.
-func (s *Settings) Stays() bool { return !s.Check && (s.Supervised() || s.needs().Endpoints) }
+func (s *Settings) Stays() bool {
+	return s.Before != nil || !s.Check && (s.Supervised() || s.needs().Endpoints)
+}
 
 func (s *Settings) needs() framework.Framework {
 	set, _ := framework.Choose(s.Frameworks) // Validate tells of a bad name
@@ -85,6 +96,8 @@ func (s *Settings) Validate() error {
 	switch {
 	case len(s.Command) == 0 && !s.Check && !s.DryRun:
 		return errors.New("no command; write, for example, srun rankshim -- python train.py, or see rankshim --help")
+	case s.SrunArgs != nil && s.SpareNodes < 0:
+		return errors.New("--srun-args is for the step that --spare-nodes starts; add --spare-nodes=0, or give srun its flags")
 	case s.LaunchFile != "" && (s.Servers > 0 || heter):
 		return errors.New("--launch-file gives the roles; remove --servers and the --heter flags, or the file")
 	case s.Servers > 0 && !s.needs().Servers:
@@ -125,4 +138,12 @@ func (s *Settings) CheckWarnings(warnings []string) error {
 		return errors.New("stopped by --strict: " + strings.Join(warnings, "; also: "))
 	}
 	return nil
+}
+
+// RunDir is the launch's own folder under --log-dir, or "" if there is none.
+func (s *Settings) RunDir(runID string) string {
+	if s.LogDir == "" {
+		return ""
+	}
+	return filepath.Join(s.LogDir, runID)
 }

@@ -15,7 +15,7 @@ import (
 // unmistakable are our flags that no trainer is likely to have too.
 var unmistakable = []string{
 	"--nproc-per-node", "--supervise", "--virtual-local-rank", "--rendezvous-dir", "--bind-cpus", "--rank-args",
-	"--tag-output", "--show-ranks", "--role-command", "--launch-file",
+	"--tag-output", "--show-ranks", "--role-command", "--launch-file", "--spare-nodes", "--srun-args", "--stdin-rank",
 }
 
 func (t *Task) mistakes(devices bootstrap.Devices) (warnings []string) {
@@ -29,7 +29,7 @@ func (t *Task) mistakes(devices bootstrap.Devices) (warnings []string) {
 		if !runs("rankshim") {
 			warnings = append(warnings, fmt.Sprintf("rankshim goes after %s, so that each rank runs it: %[1]s rankshim -- COMMAND", filepath.Base(t.Command[0])))
 		}
-	case t.ID.Warning != "" && (!t.Supervised() || t.Env.Get("SLURM_JOB_NUM_NODES") != "1"):
+	case t.ID.Warning != "" && t.SpareNodes < 0 && (!t.Supervised() || t.Env.Get("SLURM_JOB_NUM_NODES") != "1"):
 		warnings = append(warnings, t.ID.Warning)
 	case !startsRanks && len(devices.Entries) > 1 && t.oneTaskANodeByDefault():
 		warnings = append(warnings, fmt.Sprintf("one rank has a node's %d GPUs; for a rank on each, "+

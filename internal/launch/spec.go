@@ -27,6 +27,7 @@ type Machine struct {
 	// build cannot ask.
 	DriverError error
 	NoDriver    bool
+	WorkDir     string
 	// Find looks a command up in an environment's PATH.
 	Find func(name string, env *environ.Env) (string, error)
 }
@@ -37,6 +38,9 @@ type Spec struct {
 	Runners []Runner
 	// Resources covers all the runners, and has the task's warnings.
 	Resources plan.TaskResources
+
+	beforeFile string
+	workDir    string
 }
 
 // Runner is one job to plan and run.
@@ -62,7 +66,13 @@ func NewSpec(t Task, stated []launchfile.Runner, m Machine) (*Spec, error) {
 	if stated == nil {
 		stated = []launchfile.Runner{{Workers: -1, Servers: t.Servers, Scheduler: t.needs().Scheduler, JobWorkers: -1, JobServers: -1}}
 	}
-	s := &Spec{Task: t}
+	s := &Spec{Task: t, workDir: m.WorkDir}
+	if t.Before != nil && !t.DryRun {
+		var err error
+		if s.beforeFile, err = m.Find(t.Before[0], t.Env); err != nil {
+			return nil, fmt.Errorf("--before: %w", err)
+		}
+	}
 	warnings := slices.Clone(t.Warnings)
 	if m.DriverError != nil {
 		warnings = append(warnings, "no GPUs are known on "+t.ID.Node+": "+m.DriverError.Error())
@@ -112,6 +122,7 @@ func (t *Task) newRunner(file launchfile.Runner, m Machine) (r Runner, _ plan.Ta
 	}
 	r.Rules = plan.Rules{
 		Servers: file.Servers, Heter: t.HeterCounts, JobWorkers: file.JobWorkers, JobServers: file.JobServers, Chief: r.frameworks.Needs().Chief,
+		EndWith: t.EndWith, StdinRank: max(t.StdinRank, 0),
 	}
 	r.workers, err = t.countWorkers(file, len(r.devices.Entries), m)
 	return r, plan.TaskResources{
@@ -161,6 +172,9 @@ func (t *Task) sharedFlags(r Runner) (flags string) {
 	if t.Check {
 		flags += "--check "
 	}
+	if t.Before != nil {
+		flags += "--before "
+	}
 	return flags
 }
 
@@ -192,7 +206,7 @@ func (s *Spec) LogFolder(runID string, runner int) string {
 	case s.LogDir == "":
 		return ""
 	case len(s.Runners) == 1:
-		return filepath.Join(s.LogDir, runID)
+		return s.RunDir(runID)
 	}
 	return filepath.Join(s.LogDir, runID, fmt.Sprintf("%d-%s", runner+1, filepath.Base(s.Runners[runner].Name)))
 }

@@ -5,6 +5,7 @@ package launch
 // the visible GPUs, which starts from the user's list.
 
 import (
+	"path/filepath"
 	"slices"
 
 	"github.com/rankshim/rankshim/bootstrap"
@@ -102,7 +103,12 @@ func (s *Spec) facts(p Placement, process plan.Process) *framework.Facts {
 }
 
 func (s *Spec) setRanks(env *environ.Env, p Placement, process plan.Process) {
-	env.From("not for this process").Unset("RANKSHIM_LOCAL_RANK", "RANKSHIM_ROLE", "RANKSHIM_ROLE_INDEX")
+	env.From("not for this process").Unset("RANKSHIM_LOCAL_RANK", "RANKSHIM_ROLE", "RANKSHIM_ROLE_INDEX", "RANKSHIM_RUN_DIR", "RANKSHIM_DRIVER")
+	if dir := s.RunDir(p.RunID); filepath.IsAbs(dir) {
+		env.From("--log-dir").Set("RANKSHIM_RUN_DIR", dir)
+	} else if dir != "" { // the trainer may change its directory
+		env.From("--log-dir").Set("RANKSHIM_RUN_DIR", filepath.Join(s.workDir, dir))
+	}
 	if process.Role == plan.Worker {
 		source := "launcher: " + s.ID.Launcher
 		if s.Runners[p.Runner].fanOut {
@@ -122,6 +128,7 @@ func (s *Spec) setRanks(env *environ.Env, p Placement, process plan.Process) {
 	env.From(fromRendezvous).SetInt("NODE_RANK", p.NodeRank)
 	env.SetInt("GROUP_RANK", p.NodeRank)
 	env.SetInt("GROUP_WORLD_SIZE", p.NodeCount)
+	env.Set("RANKSHIM_NODE_ADDR", p.Addr)
 	if p.Interface != "" {
 		env.Default("GLOO_SOCKET_IFNAME", p.Interface)
 	}

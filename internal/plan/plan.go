@@ -69,10 +69,12 @@ func (r TaskResources) forRunner(runner int) TaskResources {
 
 // Rules is what holds for the whole job.
 type Rules struct {
-	Runner  int   // which of a launch file's runners to plan, from 0
-	Chief   bool  // a job with servers ends with rank 0
-	Servers int   // to spread over the nodes
-	Heter   []int // heterogeneous workers in each stage after the first
+	Runner    int   // which of a launch file's runners to plan, from 0
+	EndWith   []int `json:",omitempty"` // the job ends with these ranks
+	StdinRank int
+	Chief     bool  // a job with servers ends with rank 0
+	Servers   int   // to spread over the nodes
+	Heter     []int // heterogeneous workers in each stage after the first
 	// What a launch file says the whole job has, or -1.
 	JobWorkers, JobServers int
 }

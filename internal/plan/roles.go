@@ -59,6 +59,9 @@ func (p *Plan) addRoles(tasks []*task, rules Rules) error {
 	if workers+counts[Server]+counts[Scheduler] == 0 {
 		return errors.New("the job has no process to start; the launch file's counts are all 0")
 	}
+	if highest := slices.Max(append([]int{rules.StdinRank}, rules.EndWith...)); highest >= max(workers, 1) {
+		return fmt.Errorf("--end-with or --stdin-rank names rank %d, but the job has %s; ranks count from 0", highest, count(workers, "rank"))
+	}
 	if err := p.addsUp("DMLC_NUM_WORKER", workers, rules.JobWorkers); err != nil {
 		return err
 	}
@@ -68,6 +71,9 @@ func (p *Plan) addRoles(tasks []*task, rules Rules) error {
 func (t *TaskPlan) serves(p Process, rules Rules) bool {
 	if p.Role != Worker {
 		return t.WorldSize > 0 // a job with no workers lasts as long as its servers do
+	}
+	if rules.EndWith != nil {
+		return !slices.Contains(rules.EndWith, p.Index)
 	}
 	return rules.Chief && t.Servers > 0 && p.Index > 0
 }

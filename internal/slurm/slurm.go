@@ -8,21 +8,29 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"time"
+
+	"github.com/rankshim/rankshim/internal/hostlist"
 )
 
-// limit allows for a busy controller.
-const limit = 20 * time.Second
+const (
+	limit      = 20 * time.Second // allows for a busy controller
+	probeLimit = 10 * time.Second
+)
 
 // Run returns a command's output. Its error is the first line of its complaint.
-func Run(argv ...string) (string, error) {
+func Run(argv ...string) (string, error) { return runIn("", argv...) }
+
+func runIn(dir string, argv ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	// Users' defaults for these commands would change what they select.
 	cmd.Env = without(os.Environ(), "SQUEUE_", "SCANCEL_", "SCONTROL_")
-	cmd.WaitDelay = time.Second
+	cmd.Dir, cmd.WaitDelay = dir, time.Second
 	var complaint strings.Builder
 	cmd.Stderr = &complaint
 	out, err := cmd.Output()
@@ -33,8 +41,20 @@ func Run(argv ...string) (string, error) {
 	return string(out), nil
 }
 
-// OutsideJob drops the variables by which srun would take after the caller's own job.
-func OutsideJob(env []string) []string {
+// Overlap returns a command for a small step beside a job's own, with a task on each node.
+func Overlap(ctx context.Context, job string, nodes []string, args ...string) *exec.Cmd {
+	count := strconv.Itoa(len(nodes))
+	cmd := exec.CommandContext(ctx, "srun", append([]string{
+		"--overlap", "--jobid=" + job, "--nodelist=" + hostlist.Fold(nodes), "--nodes=" + count, "--ntasks=" + count, "--ntasks-per-node=1",
+		"--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--time=1", "--input=none", "--chdir=/", "--job-name=rankshim-look",
+	}, args...)...)
+	cmd.Env = outsideJob(os.Environ())
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 200*time.Millisecond
+	return cmd
+}
+
+// outsideJob drops the variables by which srun would take after the caller's own job.
+func outsideJob(env []string) []string {
 	return slices.DeleteFunc(slices.Clone(env), func(v string) bool {
 		ours := strings.HasPrefix(v, "SLURM_") || strings.HasPrefix(v, "SRUN_")
 		return ours && !strings.HasPrefix(v, "SLURM_CONF") && !strings.HasPrefix(v, "SLURM_JWT=")

@@ -12,11 +12,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hostlist"
@@ -135,12 +133,7 @@ func (s *survey) step(id string, nodes []string) {
 	self, _ := os.Executable()
 	ctx, cancel := context.WithTimeout(context.Background(), stepLimit)
 	defer cancel()
-	count := fmt.Sprint(len(nodes))
-	cmd := exec.CommandContext(ctx, "srun", "--overlap", "--jobid="+id, "--nodelist="+hostlist.Fold(nodes), "--nodes="+count, "--ntasks="+count,
-		"--ntasks-per-node=1", "--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--time=1", "--input=none", "--chdir=/", "--label",
-		"--job-name=rankshim-status", "--export="+StepVariable+"="+strings.Join(s.ids, "+"), self, "--status", fmt.Sprint("--verbose=", s.stacks))
-	cmd.Env = slurm.OutsideJob(os.Environ())
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 200*time.Millisecond
+	cmd := slurm.Overlap(ctx, id, nodes, "--label", "--export="+StepVariable+"="+strings.Join(s.ids, "+"), self, "--status", fmt.Sprint("--verbose=", s.stacks))
 	var complaints strings.Builder
 	cmd.Stderr = &complaints
 	out, err := cmd.StdoutPipe()

@@ -52,6 +52,17 @@ func (t *tail) add(data []byte) {
 	t.text = t.text[:copy(t.text, kept)]
 }
 
+// Tail keeps the last words of some other command.
+type Tail struct{ tail }
+
+func (t *Tail) Write(data []byte) (int, error) {
+	t.add(data)
+	return len(data), nil
+}
+
+// Lines returns what is worth quoting.
+func (t *Tail) Lines() []string { return quote(t.words()) }
+
 func (t *tail) findTraceback() {
 	if found := lastTraceback(visibleLines(string(t.text))); found != nil {
 		t.traceback = found

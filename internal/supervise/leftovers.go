@@ -39,7 +39,7 @@ func (s *Supervisor) Sweep(sig syscall.Signal) control.Swept {
 		}
 	}
 	if !swept.Leftovers {
-		swept.Output = s.pendingOutput()
+		swept.Output = s.Pending()
 		for _, w := range s.workers {
 			swept.Output += w.finishOutput()
 		}

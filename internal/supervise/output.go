@@ -14,48 +14,54 @@ import (
 	"github.com/rankshim/rankshim/internal/proc"
 )
 
-type output struct {
+// Output may be used without a Supervisor.
+type Output struct {
+	// Events has how workers ended, and what became of files.
+	Events chan control.Event
+
 	stdout, stderr *sink
 	logLimit       time.Duration
-	events         chan control.Event
+	record         *sink
 	writing        *atomic.Int64 // files that are being written in the background
 }
 
-func (o *output) openOutput(logLimit time.Duration, events chan control.Event) {
-	o.logLimit, o.events, o.writing = logLimit, events, new(atomic.Int64)
+// NewOutput gives up on a log that takes nothing for logLimit.
+func NewOutput(logLimit time.Duration) *Output {
+	o := &Output{Events: make(chan control.Event, 16), logLimit: logLimit, writing: new(atomic.Int64)}
 	o.stdout, o.stderr = standardSink("stdout", 1, o.warn), standardSink("stderr", 2, o.warn)
 	// Where both are one pipe or terminal, one queue keeps their lines in order.
 	var out, err syscall.Stat_t
 	if syscall.Fstat(1, &out) == nil && syscall.Fstat(2, &err) == nil && out.Dev == err.Dev && out.Ino == err.Ino {
 		o.stderr = o.stdout
 	}
+	return o
 }
 
 // Say queues a message for stderr, behind the workers' output so far.
-func (o *output) Say(text string) { o.stderr.write([]byte(proc.Message(text)), nil) }
+func (o *Output) Say(text string) { o.stderr.write([]byte(proc.Message(text)), nil) }
 
-func (o *output) warn(text string) { o.Say("warning: " + text) }
+func (o *Output) warn(text string) { o.Say("warning: " + text) }
 
 // Write runs write in the background, and sends its event to Events. Until then
 // it counts as output that is on its way.
-func (o *output) Write(write func() []control.Event) {
+func (o *Output) Write(write func() []control.Event) {
 	writing := o.writing
 	writing.Add(1)
 	go func() {
 		defer writing.Add(-1)
 		for _, e := range write() {
-			o.events <- e
+			o.Events <- e
 		}
 	}()
 }
 
 // openLog returns nil, which takes writes too, if there is no log.
-func (o *output) openLog(path string) *sink {
+func (o *Output) openLog(path string) *sink {
 	if path == "" {
 		return nil
 	}
 	// Usually all ranks find the same, so the coordinator tells only the first.
-	warn := func(text string) { o.events <- control.Warned{Topic: "log", Text: text} }
+	warn := func(text string) { o.Events <- control.Warned{Topic: "log", Text: text} }
 	k := newSink(path, 1<<20, warn)
 	k.stallLimit = o.logLimit
 	go k.run(func() (int, error) {
@@ -65,24 +71,34 @@ func (o *output) openLog(path string) *sink {
 	return k
 }
 
-func (o *output) pendingOutput() int {
-	n := o.stdout.pending() + int(o.writing.Load()) + len(o.events)
+// Append adds a line to the launch's record, which has one path.
+func (o *Output) Append(path string, line []byte) {
+	if o.record == nil {
+		o.record = o.openLog(path)
+	}
+	o.record.write(line, nil)
+}
+
+// Pending measures what has yet to be written.
+func (o *Output) Pending() int {
+	n := o.stdout.pending() + o.record.pending() + int(o.writing.Load()) + len(o.Events)
 	if o.stderr != o.stdout {
 		n += o.stderr.pending()
 	}
 	return n
 }
 
-// discardOutput gives up on the output of sinks that have stalled.
-func (o *output) discardOutput() {
+// Discard gives up on the output of sinks that have stalled.
+func (o *Output) Discard() {
+	o.record.discard()
 	o.stdout.discard()
 	o.stderr.discard()
 	o.writing = new(atomic.Int64)
 }
 
 // Flush waits up to limit for the last messages to be written.
-func (o *output) Flush(limit time.Duration) {
-	for end := time.Now().Add(limit); o.stderr.pending() > 0 && time.Now().Before(end); {
+func (o *Output) Flush(limit time.Duration) {
+	for end := time.Now().Add(limit); o.stderr.pending()+o.record.pending() > 0 && time.Now().Before(end); {
 		time.Sleep(time.Millisecond)
 	}
 }

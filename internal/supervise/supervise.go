@@ -26,7 +26,8 @@ type Child struct {
 	Argv, Env []string
 	CPUs      []int // to bind it to, if any
 	Socket    int   // if not 0, a close-on-exec descriptor that it alone inherits
-	Stdin     bool  // it gets ours; several readers would each get part of the input
+	Stdin     bool  // it gets Input; several readers would each get part of it
+	Input     int   // a descriptor; ours by default
 
 	Tag       string // to put before each line
 	Hide      bool   // keep its stdout off ours
@@ -39,10 +40,8 @@ type Child struct {
 type Supervisor struct {
 	// Changed says that it is time to call Reap.
 	Changed chan os.Signal
-	// Events has how workers ended, and warnings about the logs.
-	Events chan control.Event
+	*Output
 
-	output
 	marker    string // NAME=value, in every worker's environment
 	guard     *guard
 	strangers []int // children that are not ours to end, such as the tee of `exec > >(tee log)`
@@ -63,10 +62,9 @@ const MarkerName = "RANKSHIM_SUPERVISOR"
 // New prepares to supervise. A log that takes nothing for logLimit is given up.
 func New(logLimit time.Duration) (*Supervisor, error) {
 	s := &Supervisor{
-		Changed: make(chan os.Signal, 1), Events: make(chan control.Event, 16),
+		Changed: make(chan os.Signal, 1), Output: NewOutput(logLimit),
 		marker: MarkerName + "=" + rand.Text(), strangers: childrenOf(os.Getpid()),
 	}
-	s.openOutput(logLimit, s.Events)
 	// Orphans become our children, so that none can be missed.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("cannot adopt the workers' orphans: %w", err)
@@ -84,6 +82,9 @@ func (s *Supervisor) Close() { s.guard.stop() }
 
 // Spawn starts an attempt's processes. One that cannot start has ended at once.
 func (s *Supervisor) Spawn(children []Child) {
+	if s.signalled == nil { // what --before has left running is meant to stay
+		s.strangers = append(s.strangers, s.orphans()...)
+	}
 	s.attempt = attempt{oomKills: oomKills(ownCgroup()), signalled: map[int]syscall.Signal{}}
 	s.guard.request(guardSpawning, 1)
 	defer s.guard.request(guardSpawning, 0)
@@ -201,6 +202,6 @@ func (s *Supervisor) Release() {
 	for _, w := range s.workers {
 		w.release()
 	}
-	s.discardOutput()
+	s.Discard()
 	s.workers = nil
 }

@@ -32,7 +32,7 @@ func NotStarted(worker int, err error) control.Exited {
 }
 
 func (s *Supervisor) spawn(w *worker) (err error) {
-	files := []uintptr{0, 1, 2}
+	files := []uintptr{uintptr(w.Input), 1, 2}
 	if !w.Stdin {
 		null, err := syscall.Open(os.DevNull, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
 		if err != nil {

@@ -1,0 +1,55 @@
+package agent
+
+// --before: one command on each node, before any trainer starts.
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rankshim/rankshim/internal/control"
+	"github.com/rankshim/rankshim/internal/supervise"
+)
+
+// check runs the command beside the loop. stopCheck kills it, and waits a moment.
+func (l *loop) check() {
+	file, env := l.spec.BeforeCommand(l.Placement)
+	ctx, cancel := context.WithCancel(context.Background())
+	cmd := exec.CommandContext(ctx, file)
+	cmd.Args, cmd.Env = l.spec.Before, env
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.WaitDelay = 200 * time.Millisecond // a daemon that it has started may hold the pipe
+	output := new(supervise.Tail)
+	cmd.Stdout, cmd.Stderr = output, output
+	if err := cmd.Start(); err != nil { // on this thread, for Pdeathsig
+		cancel()
+		l.queue = append(l.queue, control.Checked{How: control.HowNotStarted + err.Error()})
+		return
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = cmd.Wait() // the state tells
+		var e control.Checked
+		switch status := cmd.ProcessState.Sys().(syscall.WaitStatus); {
+		case status.Signaled():
+			e = control.Checked{How: "was killed by " + unix.SignalName(status.Signal()), Output: output.Lines()}
+		case status.ExitStatus() != 0:
+			e = control.Checked{How: fmt.Sprintf("exited with status %d", status.ExitStatus()), Output: output.Lines()}
+		}
+		l.answers <- e
+	}()
+	l.stopCheck = func() {
+		l.stopCheck = func() {}
+		cancel()
+		select {
+		case <-done:
+		case <-time.After(time.Second):
+		}
+	}
+}

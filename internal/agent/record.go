@@ -1,0 +1,47 @@
+package agent
+
+// The launch's folder under --log-dir: the .latest link, and events.jsonl.
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/rankshim/rankshim/internal/control"
+	"github.com/rankshim/rankshim/internal/supervise"
+	"github.com/rankshim/rankshim/internal/waiting"
+)
+
+// makeRunDir is done by every task, since the folder may be on each node's own disk.
+func makeRunDir(dir string, link bool) {
+	if dir == "" {
+		return
+	}
+	limit := waiting.NewLimit(context.Background(), control.Patience, func(string) {})
+	// If it fails, so do the logs, and they say why.
+	_, _ = waiting.For(limit, "", func(context.Context) (bool, error) {
+		if err := os.MkdirAll(dir, 0o777); err != nil || !link {
+			return false, err
+		}
+		draft := filepath.Join(filepath.Dir(dir), ".latest-"+rand.Text())
+		if err := os.Symlink(filepath.Base(dir), draft); err != nil {
+			return false, err
+		}
+		defer func() { _ = os.Remove(draft) }()
+		return true, os.Rename(draft, filepath.Join(filepath.Dir(dir), ".latest"))
+	})
+}
+
+func record(out *supervise.Output, runDir string, r control.Record) {
+	if runDir == "" {
+		return
+	}
+	line, _ := json.Marshal(struct {
+		Time time.Time `json:"time"`
+		control.Record
+	}{time.Now().UTC().Truncate(time.Millisecond), r})
+	out.Append(filepath.Join(runDir, "events.jsonl"), append(line, '\n'))
+}

@@ -1,0 +1,45 @@
+package control
+
+// What goes into events.jsonl.
+
+// Record is an action: add a line to the launch's record.
+type Record struct {
+	Event    string      `json:"event"`
+	*Attempt             // its keys stand beside these
+	Command  []string    `json:"command,omitempty"`
+	Tasks    []TaskEntry `json:"tasks,omitempty"`
+	Signal   string      `json:"signal,omitempty"`
+	Node     string      `json:"node,omitempty"`
+	Text     string      `json:"text,omitempty"`
+	Verdict  *Verdict    `json:"verdict,omitempty"`
+}
+
+// TaskEntry says what one task of an attempt runs.
+type TaskEntry struct {
+	Node  string `json:"node"`
+	Ranks string `json:"ranks"`
+}
+
+// Records returns the lines for a verdict.
+func (v Verdict) Records(attempt Attempt) []Record {
+	var all []Record
+	if v.Report != nil {
+		all = append(all, Record{Event: "hang", Attempt: &attempt, Node: v.Failure.Node, Text: v.Report[0]})
+	}
+	if v.Failure == nil {
+		return append(all, Record{Event: "success", Attempt: &attempt})
+	}
+	all = append(all, Record{Event: "failure", Attempt: &attempt, Node: v.Failure.Node, Verdict: &v})
+	if v.Replaced != "" {
+		all = append(all, Record{Event: "replace", Attempt: &attempt, Text: v.Replaced})
+	}
+	return all
+}
+
+func (s *shared) recordVerdict(attempt Attempt, v Verdict) {
+	if s.Records {
+		for _, r := range v.Records(attempt) {
+			s.do(r)
+		}
+	}
+}
