@@ -15,7 +15,7 @@ var flavours = []struct {
 	runs int
 }{
 	{clustertest.OpenMPI4, 20}, {clustertest.OpenMPI5, 20}, {clustertest.MPICH5, 20},
-	{clustertest.OpenMPI416, 3}, {clustertest.IntelMPI, 3},
+	{clustertest.OpenMPI416, 3}, {clustertest.IntelMPI, 3}, {clustertest.MVAPICH4, 3},
 }
 
 func TestMPI(t *testing.T) {
@@ -70,7 +70,7 @@ func TestMPI(t *testing.T) {
 
 func TestMPIInsideAnAllocation(t *testing.T) {
 	c := newCluster(t, options{})
-	for _, flavour := range []clustertest.Component{clustertest.OpenMPI4, clustertest.OpenMPI416, clustertest.OpenMPI5, clustertest.MPICH5} {
+	for _, flavour := range []clustertest.Component{clustertest.OpenMPI4, clustertest.OpenMPI416, clustertest.OpenMPI5, clustertest.MPICH5, clustertest.MVAPICH4} {
 		r := c.Run(t, login, batch+`batch -N2 --ntasks-per-node=2 --wrap "`+c.Mpirun(t, flavour)+" -n 4 rankshim "+sum(t)+`"`)
 		wantSum(t, r, "node1", "node1", "node1", "node2", "node2")
 	}
@@ -78,9 +78,9 @@ func TestMPIInsideAnAllocation(t *testing.T) {
 
 func TestMPMD(t *testing.T) {
 	c := newCluster(t, options{NoSlurm: true})
-	for _, flavour := range []clustertest.Component{clustertest.OpenMPI4, clustertest.OpenMPI5, clustertest.MPICH5} {
+	for _, flavour := range []clustertest.Component{clustertest.OpenMPI4, clustertest.OpenMPI5, clustertest.MPICH5, clustertest.MVAPICH4} {
 		second := "-n 2"
-		if flavour != clustertest.MPICH5 { // Open MPI takes hosts for each program
+		if flavour == clustertest.OpenMPI4 || flavour == clustertest.OpenMPI5 { // Open MPI takes hosts for each program
 			second = "-H node2:2 -n 2"
 		}
 		r := c.Run(t, login, fmt.Sprintf("%s -n 2 rankshim %s : %s rankshim --A=1 env %[2]s", c.Mpirun(t, flavour, "node1:2", "node2:2"), sum(t), second))
@@ -90,10 +90,12 @@ func TestMPMD(t *testing.T) {
 
 func TestHydraPMIPort(t *testing.T) {
 	c := newCluster(t, options{NoSlurm: true})
-	mpirun := c.Mpirun(t, clustertest.MPICH5, "node1:2", "node2:2") + " -pmi-port -n 4 rankshim "
-	wantSum(t, c.Run(t, login, mpirun+sum(t)), "node1", "node1", "node1", "node2", "node2")
-	out := must(t, c, login, mpirun+clustertest.BuildMPI(t, clustertest.MPICH5, "testdata/mpi/allreduce.c"))
-	wantMatch(t, out, `^(sum=6\n){4}$`)
+	for _, flavour := range []clustertest.Component{clustertest.MPICH5, clustertest.MVAPICH4} {
+		mpirun := c.Mpirun(t, flavour, "node1:2", "node2:2") + " -pmi-port -n 4 rankshim "
+		wantSum(t, c.Run(t, login, mpirun+sum(t)), "node1", "node1", "node1", "node2", "node2")
+		out := must(t, c, login, mpirun+clustertest.BuildMPI(t, flavour, "testdata/mpi/allreduce.c"))
+		wantMatch(t, out, `^(sum=6\n){4}$`)
+	}
 }
 
 func TestNothingStaysAfterExec(t *testing.T) {

@@ -24,12 +24,13 @@ func TestCheckpointAfterAWarning(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := newCluster(t, options{})
-			job := startWorkers(t, c, login, fanOut+"--grace=1 --max-restarts=1 "+saver)
-			send(t, c)
-			r := job.Wait(t)
-			wantMessages(t, r, 99, "after SIGUSR1, ranks 1-3 ended; waiting with no time limit for rank 0", "exited with status 99")
-			wantMatch(t, r.Stdout, `^(up \d\n){4}saved\n$`)
+			onEachSlurm(t, options{}, func(t *testing.T, c *cluster) {
+				job := startWorkers(t, c, login, fanOut+"--grace=1 --max-restarts=1 "+saver)
+				send(t, c)
+				r := job.Wait(t)
+				wantMessages(t, r, 99, "after SIGUSR1, ranks 1-3 ended; waiting with no time limit for rank 0", "exited with status 99")
+				wantMatch(t, r.Stdout, `^(up \d\n){4}saved\n$`)
+			})
 		})
 	}
 }
@@ -49,15 +50,16 @@ func TestSurvivedSignalsAreForgotten(t *testing.T) {
 	t.Parallel()
 	for _, signal := range []string{"QUIT", "HUP", "USR1", "USR2"} {
 		t.Run(signal, func(t *testing.T) {
-			c := newCluster(t, options{})
-			job := startWorkers(t, c, login, fanOut+"--grace=0.1 --max-restarts=1 "+
-				trapping("trap 'echo got' "+signal, `[ -e fail -a $RANK = 1 ] && exit 3`))
-			must(t, c, login, "scancel --me --signal="+signal)
-			job.AwaitOutput(t, "got\ngot\ngot\ngot\n")
-			must(t, c, login, "sleep 3; touch fail")
-			r := job.Wait(t)
-			wantMessages(t, r, 3, "rank 1 on node1 exited with status 3", "rank 1 on node1 exited with status 3")
-			wantMatch(t, r.Stderr, "stopped as a result: ranks 0,2-3\n  restarting the job")
+			onEachSlurm(t, options{}, func(t *testing.T, c *cluster) {
+				job := startWorkers(t, c, login, fanOut+"--grace=0.1 --max-restarts=1 "+
+					trapping("trap 'echo got' "+signal, `[ -e fail -a $RANK = 1 ] && exit 3`))
+				must(t, c, login, "scancel --me --signal="+signal)
+				job.AwaitOutput(t, "got\ngot\ngot\ngot\n")
+				must(t, c, login, "sleep 3; touch fail")
+				r := job.Wait(t)
+				wantMessages(t, r, 3, "rank 1 on node1 exited with status 3", "rank 1 on node1 exited with status 3")
+				wantMatch(t, r.Stderr, "stopped as a result: ranks 0,2-3\n  restarting the job")
+			})
 		})
 	}
 }

@@ -11,14 +11,33 @@ import (
 	"github.com/rankshim/rankshim/internal/clustertest"
 )
 
-func TestSlurmLayouts(t *testing.T) {
-	c := newCluster(t, options{Nodes: 3})
+// onEachSlurm runs a test on a cluster of each version of Slurm.
+func onEachSlurm(t *testing.T, o options, test func(*testing.T, *cluster)) {
+	t.Helper()
+	t.Parallel()
+	for _, version := range []clustertest.Component{clustertest.Slurm, clustertest.Slurm2411} {
+		t.Run(string(version), func(t *testing.T) {
+			chosen := o
+			chosen.Slurm = version
+			test(t, newCluster(t, chosen))
+		})
+	}
+}
+
+func TestSlurmVersionIsTheOneChosen(t *testing.T) {
+	c := newCluster(t, options{Nodes: 1, Slurm: clustertest.Slurm2411})
+	wantMatch(t, must(t, c, login, "srun scontrol show node node1"), `Version=24\.11\.`)
+}
+
+func TestSlurmLayouts(t *testing.T) { onEachSlurm(t, options{Nodes: 3}, slurmLayouts) }
+
+func slurmLayouts(t *testing.T, c *cluster) {
 	for _, tc := range []struct{ name, script, hosts string }{
 		{"block", "srun -N2 --ntasks-per-node=2 $R", "1 1 2 2"},
 		{"one node", "srun -N1 -n3 $R", "1 1 1"},
 		{"uneven", "srun -N3 -n5 $R", "1 1 1 2 3"},
 		{"cyclic", "srun -N2 --ntasks-per-node=2 -m cyclic $R", "1 2 1 2"},
-		{"plane", "srun -N2 --ntasks-per-node=3 -m plane=2 $R", "1 1 2 2 1 1"},
+		{"plane", "srun -N2 --ntasks-per-node=4 -m plane=2 $R", "1 1 2 2 1 1 2 2"},
 		{"arbitrary", `printf 'node%d\n' 3 1 2 1 >hosts; SLURM_HOSTFILE=hosts srun -n4 -m arbitrary $R`, "3 1 2 1"},
 		{"heterogeneous", "srun -n1 -w node1 $R : -n2 -w node2 $R", "1 2 2"},
 		{"heterogeneous reversed", "srun -n1 -w node3 $R : -n2 -w node1 $R", "3 1 1"},
@@ -45,8 +64,9 @@ func TestSlurmLayouts(t *testing.T) {
 	}
 }
 
-func TestSlurmShellsRunAlone(t *testing.T) {
-	c := newCluster(t, options{})
+func TestSlurmShellsRunAlone(t *testing.T) { onEachSlurm(t, options{}, slurmShellsRunAlone) }
+
+func slurmShellsRunAlone(t *testing.T, c *cluster) {
 	for _, tc := range []struct{ name, script, host string }{
 		{"batch script", `batch -N2 -n4 --wrap "$R"`, "node1"},
 		{"salloc", `salloc -N2 -n4 $R`, "login"},

@@ -59,6 +59,10 @@ func TestStatusOfAHungJob(t *testing.T) {
 
 func TestStatusWithANodeThatDoesNotAnswer(t *testing.T) { statusWithASilentNode(t, options{Nodes: 3}) }
 
+func TestStatusOnSlurm2411(t *testing.T) {
+	statusWithASilentNode(t, options{Nodes: 3, Slurm: clustertest.Slurm2411})
+}
+
 func statusWithASilentNode(t *testing.T, o options) {
 	c := newCluster(t, o)
 	job := c.Background(t, login, `exec srun -N3 --ntasks-per-node=2 rankshim sh -c 'echo up $RANK; sleep 1000 & wait'`)

@@ -34,6 +34,7 @@ const maxNodes = 16
 type Options struct {
 	Nodes         int              // each has 8 CPUs and 4 dummy GPUs in Slurm's eyes
 	NoSlurm       bool             // for tests of mpirun alone
+	Slurm         Component        // Slurm2411, in place of the machine's own
 	SlurmConf     []string         // more lines for slurm.conf
 	IPv6          bool             // no IPv4 but on loopback
 	SecondNetwork bool             // all hosts share eth1 as well as eth0
@@ -66,7 +67,7 @@ func New(t testing.TB, options Options) *Cluster {
 	t.Helper()
 	Need(t, Namespaces)
 	if !options.NoSlurm {
-		Need(t, Slurm)
+		Need(t, Slurm, cmp.Or(options.Slurm, Slurm))
 	}
 	c, err := Start(options)
 	if err != nil {
@@ -135,10 +136,14 @@ func (c *Cluster) startInit() error {
 	cmd := exec.Command("bash", "-ec", `
 		mount --make-rprivate /
 		mount -t proc proc /proc
+		if [ "$1" ]; then # another release's files hide the machine's, and its plugins all of them
+			mount -t overlay -o "lowerdir=$1/usr:/usr" overlay /usr
+			for plugins in "$1"/usr/lib/*/slurm-wlm; do mount --bind "$plugins" "${plugins#"$1"}"; done
+		fi
 		mkdir -m 1777 work tmp
 		mkdir etc log pid jobs spool
 		echo ready
-		read -r`)
+		read -r`, "bash", c.slurmRoot())
 	cmd.Dir = c.state.path
 	cmd.Env = c.environ()
 	cmd.SysProcAttr = &syscall.SysProcAttr{

@@ -49,7 +49,7 @@ func (c *Cluster) Mpirun(t testing.TB, flavour Component, hostsWithSlots ...stri
 	case OpenMPI5:
 		launcher = Tool(flavour, "bin/mpirun") + openMPI
 		remote = " --prtemca plm_ssh_agent " + c.RemoteShell() + " -H " + hosts
-	case MPICH5:
+	case MPICH5, MVAPICH4:
 		launcher = Tool(flavour, "bin/mpiexec")
 		remote = " -launcher ssh -launcher-exec " + c.RemoteShell() + " -hosts " + hosts
 	case IntelMPI:

@@ -26,11 +26,16 @@ const (
 	GCC        Component = "gcc"
 )
 
+// Slurm2411 is Debian 13's Slurm, unpacked under $RANKSHIM_TEST_TOOLS.
+const Slurm2411 Component = "slurm2411"
+
 // These are conda-forge environments under $RANKSHIM_TEST_TOOLS.
 const (
 	OpenMPI416 Component = "openmpi416" // with its bundled PMIx 3
 	OpenMPI5   Component = "openmpi5"
 	MPICH5     Component = "mpich5"
+	MVAPICH4   Component = "mvapich4"
+	Apptainer  Component = "apptainer"
 	IntelMPI   Component = "impi"
 	Torch      Component = "torch" // with Lightning, accelerate, PyYAML and submitit
 	JAX        Component = "jax"

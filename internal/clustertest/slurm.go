@@ -50,6 +50,14 @@ const nodeScript = `
 	mkdir "$1/spool/$2"
 	slurmd -N "$2"`
 
+// slurmRoot is where the chosen Slurm is unpacked, or "" for the machine's own.
+func (c *Cluster) slurmRoot() string {
+	if c.options.Slurm == "" || c.options.Slurm == Slurm {
+		return ""
+	}
+	return Tool(c.options.Slurm, "")
+}
+
 func (c *Cluster) startSlurm() error {
 	nodes := c.hosts[1:]
 	conf := []string{fmt.Sprintf(slurmConf, c.state.path, c.Addr(Login), c.host(Login).hostname())}
@@ -59,10 +67,14 @@ func (c *Cluster) startSlurm() error {
 	for _, h := range nodes {
 		conf = append(conf, fmt.Sprintf("NodeName=%s NodeHostname=%s NodeAddr=%s CPUs=8 Gres=gpu:4", h.name, h.hostname(), c.addr(h, 0)))
 	}
+	cgroups := "cgroup/v1" // 22.05 cannot do without a plugin
+	if c.slurmRoot() != "" {
+		cgroups = "disabled"
+	}
 	err := c.writeFiles(map[string]string{
 		"etc/slurm.conf":  strings.Join(append(conf, c.options.SlurmConf...), "\n") + "\n",
 		"etc/gres.conf":   "Name=gpu File=/dev/shm/.gpu[0-3]\n",
-		"etc/cgroup.conf": "CgroupPlugin=cgroup/v1\n",
+		"etc/cgroup.conf": "CgroupPlugin=" + cgroups + "\n",
 	})
 	if err != nil {
 		return err
