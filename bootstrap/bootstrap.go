@@ -1,9 +1,9 @@
 // Package bootstrap tells a process who it is in a distributed job: its rank,
 // the job's size and identity, its node and its GPU.
 //
-// Only [Self] looks at the machine; the rest turns values into values. The
-// innermost launcher wins and supplies every value. A launcher's environment
-// that is half set or malformed is an error, never a job of one.
+// Only [Self], and what it returns, looks at the machine; the rest turns values
+// into values. The innermost launcher wins and supplies every value. A launcher's
+// environment that is half set or malformed is an error, never a job of one.
 package bootstrap
 
 import (
@@ -24,6 +24,7 @@ type Identity struct {
 	MasterAddr string   // inherited from the user, or empty
 	MasterPort int      // inherited from the user, or 0
 	Warning    string   // set if this is probably not the job that the user meant
+	Note       string   // set if it may not be; to be told before waiting for other ranks
 }
 
 // A launcher is one way of being started.
@@ -40,7 +41,8 @@ type launcher struct {
 // launchers is in order of precedence: whatever may run inside another, or
 // sets another's variables too, comes before it.
 var launchers = []*launcher{
-	&torchrun, &jsrun, &openMPI, &mvapich2, &hydra, &flux, &pals, &slurm, &kubeflow, &plain, &none,
+	&torchrun, &jsrun, &openMPI, &mvapich2, &hydra, &flux, &pals, &slurm, &kubeflow, &plain,
+	&jaxRuntime, &sageMaker, &skyPilot, &htCondor, &kubernetes, &none,
 }
 
 // Launchers returns the names that [Process.Launcher] accepts.
@@ -66,6 +68,9 @@ func Detect(p Process) (Identity, error) {
 	if id.MasterPort == 0 {
 		id.MasterPort = r.port("MASTER_PORT")
 	}
+	if l.traits.SeparateLogs && id.Rank == 0 && id.Size > 1 && !inStep(r) && allocation(r) != "" {
+		id.Note = NoSrun
+	}
 	if r.err != nil {
 		return Identity{}, r.err
 	}
@@ -77,6 +82,9 @@ func choose(r *reader) (*launcher, error) {
 		return &nested, nil
 	}
 	forgetOuterJob(r)
+	if r.Launcher == "" || r.Launcher == slurm.name {
+		forgetEnrootHook(r)
+	}
 	if r.Launcher == "" {
 		forgetOutsideSlurm(r)
 	}

@@ -14,6 +14,7 @@ const (
 	cudaVar = "CUDA_VISIBLE_DEVICES"
 	hipVar  = "HIP_VISIBLE_DEVICES"
 	rocrVar = "ROCR_VISIBLE_DEVICES"
+	zeVar   = "ZE_AFFINITY_MASK"
 )
 
 // Devices is the GPUs that one process sees.
@@ -33,6 +34,11 @@ func Visible(p Process, uuids func() []string) Devices {
 	case !listed:
 		d.Entries = uuids()
 		d.Names = d.Entries
+		if len(d.Entries) == 0 && p.amdGPUs != nil {
+			for i, name := range p.amdGPUs() {
+				d = Devices{hipVar, append(d.Entries, strconv.Itoa(i)), append(d.Names, name)}
+			}
+		}
 	case d.Names != nil:
 	case len(d.Entries) == 0 || isUUID(d.Entries[0]):
 		d.Names = d.Entries
@@ -46,6 +52,42 @@ func Visible(p Process, uuids func() []string) Devices {
 		}
 	}
 	return d
+}
+
+// Confirmed is like [Visible], but always asks the driver, and ends the list before
+// the first GPU that the driver does not show. It also returns the variable that
+// names that GPU, if there is one. With no driver to ask, the list stands.
+func Confirmed(p Process, uuids func() []string) (d Devices, tooLong string) {
+	d, vars := Visible(p, uuids), index(p.Env)
+	name := d.Variable
+	if _, listed := vars[name]; !listed || name == zeVar || len(d.Entries) == 0 {
+		return d, ""
+	}
+	var shown []string
+	if name == cudaVar {
+		shown = uuids()
+	}
+	if len(shown) == 0 && p.amdGPUs != nil {
+		shown = p.amdGPUs()
+		if _, filtered := vars[rocrVar]; filtered { // the others index what it leaves
+			name = rocrVar
+		}
+	}
+	entries := parseVisible(vars[name])
+	end := slices.IndexFunc(entries, func(entry string) bool { return !mayBeAmong(entry, shown) })
+	if len(shown) == 0 || end < 0 {
+		return d, ""
+	}
+	p.Env = append([]string{name + "=" + strings.Join(entries[:end], ",")}, p.Env...)
+	return Visible(p, uuids), name
+}
+
+// mayBeAmong judges a UUID only against whole NVIDIA GPUs: a MIG instance has several names.
+func mayBeAmong(entry string, shown []string) bool {
+	if n, err := strconv.Atoi(entry); err == nil {
+		return n < len(shown)
+	}
+	return slices.ContainsFunc(shown, func(name string) bool { return !strings.HasPrefix(name, "GPU-") || strings.HasPrefix(name, entry) })
 }
 
 // fromZero is true of 0,1,2, as a cgroup numbers them.
@@ -68,8 +110,13 @@ func listedDevices(vars map[string]string, amd bool) (d Devices, listed bool) {
 		d.Variable = hipVar
 	case rocr && !cuda:
 		d.Variable = rocrVar
+	case !cuda && vars[zeVar] != "": // an empty mask hides nothing
+		return Devices{Variable: zeVar, Entries: parseMask(vars[zeVar])}, true
 	case !cuda:
 		return d, false
+	}
+	if vars[d.Variable] == "10000" && vars["_CONDOR_SCRATCH_DIR"] != "" { // HTCondor's "no GPU"
+		return d, true
 	}
 	d.Entries = parseVisible(vars[d.Variable])
 	// On AMD, HIP's and CUDA's variables index what ROCR's has left. Slurm sets
@@ -114,6 +161,17 @@ func parseVisible(list string) []string {
 			return nil
 		}
 		entries = append(entries, entry)
+	}
+	return entries
+}
+
+// parseMask reads Intel's list, in which "1" is a card and "1.0" one of its tiles.
+func parseMask(mask string) (entries []string) {
+	for entry := range strings.SplitSeq(mask, ",") {
+		entry = strings.TrimSpace(entry)
+		if entry != "" && strings.Trim(entry, "0123456789.") == "" && !slices.Contains(entries, entry) {
+			entries = append(entries, entry)
+		}
 	}
 	return entries
 }

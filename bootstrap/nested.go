@@ -48,7 +48,7 @@ func marks(r *reader) (outer, now mark) {
 	}
 	var values []string
 	for _, l := range launchers {
-		if l == &plain {
+		if l == &plain || l.traits.Platform {
 			continue
 		}
 		for _, name := range l.marks {

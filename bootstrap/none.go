@@ -13,7 +13,18 @@ var none = launcher{
 		if r.number("PMIX_RANK", 0, maxSize, 0) > 0 && r.get("SLURM_JOB_ID") == "" {
 			r.reject("PMIX_RANK", "comes from a launcher that rankshim does not know; set RANK, WORLD_SIZE and MASTER_ADDR")
 		}
-		id.Warning = forgottenSrun(r)
+		if size := allocation(r); size != "" {
+			id.Warning = "running alone in an allocation of " + size + "; to use them all, put srun before rankshim"
+		}
+		if r.get("SLURM_JOB_ID") == "" && r.starter != nil {
+			if starter := r.starter(); starter != "" {
+				id.Warning = "this is a task of " + starter + " whose variables are gone, so it runs alone; " +
+					"keep the environment, put rankshim before the container's command, or add --launcher=none"
+			}
+		}
+		if r.get("JAX_PROCESS_ID") != "" {
+			id.Note = "JAX_PROCESS_ID is set but JAX_NUM_PROCESSES is not, so this runs alone; set both, or add --launcher=none"
+		}
 		return id
 	},
 }

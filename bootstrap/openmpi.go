@@ -1,6 +1,6 @@
 package bootstrap
 
-// Open MPI 4 and 5. OMPI_COMM_WORLD_NODE_RANK is a rank within the node, not
+// Open MPI 4 to 6. OMPI_COMM_WORLD_NODE_RANK is a rank within the node, not
 // the node's index, and is of no use here.
 
 var openMPI = launcher{

@@ -1,7 +1,7 @@
 package bootstrap
 
-// The few facts that the environment cannot give. This is the only file that
-// looks at the machine, and whatever it cannot see is simply left unknown.
+// The few facts that the environment cannot give. Only this file, starter.go and
+// amd.go look at the machine, and whatever they cannot see is simply left unknown.
 
 import (
 	"bytes"
@@ -20,6 +20,10 @@ type Process struct {
 
 	task *slurmTask // nil outside Slurm, or in another pid namespace
 	amd  bool       // the node has AMD's GPU driver
+
+	// These cost more, and are called only where the environment cannot answer.
+	starter func() string   // see findStarter
+	amdGPUs func() []string // see listAMD
 }
 
 // slurmTask describes the process that Slurm started: this one or an ancestor.
@@ -34,6 +38,10 @@ func Self() Process {
 	p := Process{Env: os.Environ(), task: findTask(os.Getenv("SLURM_TASK_PID"))}
 	p.Hostname, _ = os.Hostname() // uname cannot fail on Linux
 	p.amd = syscall.Access("/dev/kfd", syscall.F_OK) == nil
+	p.starter = func() string { return findStarter("/proc", os.Getppid(), onTerminal("self")) }
+	if p.amd {
+		p.amdGPUs = func() []string { return listAMD("/") }
+	}
 	return p
 }
 
@@ -49,15 +57,29 @@ func findTask(pid string) *slurmTask {
 	if task.env["SLURM_PROCID"] != "0" {
 		return task // scripts and shells are always task 0
 	}
-	// "342 (bash) S 337 ...": the parent calls itself "slurmstepd: [41.batch]".
-	stat := procFile(pid, "stat")
-	if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > 1 {
-		task.batch = bytes.Contains(procFile(string(fields[1]), "cmdline"), []byte(".batch]"))
+	// The parent calls itself "slurmstepd: [41.batch]".
+	if _, parent := parseStat(procFile(pid, "stat")); parent > 0 {
+		task.batch = bytes.Contains(procFile(strconv.Itoa(parent), "cmdline"), []byte(".batch]"))
 	}
-	stdin, _ := os.Readlink("/proc/" + pid + "/fd/0")
 	group, _ := syscall.Getpgid(n)
-	task.shell = strings.HasPrefix(stdin, "/dev/pts/") && group != syscall.Getpgrp()
+	task.shell = onTerminal(pid) && group != syscall.Getpgrp()
 	return task
+}
+
+func onTerminal(pid string) bool {
+	stdin, _ := os.Readlink("/proc/" + pid + "/fd/0")
+	return strings.HasPrefix(stdin, "/dev/pts/")
+}
+
+// parseStat reads "342 (bash) S 337 ...". The name may hold brackets itself.
+func parseStat(stat []byte) (name string, parent int) {
+	from, to := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
+	fields := bytes.Fields(stat[to+1:])
+	if from < 0 || to < from || len(fields) < 2 {
+		return "", 0
+	}
+	parent, _ = strconv.Atoi(string(fields[1]))
+	return string(stat[from+1 : to]), parent
 }
 
 func procFile(pid, name string) []byte {

@@ -61,7 +61,9 @@ func (r *reader) reject(name, format string, args ...any) {
 // need insists on name, which the launcher always sets along with others.
 func (r *reader) need(name string, others ...string) string {
 	if r.get(name) == "" && r.err == nil {
-		if other := r.first(others...); other != "" {
+		if other := r.first(others...); other != "" && allocation(r) != "" && !inStep(r) {
+			r.reject(other, "is set but %s is not; in a Slurm job, put srun before rankshim", name)
+		} else if other != "" {
 			r.reject(other, "is set but %s is not; set both, or run alone with --launcher=none", name)
 		} else {
 			r.err = fmt.Errorf("%s is not set; start the job with that launcher, or choose another with --launcher", name)

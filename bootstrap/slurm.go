@@ -12,8 +12,12 @@ import (
 	"github.com/rankshim/rankshim/internal/hostlist"
 )
 
-// Step ids from here up name the batch, extern and interactive steps.
+// Step ids from here up name the batch, extern and interactive steps. Since
+// 26.05 they are written as negative numbers.
 const firstSpecialStep = 0xfffffff0
+
+// NoSrun is the note for a rank 0 that was numbered by hand in a Slurm job's script.
+const NoSrun = "this waits for other tasks, but srun did not start it; unless something else starts them, put srun before rankshim"
 
 var slurm = launcher{
 	name:    "slurm",
@@ -65,7 +69,7 @@ func inStep(r *reader) bool {
 	if r.first("SLURM_STEP_ID", "SLURM_STEP_NUM_TASKS") == "" {
 		return false
 	}
-	if step, _ := strconv.ParseUint(r.get("SLURM_STEP_ID"), 10, 32); step >= firstSpecialStep {
+	if step, _ := strconv.ParseInt(r.get("SLURM_STEP_ID"), 10, 64); step < 0 || step >= firstSpecialStep {
 		return false
 	}
 	return !inTerminal(r) && !inBatchScript(r)
@@ -116,12 +120,27 @@ func forgetOutsideSlurm(r *reader) {
 	}
 }
 
-// forgottenSrun warns a lone process in an allocation that has room for more.
-func forgottenSrun(r *reader) string {
-	for _, size := range [][2]string{{"SLURM_NTASKS", "tasks"}, {"SLURM_JOB_NUM_NODES", "nodes"}} {
-		if n, _ := strconv.Atoi(r.get(size[0])); n > 1 && r.get("SLURM_JOB_ID") != "" {
-			return fmt.Sprintf("running alone in an allocation of %d %s; to use them all, put srun before rankshim", n, size[1])
-		}
+// allocation gives the size of a Slurm job that has room for several tasks, or "".
+// SLURM_TASKS_PER_NODE is no guide: where no count was asked for, it counts CPUs.
+func allocation(r *reader) string {
+	if r.get("SLURM_JOB_ID") == "" {
+		return ""
+	}
+	count := func(name string) int {
+		n, _ := strconv.Atoi(r.get(name))
+		return n
+	}
+	tasks := count("SLURM_NTASKS")
+	if tasks == 0 {
+		tasks = max(count("SLURM_NTASKS_PER_NODE"), count("SLURM_NTASKS_PER_GPU")*max(count("SLURM_GPUS_ON_NODE"), 1))
+	}
+	switch nodes, parts := count("SLURM_JOB_NUM_NODES"), count("SLURM_HET_SIZE"); {
+	case parts > 1:
+		return fmt.Sprintf("%d components", parts)
+	case nodes > 1 && count("SLURM_NTASKS") < 2:
+		return fmt.Sprintf("%d nodes", nodes)
+	case tasks > 1:
+		return fmt.Sprintf("%d tasks", tasks)
 	}
 	return ""
 }

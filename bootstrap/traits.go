@@ -6,6 +6,13 @@ type Traits struct {
 	Nested       bool // it is an outer rankshim
 	SeparateLogs bool // nothing gathers the ranks' output in one place
 	SlurmStep    bool // its tasks are those of a Slurm step
+	// Platform says that it starts one task on each machine, and runs inside no other
+	// launcher. The tasks need not be one job, so the user's own numbering comes first.
+	Platform bool
+	// OwnsGPUs says that a task is one JAX process with all of its node's GPUs.
+	OwnsGPUs bool
+	// NodeIndex, if set, is the variable that numbers tasks whose count is not given.
+	NodeIndex string
 	// WorkerCount, if set, is the variable that says how many workers a task starts.
 	WorkerCount string
 	// Aliases pairs its variables that frameworks read with those that mean the

@@ -40,7 +40,8 @@ func (s *server) conflict(m *transport.Hello) error {
 		return fmt.Errorf("two processes claim rank %d, on %s and on %s; each task must run rankshim once, with a rank of its own",
 			m.Rank, s.members[m.Rank].Peer.Node, m.Node)
 	case m.Stay != s.cfg.Stay && m.Failure == nil && s.cfg.Err == nil:
-		return fmt.Errorf("%s and %s differ in whether they supervise or need endpoints; give every rank the same flags",
+		return fmt.Errorf("%s and %s differ in whether they supervise or need endpoints; give every rank the same flags "+
+			"and variables, which Open MPI passes on only with -x",
 			name(m), name(s.hello))
 	}
 	return nil

@@ -65,23 +65,35 @@ func offerMaster(cfg *settings, local *server, h *transport.Hello) (l *transport
 	return l, nil
 }
 
-// probeMaster is a leader's part, and leaves the result in p. A reset means that
-// rank 0 had too many pending connections.
+// probeMaster is a leader's part, and leaves the result in p.
 func probeMaster(ctx context.Context, cfg *settings, p *transport.Probe) {
 	transport.GrowStack()
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	err := probeOnce(ctx, cfg, p)
-	for errors.Is(err, syscall.ECONNRESET) && sleep(ctx, 100*time.Millisecond) {
-		err = probeOnce(ctx, cfg, p)
+	err := probeHost(ctx, cfg, p, p.Addr)
+	if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsTimeout { // a dead name server used up the time
+		for _, addr := range cfg.resolve(ctx, p.Addr) {
+			if err = probeHost(ctx, cfg, p, addr); err == nil {
+				break
+			}
+		}
 	}
 	if err != nil {
 		p.Error = network.Why(err)
 	}
 }
 
-func probeOnce(ctx context.Context, cfg *settings, p *transport.Probe) error {
-	c, err := cfg.network.Connect(ctx, net.JoinHostPort(p.Addr, strconv.Itoa(p.Port)))
+// probeHost tries again after a reset, which means that rank 0 had too many pending connections.
+func probeHost(ctx context.Context, cfg *settings, p *transport.Probe, host string) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	err := probeOnce(ctx, cfg, p, host)
+	for errors.Is(err, syscall.ECONNRESET) && sleep(ctx, 100*time.Millisecond) {
+		err = probeOnce(ctx, cfg, p, host)
+	}
+	return err
+}
+
+func probeOnce(ctx context.Context, cfg *settings, p *transport.Probe, host string) error {
+	c, err := cfg.network.Connect(ctx, net.JoinHostPort(host, strconv.Itoa(p.Port)))
 	if err != nil {
 		return err
 	}

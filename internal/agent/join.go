@@ -178,7 +178,11 @@ func (j Joiner) findInterface() func(*rendezvous.Group) string {
 	own := make(chan []string, 1)
 	ask := t.Interface == "" && t.ID.LocalSize != t.ID.Size && t.Env.Get("GLOO_SOCKET_IFNAME") == ""
 	if ask {
-		go func() { own <- network.Resolve(context.Background(), t.Self.Hostname) }()
+		go func() {
+			ctx, cancel := context.WithTimeout(context.Background(), network.SlowLookup)
+			defer cancel()
+			own <- network.Resolve(ctx, t.Self.Hostname)
+		}()
 	}
 	return func(group *rendezvous.Group) string {
 		if t.Interface == "" && (!ask || group.NodeCount == 1) {

@@ -15,8 +15,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/internal/network"
 	"github.com/rankshim/rankshim/internal/waiting"
 	"github.com/rankshim/rankshim/rendezvous"
 )
@@ -59,7 +61,8 @@ type way struct {
 var ways = map[string]way{
 	"slurm":   {find: viaSlurm},
 	"openmpi": {find: viaOpenMPI, secret: openMPISecret},
-	"hydra":   {find: viaPMI, job: pmiProxy},
+	"hydra":   {find: viaHydra, job: pmiProxy},
+	"flux":    {find: viaPMI},
 	"jsrun":   {find: viaHostFile("LSB_DJOB_RANKFILE", 1)},
 	"pals":    {find: viaHostFile("PBS_NODEFILE", 0)},
 }
@@ -77,6 +80,9 @@ func Find(ctx context.Context, r Request) (*MeetingPoint, error) {
 	switch {
 	case r.SpokePMI:
 	case id.Size == 1:
+		if err := s.awaitOwnName(); err != nil {
+			return nil, err
+		}
 		return &MeetingPoint{Way: "being alone"}, nil
 	case r.Dir != "":
 		return viaDir(s)
@@ -106,6 +112,27 @@ func Find(ctx context.Context, r Request) (*MeetingPoint, error) {
 		p.Point.Port = id.MasterPort
 	}
 	return p, nil
+}
+
+// awaitOwnName is for a lone pod, whose name resolves only some time after it
+// starts. Several ranks wait for the name as they look for each other.
+func (s *search) awaitOwnName() error {
+	name := s.ID.MasterAddr
+	if name == "" || !s.ID.Traits().SeparateLogs {
+		return nil
+	}
+	_, err := waiting.For(s.Limit, "the master's name "+name+" does not resolve; check the job's service and the name",
+		func(ctx context.Context) (bool, error) {
+			for len(network.Resolve(ctx, name)) == 0 {
+				select {
+				case <-time.After(250 * time.Millisecond):
+				case <-ctx.Done():
+					return false, context.Cause(ctx)
+				}
+			}
+			return true, nil
+		})
+	return err
 }
 
 // onOneNode returns nil if nothing tells this job from others on the node.

@@ -9,7 +9,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -20,7 +22,7 @@ import (
 
 func viaOpenMPI(s *search) (*MeetingPoint, error) {
 	version := os.Getenv("PMIX_VERSION")
-	if major, _, _ := strings.Cut(version, "."); slices.Contains([]string{"4", "5", "6"}, major) {
+	if major, _, _ := strings.Cut(version, "."); slices.Contains([]string{"4", "5", "6", "7"}, major) {
 		return viaPMIx(s, version)
 	}
 	if os.Getenv("OMPI_MCA_orte_hnp_uri") == "" {
@@ -46,8 +48,26 @@ func viaOpenMPI(s *search) (*MeetingPoint, error) {
 // openMPISecret is 128 random bits that Open MPI 4 gives each job.
 func openMPISecret() string { return os.Getenv("OMPI_MCA_orte_precondition_transports") }
 
+// metBefore leaves a mark in the server's session folder, which mpirun removes. A
+// second client would be given the first one's contact info, and wait there.
+func metBefore(rank int) bool {
+	dir := os.Getenv("PMIX_SERVER_TMPDIR")
+	if dir == "" {
+		return false
+	}
+	job := url.PathEscape(os.Getenv("PMIX_NAMESPACE") + "-" + path.Base(os.Getenv("PMIX_SERVER_URI3")))
+	mark, err := os.OpenFile(path.Join(dir, fmt.Sprintf("rankshim-%s-%d", job, rank)), os.O_CREATE|os.O_EXCL, 0o600)
+	if err == nil {
+		_ = mark.Close()
+	}
+	return errors.Is(err, os.ErrExist)
+}
+
 func viaPMIx(s *search, version string) (*MeetingPoint, error) {
 	namespace := os.Getenv("PMIX_NAMESPACE")
+	if metBefore(s.ID.Rank) {
+		return nil, NoWay{errors.New("an earlier rankshim of this mpirun has met through PMIx, which works only once")}
+	}
 	fd, err := dialPMIx(os.Getenv("PMIX_SERVER_URI3"))
 	if err != nil {
 		return nil, NoWay{err}

@@ -1,6 +1,6 @@
 package discover
 
-// Hydra: rank 0 puts its contact info in the PMI-1 store, and all pass a barrier.
+// Hydra and Flux: rank 0 puts its contact info in the PMI-1 store, and all pass a barrier.
 
 import (
 	"bufio"
@@ -107,7 +107,7 @@ func viaPMI(s *search) (*MeetingPoint, error) {
 	if s.ID.Rank == 0 {
 		own = newContactInfo(s.ID.Node).String()
 	}
-	text, err := waiting.For(s.Limit, "not every rank has reached Hydra's barrier, and it does not say which; check that all start under rankshim",
+	text, err := waiting.For(s.Limit, "not every rank has reached the PMI barrier, and it does not say which; check that all start under rankshim",
 		func(context.Context) (string, error) { return newPMI(descriptor(fd)).share(own) })
 	if err != nil {
 		return nil, err
@@ -116,7 +116,16 @@ func viaPMI(s *search) (*MeetingPoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := c.meetingPoint("PMI", s.ID.Node, s.ID.Rank == 0)
+	return c.meetingPoint("PMI", s.ID.Node, s.ID.Rank == 0), nil
+}
+
+// viaHydra adds the relay. Flux needs no finalize, and ends the job at a late one.
+func viaHydra(s *search) (*MeetingPoint, error) {
+	p, err := viaPMI(s)
+	if err != nil {
+		return nil, err
+	}
+	fd, _ := PMISocket() // viaPMI has used it
 	// Also after a failure, or Hydra kills the ranks that have yet to hear of it.
 	p.Leave = func(bool) error { return startRelay(fd) }
 	return p, nil

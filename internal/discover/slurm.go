@@ -27,10 +27,7 @@ func viaSlurm(s *search) (*MeetingPoint, error) {
 	tried := s.ID.Nodes[:min(len(s.ID.Nodes), 4)]
 	for i, node := range tried {
 		mine := node == s.ID.Node
-		addrs := network.Resolve(s.ctx, node)
-		if len(addrs) == 0 {
-			addrs = nodeAddrs(s.ctx, node)
-		}
+		addrs := findNode(s.ctx, node)
 		if len(addrs) == 0 {
 			continue
 		}
@@ -48,12 +45,28 @@ func viaSlurm(s *search) (*MeetingPoint, error) {
 	return nil, NoWay{fmt.Errorf("neither the resolver, slurm.conf nor scontrol has an address for %s", hostlist.Fold(tried))}
 }
 
+// findNode waits for a slow resolver only if Slurm has no answer either.
+func findNode(ctx context.Context, node string) []string {
+	soon, cancel := context.WithTimeout(ctx, network.SlowLookup)
+	defer cancel()
+	addrs := network.Resolve(soon, node)
+	slow := soon.Err() != nil
+	if len(addrs) == 0 {
+		addrs = nodeAddrs(ctx, node)
+	}
+	if len(addrs) == 0 && slow {
+		addrs = network.Resolve(ctx, node)
+	}
+	return addrs
+}
+
 // nodeAddrs returns the addresses by which Slurm itself reaches node.
 func nodeAddrs(ctx context.Context, node string) []string {
 	for _, source := range []func() string{
 		func() string { return aliasAddr(os.Getenv("SLURM_NODE_ALIASES"), node) },
 		func() string { return confAddr(cmp.Or(os.Getenv("SLURM_CONF"), "/etc/slurm/slurm.conf"), node, 0) },
 		func() string { return scontrolAddr(ctx, node) },
+		func() string { return launchAddr(node) },
 	} {
 		if name := source(); name != "" {
 			if addrs := network.Resolve(ctx, name); len(addrs) > 0 {
@@ -62,6 +75,16 @@ func nodeAddrs(ctx context.Context, node string) []string {
 		}
 	}
 	return nil
+}
+
+// launchAddr is for dynamic nodes, which are in no file. It gives srun's address if
+// srun runs on node, as it does in a batch script on the job's first node.
+func launchAddr(node string) string {
+	nodes, _ := hostlist.Expand(os.Getenv("SLURM_JOB_NODELIST"))
+	if len(nodes) > 0 && nodes[0] == node && (os.Getenv("ENVIRONMENT") == "BATCH" || os.Getenv("HOSTNAME") == node) {
+		return os.Getenv("SLURM_LAUNCH_NODE_IPADDR")
+	}
+	return ""
 }
 
 // aliasAddr reads the addresses of cloud nodes: "n1:[10.0.0.1]:host1,n2:...".

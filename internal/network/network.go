@@ -78,10 +78,12 @@ func Device(addr string) string {
 	return ""
 }
 
-// Resolve returns the addresses of a name, or none if it has none in good time.
+// SlowLookup is how long to wait for a name where there is another way.
+const SlowLookup = 5 * time.Second
+
+// Resolve returns the addresses of a name, or none. It takes as long as the resolver
+// does, which by default gives each dead name server 5 s for each search domain.
 func Resolve(ctx context.Context, name string) []string {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
 	addrs, _ := net.DefaultResolver.LookupHost(ctx, name)
 	return addrs
 }
