@@ -66,6 +66,9 @@ func run(args []string) int {
 	}
 	out.id = task.ID
 	out.trace("launcher %s, job %q, %d tasks", task.ID.Launcher, task.ID.Job, task.ID.Size)
+	if task.ID.Note != "" && problem == nil { // before any wait
+		out.tell(control.Note, []string{task.ID.Note})
+	}
 
 	joiner := agent.Joiner{Task: task, SpokePMI: spokePMI, Text: out.text(), Say: say}
 	switch contact := os.Getenv(discover.DriverVariable); {

@@ -6,6 +6,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"github.com/rankshim/rankshim/internal/gpu"
 	"github.com/rankshim/rankshim/internal/launch"
 	"github.com/rankshim/rankshim/internal/launchfile"
+	"github.com/rankshim/rankshim/internal/network"
 	"github.com/rankshim/rankshim/internal/proc"
 	"github.com/rankshim/rankshim/internal/slurm"
 	"github.com/rankshim/rankshim/internal/waiting"
@@ -101,14 +103,39 @@ func survey(task launch.Task) launch.Machine {
 		}
 		return driver.UUIDs()
 	})
+	m.DriverError = driver.Err
+	if task.CountsGPUs() { // if the driver fails only now, the list stands
+		m.Devices, m.TooLong = bootstrap.Confirmed(self, driver.UUIDs)
+	}
 	if task.BindCPUs && m.Devices.Variable == "CUDA_VISIBLE_DEVICES" {
 		m.Near = driver.NearCPUs(m.Devices.Entries)
+		m.DriverError = driver.Err
 	}
 	if task.BindCPUs || task.Supervised() || task.Check {
 		m.Cores = proc.Cores()
 	}
-	m.DriverError = driver.Err
+	if !task.DryRun { // which may be on a login node
+		m.Interfaces = network.CheckSettings(task.Env.Get)
+	}
+	m.Flags, m.Script = os.Args[1:len(os.Args)-len(task.Command)], readScript(task.Script(m.Devices))
 	return m
+}
+
+// readScript gives the start of a plain file. Reading a FIFO would take the trainer's input.
+func readScript(path string) string {
+	if path == "" {
+		return ""
+	}
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = file.Close() }()
+	text, _ := io.ReadAll(io.LimitReader(file, 256<<10))
+	return string(text)
 }
 
 func findCommand(name string, env *environ.Env) (string, error) {

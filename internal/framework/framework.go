@@ -45,6 +45,7 @@ type Facts struct {
 	Launcher             bootstrap.Traits
 	FanOut               bool     // the launcher's numbers are the task's, not this worker's
 	Nested               bool     // an outer rankshim has set variables for another job
+	HiddenRanks          bool     // the launcher's numbers do not fit this worker, or will not reach it
 	Visible              int      // how many GPUs the task sees
 	LaunchFileVars       []string // the variables that a launch file has set
 	Endpoints            []plan.Endpoint

@@ -9,11 +9,12 @@ import "github.com/rankshim/rankshim/internal/environ"
 var jax = Framework{
 	Name: "jax",
 	always: func(env *environ.Env, f *Facts) {
-		env.Set("JAX_COORDINATOR_ADDRESS", f.master())
 		if f.Nested {
-			env.Unset("JAX_LOCAL_DEVICE_IDS")
+			env.Unset("JAX_COORDINATOR_ADDRESS", "JAX_LOCAL_DEVICE_IDS")
 		}
-		if index := env.Get("RANKSHIM_DEVICE_INDEX"); index != "" {
+		env.Default("JAX_COORDINATOR_ADDRESS", f.master())
+		ownsAll := f.Launcher.OwnsGPUs && f.Plan.LocalSize <= 1
+		if index := env.Get("RANKSHIM_DEVICE_INDEX"); index != "" && !ownsAll {
 			env.Default("JAX_LOCAL_DEVICE_IDS", index)
 		}
 	},

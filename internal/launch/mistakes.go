@@ -29,7 +29,7 @@ func (t *Task) mistakes(devices bootstrap.Devices) (warnings []string) {
 		if !runs("rankshim") {
 			warnings = append(warnings, fmt.Sprintf("rankshim goes after %s, so that each rank runs it: %[1]s rankshim -- COMMAND", filepath.Base(t.Command[0])))
 		}
-	case t.ID.Warning != "" && t.SpareNodes < 0 && (!t.Supervised() || t.Env.Get("SLURM_JOB_NUM_NODES") != "1"):
+	case t.ID.Warning != "" && t.SpareNodes < 0 && (!t.Supervised() || t.Env.Get("SLURM_JOB_NUM_NODES") != "1" || t.Env.Get("SLURM_HET_SIZE") != ""):
 		warnings = append(warnings, t.ID.Warning)
 	case !startsRanks && len(devices.Entries) > 1 && t.oneTaskANodeByDefault():
 		warnings = append(warnings, fmt.Sprintf("one rank has a node's %d GPUs; for a rank on each, "+
@@ -44,6 +44,20 @@ func (t *Task) mistakes(devices bootstrap.Devices) (warnings []string) {
 		}
 	}
 	return warnings
+}
+
+// startsWorkers is true of a command that reads Kubeflow's count and starts that many
+// itself, also within `bash -c`. In "--strategy deepspeed" the name is no command.
+func startsWorkers(command []string) bool {
+	all := strings.Fields(strings.Join(command, " "))
+	for i, word := range all {
+		switch name := filepath.Base(word); {
+		case name == "torchrun", name == "torch.distributed.run", name == "torch.distributed.launch",
+			name == "deepspeed" && i == 0, name == "launch" && i > 0 && filepath.Base(all[i-1]) == "accelerate":
+			return true
+		}
+	}
+	return false
 }
 
 // oneTaskANodeByDefault finds Slurm's default, where nothing says that the user wants it.

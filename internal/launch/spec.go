@@ -15,6 +15,7 @@ import (
 	"github.com/rankshim/rankshim/internal/environ"
 	"github.com/rankshim/rankshim/internal/framework"
 	"github.com/rankshim/rankshim/internal/launchfile"
+	"github.com/rankshim/rankshim/internal/network"
 	"github.com/rankshim/rankshim/internal/plan"
 )
 
@@ -28,6 +29,11 @@ type Machine struct {
 	DriverError error
 	NoDriver    bool
 	WorkDir     string
+	// TooLong is the variable, if any, that lists more GPUs than the driver shows.
+	TooLong    string
+	Interfaces []network.BadSetting
+	Flags      []string // rankshim's own arguments
+	Script     string   // the text of [Task.Script]
 	// Find looks a command up in an environment's PATH.
 	Find func(name string, env *environ.Env) (string, error)
 }
@@ -52,6 +58,7 @@ type Runner struct {
 	frameworks framework.Set
 	workers    int
 	fanOut     bool
+	noGPU      bool
 	devices    bootstrap.Devices
 	env        *environ.Env
 	files      map[plan.Role]string // each role's command
@@ -77,6 +84,10 @@ func NewSpec(t Task, stated []launchfile.Runner, m Machine) (*Spec, error) {
 	if m.DriverError != nil {
 		warnings = append(warnings, "no GPUs are known on "+t.ID.Node+": "+m.DriverError.Error())
 	}
+	if m.TooLong != "" {
+		warnings = append(warnings, fmt.Sprintf("%s=%.200s lists GPUs that the driver does not show on %s, so only %d are counted; "+
+			"correct it, or leave it to the scheduler", m.TooLong, t.Env.Get(m.TooLong), t.ID.Node, len(m.Devices.Entries)))
+	}
 	var all []plan.TaskResources
 	for i, file := range stated {
 		r, resources, err := t.newRunner(file, m)
@@ -97,7 +108,7 @@ func NewSpec(t Task, stated []launchfile.Runner, m Machine) (*Spec, error) {
 	s.Resources.Devices, s.Resources.Near, s.Resources.Cores = m.Devices, m.Near, m.Cores
 	s.Resources.Virtual, s.Resources.Bind = t.VirtualLocalRank, t.BindCPUs
 	s.Resources.Warnings = append(warnings, t.mistakes(m.Devices)...)
-	s.Resources.Notes = t.Notes
+	s.Resources.Notes, s.Resources.Site = slices.Concat(t.Notes, s.scriptNotes(m)), t.site(m)
 	return s, nil
 }
 
@@ -108,7 +119,7 @@ func (t *Task) newRunner(file launchfile.Runner, m Machine) (r Runner, _ plan.Ta
 	}
 	r = Runner{Name: file.Name, vars: file.Vars, devices: m.Devices, env: t.Env, fanOut: file.Workers >= 0 || t.Workers != OnePerTask}
 	if file.NoGPU {
-		r.devices = bootstrap.Devices{Variable: m.Devices.Variable}
+		r.devices, r.noGPU = bootstrap.Devices{Variable: m.Devices.Variable}, true
 	}
 	if r.frameworks, err = framework.Choose(names); err != nil {
 		return r, plan.TaskResources{}, err
@@ -131,6 +142,11 @@ func (t *Task) newRunner(file launchfile.Runner, m Machine) (r Runner, _ plan.Ta
 	}, err
 }
 
+// CountsGPUs says whether the number of GPUs is acted on, and so is worth asking the driver for.
+func (t *Task) CountsGPUs() bool {
+	return t.Workers == OnePerGPU || t.Workers == onePerGPUOrOne || t.LaunchFile != "" || t.Check
+}
+
 func (t *Task) countWorkers(file launchfile.Runner, gpus int, m Machine) (int, error) {
 	switch {
 	case file.OneTask && t.ID.Size > 1:
@@ -151,6 +167,8 @@ func (t *Task) countWorkers(file launchfile.Runner, gpus int, m Machine) (int, e
 func (t *Task) whyNoGPU(m Machine) string {
 	list, set := t.Env.Lookup(m.Devices.Variable)
 	switch {
+	case m.TooLong != "":
+		return fmt.Sprintf("the driver does not show the first of %s=%q", m.TooLong, t.Env.Get(m.TooLong))
 	case set:
 		return fmt.Sprintf("%s=%q", m.Devices.Variable, list)
 	case m.DriverError != nil:

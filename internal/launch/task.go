@@ -4,6 +4,7 @@ package launch
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,6 +45,19 @@ func Identify(s Settings, self bootstrap.Process, id bootstrap.Identity) (Task, 
 	if id.Traits().Met && id.Size == 1 && t.needsRendezvous() { // a job of one may start a job of its own
 		id = bootstrap.Identity{Launcher: "none", Size: 1, LocalSize: 1, Node: id.Node}
 	}
+	if traits := id.Traits(); traits.Platform && s.Nodes > 0 {
+		if index, ok := words.Int(t.Env.Get(traits.NodeIndex), 0, math.MaxInt32); ok && s.Nodes > 1 && s.NodeRank < 0 {
+			s.NodeRank, t.NodeRank = index, index
+		}
+		if id.Size == 1 || s.Nodes != id.Size || s.NodeRank >= 0 && s.NodeRank != id.Rank { // the flags overrule it
+			port, _ := words.Int(t.Env.Get("MASTER_PORT"), 1, 65535)
+			id = bootstrap.Identity{Launcher: "none", Size: 1, LocalSize: 1, Node: id.Node, MasterAddr: t.Env.Get("MASTER_ADDR"), MasterPort: port}
+		}
+	}
+	inSlurm := t.Env.Get("SLURM_JOB_ID") != ""
+	if s.Nodes > 0 && !inSlurm { // it needs no launcher's variables
+		id.Warning, id.Note = "", ""
+	}
 	switch {
 	case id.Size > 1:
 	case s.Nodes > 1 && s.NodeRank < 0:
@@ -51,15 +65,19 @@ func Identify(s Settings, self bootstrap.Process, id bootstrap.Identity) (Task, 
 	case s.NodeRank >= max(s.Nodes, 1):
 		return t, fmt.Errorf("--node-rank=%d is not below --nnodes=%d", s.NodeRank, max(s.Nodes, 1))
 	case s.Nodes > 1:
+		note := ""
+		if id.Warning != "" && s.NodeRank == 0 {
+			note = bootstrap.NoSrun
+		}
 		id = bootstrap.Identity{
 			Launcher: byFlags, Rank: s.NodeRank, Size: s.Nodes, LocalRank: -1, Node: id.Node,
-			MasterAddr: id.MasterAddr, MasterPort: id.MasterPort,
+			MasterAddr: id.MasterAddr, MasterPort: id.MasterPort, Note: note,
 		}
 	}
 	t.ID, t.Traits = id, id.Traits()
 	t.adoptMaster("inherited", id.MasterAddr, id.MasterPort)
 	t.adoptMaster("flag", s.MasterAddr, s.MasterPort)
-	if name := t.Traits.WorkerCount; name != "" && s.Workers == OnePerTask {
+	if name := t.Traits.WorkerCount; name != "" && s.Workers == OnePerTask && !startsWorkers(s.Command) {
 		return t, t.takeWorkerCount(name)
 	}
 	return t, nil

@@ -70,14 +70,25 @@ func (s *Spec) build(t *Trainer, p Placement, process plan.Process) error {
 		return err
 	}
 	s.applyOverrides(env)
-	if narrow {
+	list, listed := env.Lookup(r.devices.Variable)
+	switch {
+	case narrow:
 		env.From("--virtual-local-rank").Set(r.devices.Variable, t.GPU)
-	} else if process.Role == plan.Server || process.Role == plan.Scheduler {
+		if listed && env.Get("ZE_AFFINITY_MASK") == list { // Slurm gives every make the same list
+			env.Set("ZE_AFFINITY_MASK", t.GPU)
+		}
+	case s.VirtualLocalRank && worker && !listed && !r.noGPU: // there may be GPUs that we cannot see
+		env.From("--virtual-local-rank").SetInt(r.devices.Variable, process.LocalRank)
+	case process.Role == plan.Server || process.Role == plan.Scheduler:
 		env.From("the GPUs are the workers'").Set(r.devices.Variable, "")
+	}
+	if !s.Traits.Met {
+		bypassProxy(env, p)
 	}
 	env.From("for a nested rankshim").Set(bootstrap.Mark(env.List()))
 
 	t.Argv = s.commandOf(process.Role)
+	s.passIntoContainer(env, t.Argv)
 	if s.Expand && len(t.Argv) > 0 {
 		t.Argv = slices.Concat(t.Argv[:1], env.Expand(t.Argv[1:]))
 	}
@@ -94,7 +105,8 @@ func (s *Spec) facts(p Placement, process plan.Process) *framework.Facts {
 		MasterAddr: p.MasterAddr, MasterPort: p.MasterPort, Endpoints: p.Endpoints,
 		Launcher: s.Traits, FanOut: p.Plan.WorldSize != s.ID.Size, Nested: s.Env.Get("RANKSHIM_PARENT") != "",
 		Visible: len(r.devices.Entries), HeterCounts: s.HeterCounts, HeterDevices: s.HeterDevices,
-		Restart: p.Restart, MaxRestarts: s.MaxRestarts, Warn: func(string) {},
+		HiddenRanks: s.VirtualLocalRank || findContainer(s.commandOf(process.Role), s.Env).cleared,
+		Restart:     p.Restart, MaxRestarts: s.MaxRestarts, Warn: func(string) {},
 	}
 	for _, v := range r.vars {
 		f.LaunchFileVars = append(f.LaunchFileVars, v.Name)

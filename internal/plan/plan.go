@@ -49,6 +49,7 @@ type TaskResources struct {
 	Flags         string            `json:",omitempty"` // those that must be the same everywhere
 	Warnings      []string          `json:",omitempty"`
 	Notes         []string          `json:",omitempty"` // about a job that may be right, so --strict lets them pass
+	Site          Site              `json:",omitzero"`
 	NoGPU         bool              `json:",omitempty"` // a launch file's runner uses none of Devices
 	// Later is for a launch file's further runners. It repeats nothing of the machine.
 	Later []TaskResources `json:",omitempty"`
@@ -154,8 +155,8 @@ func Decide(roll rendezvous.Roll, rules Rules) (*Plan, error) {
 			return nil, fmt.Errorf("rank %d on %s sent resources that cannot be used; give every node the same rankshim and launch file", i, m.Node)
 		}
 		if t.Flags != tasks[0].Flags {
-			return nil, fmt.Errorf("rank %d on %s has the flags %q, but rank 0 on %s has %q; these must be the same everywhere",
-				i, m.Node, t.Flags, tasks[0].Node, tasks[0].Flags)
+			return nil, fmt.Errorf("rank %d on %s has the flags %q, but rank 0 on %s has %q; these must be the same everywhere%s",
+				i, m.Node, t.Flags, tasks[0].Node, tasks[0].Flags, notPassedOn(t.Site, tasks[0].Site))
 		}
 	}
 	p := &Plan{roll: roll}
@@ -197,6 +198,7 @@ func (p *Plan) decide(tasks []*task, rules Rules) error {
 		return err
 	}
 	p.compareConfigs()
+	p.judgeSite(tasks)
 	return p.addRoles(tasks, rules)
 }
 
@@ -219,8 +221,11 @@ func (r *TaskResources) decode(note []byte, runner int) bool {
 func (p *Plan) warn(text string) { p.Warnings = addOnce(p.Warnings, text) }
 func (p *Plan) note(text string) { p.Notes = addOnce(p.Notes, text) }
 
+// maxTold bounds a job's warnings, and its notes.
+const maxTold = 20
+
 func addOnce(texts []string, text string) []string {
-	if len(texts) < 20 && !slices.Contains(texts, text) {
+	if len(texts) < maxTold && !slices.Contains(texts, text) {
 		return append(texts, text)
 	}
 	return texts
