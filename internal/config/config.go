@@ -1,4 +1,4 @@
-// Package config reads a YAML or JSON config file, applies overrides to it,
+// Package config reads a YAML, JSON or TOML config file, applies overrides to it,
 // and hands the result to the trainer as variables and as a file.
 //
 // The file comes first, then the command line, then RANKSHIM_OVERRIDES; for
@@ -43,16 +43,21 @@ type Request struct {
 	Edits []Edit   // in command-line order
 	Sweep string   // the value of RANKSHIM_OVERRIDES
 	Locks []string // keys or paths that Sweep may not change
+	Dir   string   // for the resolved file; "" for a private one under TMPDIR
+	// Neighbours asks for a note on files beside File. One rank is enough to look.
+	Neighbours bool
 }
 
 // Result is the configuration after all overrides.
 type Result struct {
 	Vars     []Var    // each name once
 	Digest   string   // of the file's parsed content before overrides; "" with no file
-	Warnings []string // keys that are in the resolved file but cannot be variables
+	Warnings []string // of repeated keys, and of keys that cannot be variables
+	Notes    []string
 
-	path    string
-	content []byte
+	path      string
+	content   []byte
+	chosenDir bool // the path is in the user's own directory
 }
 
 // IsKey reports whether a command-line argument, with its leading --, looks
@@ -67,9 +72,9 @@ func IsKey(arg string) bool {
 
 // resolver is the configuration while the overrides are being applied.
 type resolver struct {
-	file string
-	root *yaml.Node // nil with no file
-	vars variables
+	file     string
+	document // its root is nil with no file
+	vars     variables
 
 	// What each overridden node first held. That decides the type of a later
 	// override too, even if one in between set it to None.
@@ -80,10 +85,9 @@ type resolver struct {
 func Resolve(req Request) (*Result, error) {
 	r := resolver{file: req.File}
 	result := &Result{}
-	var isJSON bool
 	var err error
 	if req.File != "" {
-		if r.root, isJSON, err = load(req.File); err != nil {
+		if r.document, err = load(req.File); err != nil {
 			return nil, err
 		}
 		result.Digest = fingerprint(r.root)[:12]
@@ -101,13 +105,19 @@ func Resolve(req Request) (*Result, error) {
 		return nil, err
 	}
 	result.Vars, result.Warnings = r.vars.finish()
+	result.Warnings, result.Notes = append(r.warnings, result.Warnings...), r.notes
 	if r.root == nil {
 		return result, nil
 	}
-	if result.content, err = render(r.root, isJSON); err != nil {
+	if result.content, err = r.render(); err != nil {
 		return nil, fmt.Errorf("%s: cannot be written back: %w", req.File, err)
 	}
-	result.path = storePath(result.content, filepath.Ext(req.File))
+	result.path, result.chosenDir = storePath(req.Dir, result.content, filepath.Ext(req.File)), req.Dir != ""
+	if req.Neighbours {
+		if note := neighbourNote(r.root, req.File, result.path); note != "" {
+			result.Notes = append(result.Notes, note)
+		}
+	}
 	return result, nil
 }
 
@@ -147,7 +157,8 @@ func (r *resolver) setKey(edit Edit, source string) error {
 	if err != nil {
 		return err
 	}
-	text, ok := strings.CutPrefix(rest, "=")
+	ownType := r.cutColon(p, edit.Text, rest)
+	text, ok := strings.CutPrefix(strings.TrimPrefix(rest, ":"), "=")
 	if !ok {
 		return fmt.Errorf("no value; write it as one word, %s=VALUE", edit.spelling())
 	}
@@ -158,7 +169,7 @@ func (r *resolver) setKey(edit Edit, source string) error {
 	case r.root == nil && !isVariableName(p[0]):
 		return errors.New("a key holds only A-Z, 0-9 and _; use --env for other names")
 	case r.root == nil, plain && isLaunchVariable(p[0]) && keyIndex(r.root, p[0]) < 0:
-		return r.setVariable(edit.Text, source)
+		return r.setVariable(p[0]+"="+text, source)
 	}
 
 	node, err := p.find(r.root, r.file)
@@ -174,14 +185,53 @@ func (r *resolver) setKey(edit Edit, source string) error {
 	if len(p) == 1 && isDeviceList(p[0]) && old.Tag == intTag {
 		old.Tag = strTag // the file's 0 is a list of one, which 0,1 may replace
 	}
-	value, err := convert(text, &old)
+	if ownType || isPlaceholder(&old) {
+		old = *scalar(nullTag, "null")
+	}
+	value, err := r.newValue(edit, text, &old)
 	if err != nil {
 		return err
+	}
+	if ownType {
+		r.first[node] = *value
 	}
 	*node = *value
 	top := keyIndex(r.root, p[0])
 	r.exportKey(r.root.Content[top], r.root.Content[top+1], source, true)
 	return nil
+}
+
+// cutColon reports whether the override has := for =, and takes the colon off the
+// path's last name. A key of the file that ends in a colon keeps it.
+func (r *resolver) cutColon(p path, text, rest string) bool {
+	last := &p[len(p)-1]
+	if rest == "" || !strings.HasSuffix(strings.TrimSuffix(text, rest), ":") {
+		return strings.HasPrefix(rest, ":=")
+	}
+	if r.root != nil {
+		if _, err := p.find(r.root, r.file); err == nil {
+			return false
+		}
+	}
+	*last = strings.TrimSuffix(*last, ":")
+	return true
+}
+
+func (r *resolver) newValue(edit Edit, text string, old *yaml.Node) (*yaml.Node, error) {
+	value, err := convert(text, old)
+	switch {
+	case errors.As(err, new(mismatch)):
+		retyped := Edit{edit.Kind, strings.TrimSuffix(edit.Text, "="+text) + ":=" + text}
+		return nil, fmt.Errorf("%w; for a value of another type, write %s", err, retyped.spelling())
+	case err != nil:
+		return nil, err
+	case old.Tag == nullTag && value.Tag == strTag && value.Style == 0 && looksLikeCode(text):
+		r.notes = addRemark(r.notes, edit.spelling()+" gives a string, since nothing is evaluated; write the result, or put the value in quotes")
+	}
+	if r.format == formatTOML {
+		err = checkTOML(value)
+	}
+	return value, err
 }
 
 func (r *resolver) exportKey(key, value *yaml.Node, source string, overridden bool) {

@@ -1,7 +1,7 @@
 // An override's text takes the type of the value it replaces, or is refused.
 // None replaces anything. Where there is no type to go by (in place of a null,
 // or inside a new list or map) text is read as Python would read it, and a word
-// that Python would not understand is a string.
+// that Python would not understand is a string. A placeholder has no type either.
 
 package config
 
@@ -17,6 +17,28 @@ import (
 
 	"github.com/rankshim/rankshim/internal/words"
 )
+
+// A mismatch is a value of another type than the one that it replaces.
+type mismatch struct{ error }
+
+// isPlaceholder finds a string that stands for a value to come: DeepSpeed's auto,
+// and OmegaConf's ??? and ${interpolation}.
+func isPlaceholder(n *yaml.Node) bool {
+	if n.Tag != strTag || !strings.HasPrefix(n.Value, "${") {
+		return n.Tag == strTag && (n.Value == "auto" || n.Value == "???")
+	}
+	depth := 0
+	for i, c := range n.Value {
+		if c == '{' {
+			depth++
+		} else if c == '}' {
+			if depth--; depth == 0 {
+				return i == len(n.Value)-1 // ${a}/${b} is a string
+			}
+		}
+	}
+	return false
+}
 
 func convert(text string, old *yaml.Node) (*yaml.Node, error) {
 	if !utf8.ValidString(text) {
@@ -39,7 +61,7 @@ func convert(text string, old *yaml.Node) (*yaml.Node, error) {
 		if value, ok := words.Bool(word); ok {
 			return scalar(boolTag, strconv.FormatBool(value)), nil
 		}
-		return nil, errors.New("it replaces a boolean; give True or False")
+		return nil, mismatch{errors.New("it replaces a boolean; give True or False")}
 	case intTag:
 		return convertInteger(word, old)
 	case floatTag:
@@ -48,12 +70,14 @@ func convert(text string, old *yaml.Node) (*yaml.Node, error) {
 		} else if special := nonFinite(word); special != "" {
 			return scalar(floatTag, special), nil
 		}
-		return nil, errors.New("it replaces a float; give a number such as 0.5 or 1e-4")
+		return nil, mismatch{errors.New("it replaces a float; give a number such as 0.5 or 1e-4")}
+	case tomlTimeTag:
+		return convertTOMLTime(word)
 	case dateTag:
 		if word = strings.Trim(word, `'"`); plainTag(word) == dateTag {
 			return scalar(dateTag, word), nil
 		}
-		return nil, errors.New("it replaces a date; give one such as 2030-01-31, or quote the file's value to make it a string")
+		return nil, mismatch{errors.New("it replaces a date; give one such as 2030-01-31, or quote the file's value to make it a string")}
 	}
 	if word != "" && strings.Contains(`[({'"`, word[:1]) {
 		return parseLiteral(word)
@@ -67,13 +91,13 @@ func convert(text string, old *yaml.Node) (*yaml.Node, error) {
 func convertInteger(word string, old *yaml.Node) (*yaml.Node, error) {
 	n := number(word)
 	if n == nil {
-		return nil, errors.New("it replaces an integer; give a whole number")
+		return nil, mismatch{errors.New("it replaces an integer; give a whole number")}
 	}
 	// 1e6 is how people write a number of steps.
 	if exact, ok := new(big.Rat).SetString(n.Value); ok && exact.IsInt() {
 		return scalar(intTag, exact.Num().String()), nil
 	}
-	return nil, fmt.Errorf("it replaces an integer; give a whole number, or write %s.0 in the file to make it a float", brief(Text(old)))
+	return nil, mismatch{fmt.Errorf("it replaces an integer; give a whole number, or write %s.0 in the file to make it a float", brief(Text(old)))}
 }
 
 func convertCollection(word string, old *yaml.Node) (*yaml.Node, error) {
@@ -83,9 +107,9 @@ func convertCollection(word string, old *yaml.Node) (*yaml.Node, error) {
 	}
 	n, err := parseLiteral(word)
 	if err != nil {
-		return nil, fmt.Errorf("%w (%s)", err, want)
+		return nil, mismatch{fmt.Errorf("%w (%s)", err, want)}
 	} else if n.Kind != old.Kind {
-		return nil, errors.New(want)
+		return nil, mismatch{errors.New(want)}
 	}
 	n.Tag = old.Tag // a !!python/tuple stays one
 	return n, nil

@@ -9,11 +9,11 @@ import (
 
 // override returns, as JSON, what text makes of the YAML value old.
 func override(old, text string) (string, error) {
-	root, _, err := parse([]byte("A: "+old), ".yaml")
+	doc, err := parse([]byte("A: "+old), ".yaml")
 	if err != nil {
 		return "", err
 	}
-	n, err := convert(text, root.Content[1])
+	n, err := convert(text, doc.root.Content[1])
 	if err != nil {
 		return "", err
 	}
@@ -104,13 +104,13 @@ func TestAnyOverrideSurvivesTheFile(t *testing.T) {
 			text += piece
 		}
 		for _, key := range []string{"LR=", "STEPS=", "NAME=", "RESUME=", "DAY=", "OPT=", "LAYERS=", "OPT", "LAYERS["} {
-			root, _, err := parse([]byte(sample), ".yaml")
+			doc, err := parse([]byte(sample), ".yaml")
 			if err != nil {
 				t.Fatal(err)
 			}
-			r := resolver{root: root, first: map[*yaml.Node]yaml.Node{}}
+			r := resolver{document: doc, first: map[*yaml.Node]yaml.Node{}}
 			if r.apply(Edit{Key, key + text}, commandLine) == nil {
-				checkReadsBack(t, root, ".yaml")
+				checkReadsBack(t, doc.root, ".yaml")
 			}
 		}
 	})

@@ -1,7 +1,7 @@
 // A parsed file is copied into a plain tree, within limits. Each alias becomes
 // a copy of its own, so an override changes only the place that it names.
-// Merge keys follow PyYAML, in precedence and in order. A key given twice with
-// different values is refused, where PyYAML would silently keep the last.
+// Merge keys follow PyYAML, in precedence and in order. Of a key given twice
+// the last wins, as there, but not silently.
 // Tags such as !include are carried along and never acted on.
 
 package config
@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/rankshim/rankshim/internal/words"
 )
 
 const (
@@ -28,11 +30,13 @@ func tooMany() error {
 	return fmt.Errorf("more than %d values or %d MiB once aliases are expanded; keep bulk data in a file of its own", maxValues, maxText>>20)
 }
 
-type expander struct{ values, text int }
+type expander struct {
+	values, text int
+	repeats      []*lineError // keys given twice with different values
+	notes        []string
+}
 
-// expand fails with a lineError.
-func expand(n *yaml.Node) (*yaml.Node, error) { return new(expander).copy(n, 0) }
-
+// copy fails with a lineError.
 func (e *expander) copy(n *yaml.Node, depth int) (*yaml.Node, error) {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
@@ -47,6 +51,9 @@ func (e *expander) copy(n *yaml.Node, depth int) (*yaml.Node, error) {
 	out := &yaml.Node{Kind: n.Kind, Tag: n.Tag, Value: n.Value, Line: n.Line}
 	if n.Kind == yaml.ScalarNode {
 		out.Style = n.Style & yaml.DoubleQuotedStyle
+		if n.Style == 0 && strings.IndexAny(n.Value, "“‘„") == 0 {
+			e.notes = addRemark(e.notes, fmt.Sprintf("%d: %s keeps its quotes, since it starts with %s", n.Line, brief(n.Value), words.Pasted(n.Value)))
+		}
 		return out, setType(out, n.Style)
 	}
 	for _, child := range n.Content {
@@ -62,7 +69,7 @@ func (e *expander) copy(n *yaml.Node, depth int) (*yaml.Node, error) {
 		out.Content = append(out.Content, c)
 	}
 	if n.Kind == yaml.MappingNode {
-		return out, merge(out)
+		return out, e.merge(out)
 	}
 	return out, nil
 }
@@ -89,7 +96,7 @@ func setType(n *yaml.Node, style yaml.Style) error {
 }
 
 // merge replaces a map's << entries by what they name, and checks its keys.
-func merge(m *yaml.Node) error {
+func (e *expander) merge(m *yaml.Node) error {
 	var inherited, own []*yaml.Node
 	for pair := range slices.Chunk(m.Content, 2) {
 		if pair[0].Tag != mergeTag {
@@ -120,7 +127,7 @@ func merge(m *yaml.Node) error {
 		name := keyText(key)
 		at, seen := position[name]
 		if line := ownLine[name]; line != 0 && fingerprint(m.Content[at+1]) != fingerprint(value) {
-			return errorAt(key.Line, fmt.Sprintf("%s already has another value, on line %d; remove one of them", brief(key.Value), line))
+			e.repeats = append(e.repeats, &lineError{key.Line, fmt.Errorf("%s already has another value, on line %d", brief(key.Value), line)})
 		}
 		if i >= len(inherited) {
 			ownLine[name] = key.Line

@@ -36,8 +36,11 @@ func parseLiteral(text string) (*yaml.Node, error) {
 	} else if !s.take(endOfText) {
 		return nil, s.expected("the end of the value")
 	}
-	if n, err = expand(n); err != nil {
+	var e expander
+	if n, err = e.copy(n, 0); err != nil {
 		return nil, errors.Unwrap(err) // its line says nothing here
+	} else if len(e.repeats) > 0 {
+		return nil, fmt.Errorf("%w; remove one of them", e.repeats[0].err)
 	}
 	return n, nil
 }

@@ -20,6 +20,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/rankshim/rankshim/internal/words"
 )
 
 const maxFileSize = 1 << 20
@@ -34,26 +36,40 @@ func (e *lineError) Unwrap() error { return e.err }
 
 func errorAt(line int, message string) error { return &lineError{line, errors.New(message)} }
 
-// Load returns the top-level map of a YAML or JSON file. The tree holds only
-// maps, lists and scalars: aliases and merge keys are resolved, keys are unique
-// scalars, and each Tag is the type that Text goes by.
-func Load(path string) (*yaml.Node, error) {
-	root, _, err := load(path)
-	return root, err
+// A document is a file that has been read.
+type document struct {
+	root            *yaml.Node
+	format          format
+	header          string // comments that the resolved file must keep
+	warnings, notes []string
 }
 
-func load(path string) (root *yaml.Node, isJSON bool, err error) {
+// Load returns the top-level map of a YAML, JSON or TOML file. The tree holds only
+// maps, lists and scalars: aliases and merge keys are resolved, keys are unique
+// scalars, and each Tag is the type that Text goes by.
+func Load(path string) (root *yaml.Node, warnings []string, err error) {
+	doc, err := load(path)
+	return doc.root, doc.warnings, err
+}
+
+func load(path string) (document, error) {
 	data, err := readFile(path)
 	if err != nil {
 		if cause, ok := errors.AsType[*fs.PathError](err); ok {
 			err = cause.Err
 		}
-		return nil, false, fmt.Errorf("cannot read %s: %w", path, err)
+		return document{}, fmt.Errorf("cannot read %s: %w", path, err)
 	}
-	if root, isJSON, err = parse(data, strings.ToLower(filepath.Ext(path))); err != nil {
-		return nil, false, fmt.Errorf("%s:%w", path, err)
+	doc, err := parse(data, strings.ToLower(filepath.Ext(path)))
+	if err != nil {
+		return document{}, fmt.Errorf("%s:%w", path, err)
 	}
-	return root, isJSON, nil
+	for _, remarks := range [][]string{doc.warnings, doc.notes} {
+		for i := range remarks {
+			remarks[i] = path + ":" + remarks[i]
+		}
+	}
+	return doc, nil
 }
 
 func readFile(path string) ([]byte, error) {
@@ -70,28 +86,38 @@ func readFile(path string) ([]byte, error) {
 }
 
 // parse fails with a lineError.
-func parse(data []byte, extension string) (root *yaml.Node, isJSON bool, err error) {
+func parse(data []byte, extension string) (doc document, err error) {
 	text, err := decode(data)
 	if err != nil {
-		return nil, false, err
+		return doc, err
 	}
-	if extension != ".yaml" && extension != ".yml" {
-		root, err = parseJSON(text)
-		isJSON = err == nil || extension == ".json"
+	if doc.root, doc.format, err = parseAs(text, extension); err != nil {
+		return doc, namePasted(err, text)
 	}
-	if !isJSON {
-		root, err = parseYAML(text)
+	if doc.root == nil {
+		doc.root = &yaml.Node{Kind: yaml.MappingNode, Tag: mapTag, Line: 1}
 	}
-	switch {
-	case err != nil:
-		return nil, false, err
-	case root == nil:
-		return nil, false, errorAt(1, "the file is empty; it should hold keys and their values")
-	case root.Kind != yaml.MappingNode:
-		return nil, false, errorAt(root.Line, "the top level is not a map; write keys and their values in YAML or JSON")
+	if doc.format == formatYAML {
+		doc.header = hydraHeader(text)
 	}
-	root, err = expand(root)
-	return root, isJSON, err
+	var e expander
+	doc.root, err = e.copy(doc.root, 0)
+	for _, repeat := range e.repeats {
+		doc.warnings = addRemark(doc.warnings, fmt.Sprintf("%d: %s; the last one wins, so remove the other", repeat.line, repeat.err))
+	}
+	doc.notes = e.notes
+	return doc, err
+}
+
+// namePasted adds the likely cause to a syntax error.
+func namePasted(err error, text string) error {
+	lines := strings.Split(text, "\n")
+	if at, ok := errors.AsType[*lineError](err); ok && at.line >= 1 && at.line <= len(lines) {
+		if odd := words.Pasted(lines[at.line-1]); odd != "" {
+			return fmt.Errorf("%w; that line holds %s", err, odd)
+		}
+	}
+	return err
 }
 
 // decode returns the file as UTF-8 with Unix line endings.

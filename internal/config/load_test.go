@@ -22,6 +22,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	for file, clean := range map[string]string{
 		"run.yaml": sample + "TEXT: é😀\n",
+		"run.toml": "LR = 1e-3\n[model]\nTEXT = [\"é😀\"]\n",
 		"run.json": "{\n \"LR\": 1e-3,\n \"TEXT\": [\"é😀\"]\n}\n",
 	} {
 		want := resolve(t, Request{File: save(t, file, clean)})
@@ -62,10 +63,15 @@ func TestLoad(t *testing.T) {
 		"JSON escapes":      {"a.json", `{"a": "\ud83d\ude00\/\t"}`, `{"a":"😀/\u0009"}`},
 		"Python's JSON":     {"a.json", `{"a": [NaN, -Infinity]}`, `{"a":[NaN,-Infinity]}`},
 		"hand-edited JSON":  {"a.json", "// c\n{\t\"a\": [1,], /* c */ \"b\": \"//\",}", `{"a":[1],"b":"//"}`},
+		"empty":             {"a.yaml", "# nothing\n", `{}`},
+		"empty JSON":        {"a.json", "", `{}`},
+		"empty TOML":        {"a.toml", "", `{}`},
+		"YAML named TOML":   {"a.toml", "a: 1", `{"a":1}`},
+		"JSON named TOML":   {"a.toml", `{"a": 1}`, `{"a":1}`},
 		"another extension": {"a.cfg", "a: 1", `{"a":1}`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			root, err := Load(save(t, c.file, c.content))
+			root, _, err := Load(save(t, c.file, c.content))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -109,9 +115,7 @@ func TestBrokenFiles(t *testing.T) {
 		"false space":      {"a.yaml", "a:\u00a01\nb: 2\n", "invisible space on line 1"},
 		"false last space": {"a.yaml", "a: 1\u00a0\n", "no-break"},
 		"Latin-1":          {"a.yaml", "a: 1\nb: caf\xe9\n", "a.yaml:2: this is not UTF-8"},
-		"key twice":        {"a.yaml", "a: 1\nb: 2\na: 3\n", "a.yaml:3: a already has another value, on line 1"},
 		"two documents":    {"a.yaml", "a: 1\n---\nb: 2\n", "a.yaml:3: a second document"},
-		"empty":            {"a.yaml", "# nothing\n", "a.yaml:1: the file is empty"},
 		"a list":           {"a.yaml", "- 1\n", "a.yaml:1: the top level is not a map"},
 		"template":         {"a.yaml", "a: {{ x }}\n", "a.yaml:1: a list or map is used as a key"},
 		"merged number":    {"a.yaml", "<<: 1\n", "can only merge maps"},
@@ -121,18 +125,30 @@ func TestBrokenFiles(t *testing.T) {
 		"alias in itself":  {"a.yaml", "a: &a [*a]\n", "more than 64 deep"},
 		"deep":             {"a.yaml", "a: " + strings.Repeat("[", 65) + strings.Repeat("]", 65), "more than 64 deep"},
 		"large":            {"a.yaml", strings.Repeat("#", maxFileSize+1), "a.yaml: it is larger than 1 MiB"},
+		"TOML syntax":      {"a.toml", "a = 1\nb = \n", "a.toml:2: this is not valid TOML"},
+		"TOML key twice":   {"a.toml", "a = 1\n\na = 2\n", "a.toml:3: this is not valid TOML"},
+		"TOML like YAML":   {"a.toml", "a = \"x: y\n", "a.toml:1: this is not valid TOML"},
+		"TOML curly":       {"a.toml", "a = “x”\n", "that line holds a curly quote"},
+		"TOML deep":        {"a.toml", "a = " + strings.Repeat("[", 65) + strings.Repeat("]", 65), "more than 64 deep"},
+		"TOML very deep":   {"a.toml", "a = " + strings.Repeat("[", 1<<19), "a.toml:1: "},
+		"TOML many":        {"a.toml", "a = [" + strings.Repeat("1,", maxValues) + "]", "more than 200000 values"},
+		"TOML misnamed":    {"a.cfg", "[a]\nb = 1\n", "this is TOML; give the file a name that ends in .toml"},
+		"INI":              {"a.cfg", "; c\n[a]\nb = some words\n", "this is INI"},
+		"Python":           {"a.py", "lr = 1\n", "this is Python"},
+		"Python, no name":  {"a", "import os\nlr = os.x\n", "this is Python"},
+		"XML":              {"a.cfg", "<a>1</a>\n", "this is XML"},
+		"JSON curly":       {"a.json", "{\n“a”: 1}", "that line holds a curly quote"},
 		"JSON comma":       {"a.json", "{\n\"a\": 1\n\"b\": 2}", `a.json:3: expected a comma or } at "b"`},
 		"JSON word":        {"a.json", "{\n\"a\": x}", "a.json:2: expected a number"},
 		"JSON escape":      {"a.json", `{"a": "C:\data"}`, "double the backslash"},
-		"JSON key twice":   {"a.json", "{\"a\": 1,\n\"a\": 2}", "a.json:2: a already"},
 		"JSON lines":       {"a.json", "{}\n{}", "a.json:2: expected the end"},
 		"JSON deep":        {"a.json", strings.Repeat("[", 1<<20), "more than 64 deep"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, err := Load(save(t, c.file, c.content))
+			_, _, err := Load(save(t, c.file, c.content))
 			wantError(t, err, c.want)
 		})
 	}
-	_, err := Load("absent.yaml")
+	_, _, err := Load("absent.yaml")
 	wantError(t, err, "cannot read absent.yaml: no such file")
 }

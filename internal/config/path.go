@@ -17,10 +17,11 @@ import (
 
 type path []string
 
-// parsePath reads a path from the start of text, up to an = or the end.
+// parsePath reads a path from the start of text, up to an =, a := after a ],
+// or the end.
 func parsePath(text string) (p path, rest string, err error) {
 	rest = text
-	for len(p) == 0 || rest != "" && rest[0] != '=' {
+	for len(p) == 0 || rest != "" && rest[0] != '=' && !strings.HasPrefix(rest, ":=") {
 		var step string
 		switch {
 		case strings.HasPrefix(rest, "["):

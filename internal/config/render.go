@@ -16,14 +16,17 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-func render(root *yaml.Node, isJSON bool) ([]byte, error) {
-	if isJSON {
-		return append(appendJSON(nil, root, "\n"), '\n'), nil
+func (d document) render() ([]byte, error) {
+	switch d.format {
+	case formatJSON:
+		return append(appendJSON(nil, d.root, "\n"), '\n'), nil
+	case formatTOML:
+		return appendTOML(nil, d.root, ""), nil
 	}
-	var b bytes.Buffer
-	encoder := yaml.NewEncoder(&b)
+	b := bytes.NewBufferString(d.header)
+	encoder := yaml.NewEncoder(b)
 	encoder.SetIndent(2)
-	if err := encoder.Encode(styled(root)); err != nil {
+	if err := encoder.Encode(styled(d.root)); err != nil {
 		return nil, err
 	}
 	err := encoder.Close()
@@ -62,8 +65,10 @@ func styled(n *yaml.Node) *yaml.Node {
 	return out
 }
 
+const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
 func isPlainWord(s string) bool {
-	const start = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_/"
+	const start = letters + "_/"
 	return plainTag(s) == strTag && strings.Contains(start, s[:1]) && strings.Trim(s, start+"0123456789.-") == ""
 }
 

@@ -13,13 +13,18 @@ import (
 	"pgregory.net/rapid"
 )
 
-func checkReadsBack(t *rapid.T, root *yaml.Node, extension string) {
-	content, err := render(root, extension == ".json")
+// failer is a test, or a case of a property.
+type failer interface {
+	Fatalf(format string, args ...any)
+}
+
+func checkReadsBack(t failer, root *yaml.Node, extension string) {
+	content, err := document{root: root, format: map[string]format{".json": formatJSON, ".toml": formatTOML}[extension]}.render()
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("%v", err)
 	}
-	again, _, err := parse(content, extension)
-	if err != nil || fingerprint(again) != fingerprint(root) {
+	again, err := parse(content, extension)
+	if err != nil || fingerprint(again.root) != fingerprint(root) {
 		t.Fatalf("%s was written as\n%s\nand read back differently (%v)", Text(root), content, err)
 	}
 }
@@ -48,6 +53,7 @@ func TestAnyTreeReadsBack(t *testing.T) {
 		root := trees(1).Draw(t, "root")
 		checkReadsBack(t, root, ".yaml")
 		checkReadsBack(t, root, ".json")
+		checkReadsBack(t, root, ".toml")
 	})
 }
 

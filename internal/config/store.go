@@ -4,7 +4,8 @@
 // Nothing of rankshim outlives exec to remove it, so whoever adds a file clears
 // out old ones. A file stays if it is among the most recently used, was used in
 // the last hour (its job may still be waiting for ranks), or is named in the
-// environment of a running process.
+// environment of a running process. Nothing is removed from a directory that the
+// user chose, where the jobs of other nodes may have files.
 
 package config
 
@@ -18,6 +19,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -26,15 +28,28 @@ const (
 	keepFiles = 500
 	keepBytes = 64 << 20
 	keepFor   = time.Hour
+
+	sumBytes = 12
+	partial  = ".partial-"
 )
 
-func storePath(content []byte, extension string) string {
-	temp := os.TempDir()
-	if absolute, err := filepath.Abs(temp); err == nil { // the trainer may change directory
-		temp = absolute
-	}
+func storePath(dir string, content []byte, extension string) string {
 	sum := sha256.Sum256(content)
-	return filepath.Join(temp, "rankshim-config-"+strconv.Itoa(os.Geteuid()), fmt.Sprintf("%x%s", sum[:12], extension))
+	owner, name := "rankshim-config-"+strconv.Itoa(os.Geteuid()), fmt.Sprintf("%x%s", sum[:sumBytes], extension)
+	path := filepath.Join(os.TempDir(), owner, name)
+	if dir != "" {
+		path = filepath.Join(dir, owner+"-"+name)
+	}
+	if absolute, err := filepath.Abs(path); err == nil { // the trainer may change directory
+		return absolute
+	}
+	return path
+}
+
+// isOurs tells the names that storePath and write give from any others.
+func isOurs(name string) bool {
+	sum := strings.TrimSuffix(name, filepath.Ext(name))
+	return len(sum) == 2*sumBytes && strings.Trim(sum, "0123456789abcdef") == "" || strings.HasPrefix(name, partial)
 }
 
 // Path is where Write puts the resolved file, or "" if there is no config.
@@ -46,7 +61,9 @@ func (r *Result) Write() error {
 	if r.path == "" {
 		return nil
 	}
-	if err := r.write(); err != nil {
+	if err := r.write(); err != nil && r.chosenDir {
+		return fmt.Errorf("cannot write the resolved config: %w; give --resolved-dir a directory that you can write to", err)
+	} else if err != nil {
 		return fmt.Errorf("cannot write the resolved config: %w; set TMPDIR to a directory of your own", err)
 	}
 	return nil
@@ -54,7 +71,11 @@ func (r *Result) Write() error {
 
 func (r *Result) write() error {
 	dir := filepath.Dir(r.path)
-	if err := makePrivate(dir, os.Geteuid()); err != nil {
+	if r.chosenDir {
+		if err := os.MkdirAll(dir, 0o777); err != nil {
+			return err
+		}
+	} else if err := makePrivate(dir, os.Geteuid()); err != nil {
 		return err
 	}
 	// Leave a good copy in place: on NFS, replacing it would break its readers.
@@ -63,8 +84,10 @@ func (r *Result) write() error {
 			return nil
 		}
 	}
-	prune(dir) // first, in case the disk is full
-	f, err := os.CreateTemp(dir, ".partial-")
+	if !r.chosenDir {
+		prune(dir) // first, in case the disk is full
+	}
+	f, err := os.CreateTemp(dir, partial)
 	if err != nil {
 		return err
 	}
@@ -108,7 +131,7 @@ func prune(dir string) {
 	entries, _ := os.ReadDir(dir)
 	var files []fs.FileInfo
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil {
+		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() && isOurs(info.Name()) {
 			files = append(files, info)
 		}
 	}

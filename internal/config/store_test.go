@@ -77,7 +77,7 @@ func TestOldFilesGoUnlessAJobUsesThem(t *testing.T) {
 	file := save(t, "run.yaml", sample)
 	dir := filepath.Dir(written(t, Request{File: file}).Path())
 	add := func(name string, age time.Duration, size int64) string {
-		path, then := filepath.Join(dir, name), time.Now().Add(-age)
+		path, then := filepath.Join(dir, filepath.Base(storePath("", []byte(name), ".yaml"))), time.Now().Add(-age)
 		must(t, os.WriteFile(path, nil, 0o600))
 		must(t, os.Truncate(path, size))
 		must(t, os.Chtimes(path, then, then))
@@ -94,7 +94,10 @@ func TestOldFilesGoUnlessAJobUsesThem(t *testing.T) {
 	t.Cleanup(func() { _ = job.Process.Kill(); _ = job.Wait() })
 
 	huge := add("huge.yaml", 2*month, keepBytes+1)
+	theirs := filepath.Join(dir, "notes.yaml")
+	must(t, os.Rename(add("theirs", 3*month, keepBytes+1), theirs))
 	launch("LR=1")
+	must(t, os.Remove(theirs)) // it is still there
 	if !exists(finished) || exists(huge) {
 		t.Errorf("with few files: kept the small one %v, the huge one %v", exists(finished), exists(huge))
 	}
@@ -107,4 +110,19 @@ func TestOldFilesGoUnlessAJobUsesThem(t *testing.T) {
 	if want := keepFiles + 10 + 4; !exists(running) || exists(finished) || len(entries) != want {
 		t.Errorf("kept the running job's %v, the finished job's %v, and %d of %d files", exists(running), exists(finished), len(entries), want)
 	}
+}
+
+func TestChosenDirectoryIsMadeAndNeverPruned(t *testing.T) {
+	file := save(t, "run.yaml", sample)
+	first := written(t, Request{File: file, Dir: "a/b"}).Path()
+	if want, _ := filepath.Abs("a/b"); filepath.Dir(first) != want {
+		t.Errorf("%s is not in %s", first, want)
+	}
+	must(t, os.Truncate(first, keepBytes+1))
+	must(t, os.Chtimes(first, time.Unix(1, 0), time.Unix(1, 0)))
+	written(t, Request{File: file, Dir: "a/b", Edits: keys("LR=2")})
+	if entries, _ := os.ReadDir("a/b"); len(entries) != 2 {
+		t.Errorf("left %v", entries)
+	}
+	wantError(t, resolve(t, Request{File: file, Dir: file}).Write(), "give --resolved-dir a directory")
 }

@@ -42,7 +42,7 @@ func (r *resolver) applySweep(sweep string, lockNames []string) error {
 }
 
 func parseSweep(sweep string) ([]Edit, error) {
-	args, err := words.Split(sweep)
+	args, err := words.SplitOverrides(sweep)
 	if err != nil {
 		return nil, err
 	}

@@ -40,8 +40,8 @@ func (v Var) Check() error {
 func (v Var) size() int { return len(v.Name) + len(v.Value) + len("=\x00") }
 
 func isVariableName(name string) bool {
-	const letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-	return name != "" && strings.Contains(letters, name[:1]) && strings.Trim(name, letters+"0123456789_") == ""
+	const capitals = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	return name != "" && strings.Contains(capitals, name[:1]) && strings.Trim(name, capitals+"0123456789_") == ""
 }
 
 // isLaunchVariable names what steers the launch itself, and so may be

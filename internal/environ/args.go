@@ -5,12 +5,14 @@ package environ
 import (
 	"slices"
 	"strings"
+
+	"github.com/rankshim/rankshim/internal/words"
 )
 
 // Expand replaces {NAME} in args for the variables that were set here. Other
-// braces stay, and what is put in is not looked at again.
+// braces stay, as does the shell's ${NAME}, and what is put in is not looked at again.
 func (e *Env) Expand(args []string) []string {
-	var pairs []string
+	pairs := []string{"${", "${"}
 	for _, c := range e.changes {
 		if c.Removed {
 			continue
@@ -26,6 +28,30 @@ func (e *Env) Expand(args []string) []string {
 		expanded[i] = replacer.Replace(arg)
 	}
 	return expanded
+}
+
+// Misspelt returns the first {NAME} in args that Expand leaves alone though it is
+// close to a variable that was set here, and that variable.
+func (e *Env) Misspelt(args []string) (typed, near string) {
+	var known []string
+	for _, c := range e.changes {
+		if !c.Removed {
+			known = append(known, c.Name)
+		}
+	}
+	for _, arg := range args {
+		for _, after := range strings.Split(strings.ReplaceAll(arg, "${", "$"), "{")[1:] {
+			name, _, closed := strings.Cut(after, "}")
+			if !closed || slices.Contains(known, name) || strings.ContainsAny(name, ` ,:"'`) {
+				continue
+			}
+			// A format string's {name} or {step} is not a slip, unless only its case is off.
+			if near := words.Nearest(name, known); near != "" && (name == strings.ToUpper(name) || strings.EqualFold(name, near)) {
+				return name, near
+			}
+		}
+	}
+	return "", ""
 }
 
 // SetFlag gives value to every use of flag in args, as "--flag value" or

@@ -15,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/rankshim/rankshim/internal/config"
+	"github.com/rankshim/rankshim/internal/plan"
 	"github.com/rankshim/rankshim/internal/words"
 )
 
@@ -32,24 +33,35 @@ type Runner struct {
 	HostServers int  // that this host starts (Hetu)
 	Scheduler   bool // whether this host starts it (Hetu)
 
+	Hosts []plan.Host // if not nil, what each task starts, in place of the counts above (heturun)
+
 	JobWorkers, JobServers int // DMLC_NUM_WORKER and DMLC_NUM_SERVER; -1 if absent
 
 	OneTask  bool // the engine cannot span several tasks of a launcher
 	Warnings []string
 }
 
+// OnlyShared is true of a Hetu file that does not say what to start.
+func (s Runner) OnlyShared() bool { return s.Framework == "dmlc" && s.Workers < 0 }
+
 // Read returns the runners of a launch file. It calls visible, for the entries
 // of the visible GPU list, only if a runner uses a GPU.
 func Read(path string, visible func() []string) ([]Runner, error) {
-	root, err := config.Load(path)
+	root, warnings, err := config.Load(path)
 	if err != nil {
 		return nil, err
 	}
-	top := field{file: path, name: "the file", node: root, line: root.Line}
+	runners, err := readForm(field{file: path, name: "the file", node: root, line: root.Line}, visible)
+	if len(runners) > 0 {
+		runners[0].Warnings = append(runners[0].Warnings, warnings...)
+	}
+	return runners, err
+}
+
+func readForm(top field, visible func() []string) ([]Runner, error) {
 	switch runner := top.get("runner"); {
 	case top.get("nodes").given():
-		return nil, top.get("nodes").errorf("is heturun's form, which starts hosts over ssh; " +
-			"start rankshim with srun or mpirun, and use --framework=dmlc --servers=N --nproc-per-node=N")
+		return readNodes(top)
 	case top.get("shared").given() || top.get("launch").given():
 		return readHetu(top)
 	case runner.is(yaml.MappingNode) && !top.get("mode").given():
@@ -58,7 +70,7 @@ func Read(path string, visible func() []string) ([]Runner, error) {
 	case runner.given() || top.get("mode").given():
 		return readPaddleRec(top, visible)
 	}
-	return nil, top.errorf("has neither Hetu's shared: and launch: nor PaddleRec's mode: and runner:; " +
+	return nil, top.errorf("has neither Hetu's shared: or nodes: nor PaddleRec's mode: and runner:; " +
 		"use --framework, --servers and --nproc-per-node, and --config for a trainer's settings")
 }
 

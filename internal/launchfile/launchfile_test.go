@@ -54,7 +54,6 @@ func wantError(t *testing.T, err error, want string) {
 
 func TestOtherFormsAreRefusedWithFlags(t *testing.T) {
 	for name, c := range map[string]struct{ content, want string }{
-		"heturun":            {"nodes:\n- host: a\n  workers: 2\n", "--framework=dmlc --servers=N"},
 		"section by process": {"shared: &s {A: 1}\nw0: {<<: *s, DMLC_ROLE: worker}\n", "--framework=dmlc --servers=N"},
 		"PaddleRec 2":        {"runner: {use_gpu: false}\n", "--framework=paddle --servers=N"},
 		"a trainer's config": {"LR: 1\n", "--config"},

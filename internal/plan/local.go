@@ -20,6 +20,9 @@ type unseen struct{ tasksBefore, tasksAfter, nodesBefore, nodesAfter int }
 // Locally plans one task as if every task and node were like this one, and
 // returns the job's warnings too. If private, the node's other tasks see other GPUs.
 func Locally(id bootstrap.Identity, own TaskResources, private bool, rules Rules) (TaskPlan, []string, error) {
+	if rules.Hosts != nil {
+		return locallyWithHosts(id, own, rules)
+	}
 	localRank := max(id.LocalRank, 0)
 	perNode := max(id.LocalSize, localRank+1)
 	if perNode*max(own.Workers, 1) > maxOnNode {

@@ -78,6 +78,7 @@ type Rules struct {
 	Heter     []int // heterogeneous workers in each stage after the first
 	// What a launch file says the whole job has, or -1.
 	JobWorkers, JobServers int
+	Hosts                  []Host // if set, what the tasks start
 }
 
 // Process is one process to start.
@@ -164,6 +165,9 @@ func Decide(roll rendezvous.Roll, rules Rules) (*Plan, error) {
 }
 
 func (p *Plan) decide(tasks []*task, rules Rules) error {
+	if len(rules.Hosts) == len(tasks) {
+		assignHosts(tasks, rules.Hosts)
+	}
 	p.Tasks = make([]TaskPlan, len(tasks))
 	world := p.tasksBefore * tasks[0].Workers
 	for i, t := range tasks {

@@ -11,7 +11,13 @@ import (
 )
 
 // Split cuts s into words at unquoted white space and removes the quoting.
-func Split(s string) ([]string, error) {
+func Split(s string) ([]string, error) { return split(s, false) }
+
+// SplitOverrides is Split, but a value in brackets, as in KEY=["a", 1], keeps
+// its quotes and spaces.
+func SplitOverrides(s string) ([]string, error) { return split(s, true) }
+
+func split(s string, brackets bool) ([]string, error) {
 	var (
 		words  []string
 		word   []byte
@@ -40,6 +46,9 @@ func Split(s string) ([]string, error) {
 			return nil, errors.New("a backslash ends the text; double it or remove it")
 		case c == '\'' || c == '"':
 			quote, inWord = c, true
+		case c == '=' && brackets:
+			end := i + 1 + bracketed(s[i+1:])
+			word, inWord, i = append(word, s[i:end]...), true, end-1
 		case c == ' ' || c == '\t' || c == '\n' || c == '\r':
 			if inWord {
 				words = append(words, string(word))
@@ -56,6 +65,43 @@ func Split(s string) ([]string, error) {
 		words = append(words, string(word))
 	}
 	return words, nil
+}
+
+// bracketed returns the length of the value in brackets that starts s and ends a
+// word. It returns 0 if there is none, or if it was quoted for a shell, as [\"a\"]
+// and ['"a"'] are.
+func bracketed(s string) int {
+	const space = " \t\r\n"
+	if strings.IndexAny(s, "[{(") != 0 {
+		return 0
+	}
+	depth, opened := 0, -1 // where the string that we are in began
+	for i := 0; i < len(s); i++ {
+		switch c := s[i]; {
+		case opened >= 0 && c == '\\':
+			i++
+		case opened >= 0 && c == s[opened]:
+			if inner := s[opened+1 : i]; len(inner) > 1 && inner[0] == inner[len(inner)-1] && strings.IndexAny(inner, `'"`) == 0 ||
+				len(inner) > 3 && strings.HasPrefix(inner, `\"`) && strings.HasSuffix(inner, `\"`) {
+				return 0
+			}
+			opened = -1
+		case opened >= 0:
+		case c == '\'' || c == '"':
+			opened = i
+		case c == '\\', strings.IndexByte(space, c) >= 0 && strings.HasPrefix(s[i+1:], "--"):
+			return 0
+		case c == '[' || c == '{' || c == '(':
+			depth++
+		case c == ']' || c == '}' || c == ')':
+			if depth--; depth == 0 && (i+1 == len(s) || strings.IndexByte(space, s[i+1]) >= 0) {
+				return i + 1
+			} else if depth == 0 {
+				return 0
+			}
+		}
+	}
+	return 0
 }
 
 // Quote returns s as one word that Split, or a shell, reads back as s.
