@@ -31,18 +31,19 @@ type flags struct {
 	RendezvousDir text     `split_words:"true" arg:"DIR" help:"find rank 0 through this shared directory"`
 	Launcher      text     `arg:"NAME" help:"read this launcher's variables, or none"`
 
-	Env       edit   `group:"Configure" ignored:"true" arg:"NAME=value" help:"set a variable of any name"`
-	Config    text   `arg:"FILE" help:"take the keys and their defaults from YAML or JSON"`
-	Set       edit   `ignored:"true" arg:"PATH=value" help:"override a key of any case, as in a.b[0].c=1"`
-	Lock      list   `ignored:"true" arg:"KEY" help:"forbid RANKSHIM_OVERRIDES to change this key"`
-	Expand    toggle `help:"replace {RANK} and the like in the arguments"`
-	RankArgs  toggle `split_words:"true" help:"give the trainer --rank and --world-size"`
-	Framework list   `arg:"NAME" help:"add what this framework needs"`
+	Env         edit   `group:"Configure" ignored:"true" arg:"NAME=value" help:"set a variable of any name"`
+	Config      text   `arg:"FILE" help:"take the keys and their defaults from YAML, JSON or TOML"`
+	Set         edit   `ignored:"true" arg:"PATH=value" help:"override a key of any case, as in a.b[0].c=1"`
+	Lock        list   `ignored:"true" arg:"KEY" help:"forbid RANKSHIM_OVERRIDES to change this key"`
+	ResolvedDir text   `split_words:"true" arg:"DIR" help:"write the resolved config here"`
+	Expand      toggle `help:"replace {RANK} and the like in the arguments"`
+	RankArgs    toggle `split_words:"true" help:"give the trainer --rank and --world-size"`
+	Framework   list   `arg:"NAME" help:"add what this framework needs"`
 
 	VirtualLocalRank toggle `group:"Place" split_words:"true" help:"show each rank only its GPU, with LOCAL_RANK=0"`
 	BindCpus         toggle `split_words:"true" help:"give each rank its own CPUs, near its GPU"`
 
-	NprocPerNode workers  `group:"Supervise" split_words:"true" arg:"N|gpu" help:"start N workers, or one per GPU, and supervise them"`
+	NprocPerNode workers  `group:"Supervise" split_words:"true" arg:"N|gpu" help:"start and supervise N workers, or one per GPU; also cpu, auto"`
 	Supervise    toggle   `help:"stay, and end the job at the first failure"`
 	Nnodes       count    `arg:"N" min:"1" max:"1048576" help:"the number of nodes, where there is no launcher"`
 	NodeRank     count    `split_words:"true" arg:"N" max:"1048576" help:"this node's number among them, from 0"`
@@ -62,6 +63,7 @@ type flags struct {
 	SrunArgs   command `split_words:"true" arg:"ARGS" help:"more flags for that step's srun"`
 
 	Servers      count        `group:"Roles" arg:"N" max:"4096" help:"add N parameter servers to the job"`
+	Scheduler    toggle       `help:"start the scheduler here, for a Hetu file with only shared:"`
 	RoleCommand  roleCommands `ignored:"true" arg:"ROLE=COMMAND" help:"run another command as server, scheduler or heter"`
 	HeterWorkers counts       `split_words:"true" arg:"N,..." min:"1" max:"4096" help:"Paddle's workers in each further stage"`
 	HeterDevices text         `split_words:"true" arg:"TYPE,..." help:"cpu, gpu or xpu for each further stage"`
@@ -69,8 +71,10 @@ type flags struct {
 
 	Secret, Overrides string // variables with no flag
 
-	edits   []config.Edit // --KEY, --env and --set, in their order
-	command []string
+	edits    []config.Edit // --KEY, --env and --set, in their order
+	command  []string
+	torchrun *torchrun // nil under rankshim's own name
+	notes    []string
 }
 
 func (f *flags) settings() launch.Settings {
@@ -86,17 +90,22 @@ func (f *flags) settings() launch.Settings {
 		Before: f.Before.value, Requeue: f.Requeue.value, SpareNodes: f.SpareNodes.or(-1), SrunArgs: f.SrunArgs.value,
 		EndWith: f.EndWith.value, StdinRank: f.StdinRank.or(-1),
 		LogDir: f.LogDir.value, TagOutput: f.TagOutput.value, ShowRanks: f.ShowRanks.value,
-		Servers: f.Servers.value, RoleCommands: f.RoleCommand.value,
+		Servers: f.Servers.value, Scheduler: f.Scheduler.value, RoleCommands: f.RoleCommand.value,
 		HeterCounts: f.HeterWorkers.value, HeterDevices: split(f.HeterDevices.value), LaunchFile: f.LaunchFile.value,
 		Command: f.command,
+	}
+	if f.torchrun != nil {
+		s.Torchrun = &f.torchrun.Torchrun
 	}
 	return s
 }
 
 func (f *flags) maxRestarts() int { return f.MaxRestarts.or(f.SpareNodes.value) }
 
-func (f *flags) configRequest() config.Request {
-	return config.Request{File: f.Config.value, Edits: f.edits, Sweep: f.Overrides, Locks: f.Lock.values()}
+func (f *flags) configRequest(rank int) config.Request {
+	return config.Request{
+		File: f.Config.value, Edits: f.edits, Sweep: f.Overrides, Locks: f.Lock.values(), Dir: f.ResolvedDir.value, Neighbours: rank == 0,
+	}
 }
 
 // readFlags returns all that it could read, and the first mistake. A mistake does
@@ -107,10 +116,14 @@ func readFlags(args []string) (*flags, error) {
 	if f.Status.value {
 		return f, cmp.Or(problem, f.parseAfterJob())
 	}
+	return f, f.validate(problem)
+}
+
+func (f *flags) validate(problem error) error {
 	s := f.settings()
 	problem = cmp.Or(problem, s.Validate())
 	if f.JSON.value && !s.Check && !s.DryRun {
 		problem = cmp.Or(problem, errors.New("--json is for --dry-run, --check and --status; add one of them"))
 	}
-	return f, problem
+	return problem
 }

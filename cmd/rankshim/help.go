@@ -21,7 +21,8 @@ const helpHead = `Usage: rankshim [flags] [--KEY=value ...] [--] COMMAND [ARG ..
 Starts distributed training. Under srun, mpirun or no launcher, it has all ranks
 meet, and runs COMMAND with RANK, WORLD_SIZE, LOCAL_RANK, MASTER_ADDR and
 MASTER_PORT set. An upper-case --KEY=value reaches COMMAND as a variable.
-Everything from COMMAND on belongs to COMMAND.
+Everything from COMMAND on belongs to COMMAND. Through a link named torchrun,
+rankshim takes torchrun's command line.
 `
 
 const helpTail = `
@@ -45,7 +46,9 @@ Examples:
 `
 
 func describe(f *flags) error {
-	if f.Help.value {
+	if f.Help.value && f.torchrun != nil {
+		return describeTorchrun()
+	} else if f.Help.value {
 		return output(help())
 	}
 	build := "with NVML"

@@ -16,6 +16,7 @@ package main
 import (
 	"cmp"
 	"os"
+	"path/filepath"
 	"runtime"
 
 	"github.com/rankshim/rankshim/internal/agent"
@@ -48,7 +49,11 @@ func main() {
 // run is the one pass. Each step takes values and returns values; only the last
 // changes the process.
 func run(args []string) int {
-	f, problem := readFlags(args)
+	read := readFlags
+	if filepath.Base(os.Args[0]) == torchrunName {
+		read = readTorchrun
+	}
+	f, problem := read(args)
 	out := &printer{flags: f}
 	if f.Help.value || f.Version.value {
 		return out.exit(describe(f))
@@ -60,9 +65,12 @@ func run(args []string) int {
 	}
 	startup := agent.WatchStartup(f.Requeue.value)
 	limit := waiting.NewLimit(startup.Context, f.Timeout.value, say)
-	task, spokePMI, err := identify(f, limit)
+	odd := pasted(args, f.command)
+	task, spokePMI, err := identify(f, problem, limit)
 	if err != nil {
-		return out.exit(cmp.Or(problem, err))
+		return out.exit(withPasted(cmp.Or(problem, err), odd))
+	} else if odd != "" {
+		task.Notes = append(task.Notes, odd)
 	}
 	out.id = task.ID
 	out.trace("launcher %s, job %q, %d tasks", task.ID.Launcher, task.ID.Job, task.ID.Size)
@@ -74,7 +82,7 @@ func run(args []string) int {
 	switch contact := os.Getenv(discover.DriverVariable); {
 	case task.SpareNodes < 0 || task.DryRun || contact == checkOnly:
 	case contact == "" || !task.Traits.SlurmStep:
-		return drive(out, joiner, startup, problem)
+		return drive(out, joiner, startup, withPasted(problem, odd))
 	default:
 		if joiner.Point, err = discover.OfDriver(contact, task.ID.Node); err != nil {
 			return out.exit(err)
@@ -85,6 +93,7 @@ func run(args []string) int {
 	if problem == nil {
 		joiner.Task, spec, problem = prepare(f, task, limit)
 	}
+	problem = withPasted(problem, odd)
 	switch {
 	case problem != nil && (task.DryRun || task.Traits.Met):
 		return out.exit(problem)

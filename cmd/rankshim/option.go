@@ -139,7 +139,7 @@ func (countsParser) parse(text string, tag reflect.StructTag) (all []int, _ stri
 func (workersParser) parse(text string, _ reflect.StructTag) (int, string) {
 	n, ok := launch.ParseWorkers(text)
 	if !ok {
-		return 0, fmt.Sprintf("gpu or a whole number from 1 to %d", plan.MaxProcesses)
+		return 0, fmt.Sprintf("gpu, cpu, auto or a whole number from 1 to %d", plan.MaxProcesses)
 	}
 	return n, ""
 }

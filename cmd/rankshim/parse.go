@@ -67,12 +67,16 @@ func flagName(field string) string {
 	return strings.ToLower(string(name))
 }
 
-func (f *flags) parse(args []string) (problem error) {
+func (f *flags) parse(args []string) error {
 	all := f.declare()
+	return cmp.Or(f.readTwins(), f.parseArgs(all, args))
+}
+
+func (f *flags) readTwins() error {
 	if slices.ContainsFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "RANKSHIM_") }) { // it is slow
-		problem = envconfig.Process("rankshim", f)
+		return envconfig.Process("rankshim", f)
 	}
-	return cmp.Or(problem, f.parseArgs(all, args))
+	return nil
 }
 
 // parseAfterJob lets flags follow the JOB of --status, which has no trainer to claim them.
@@ -96,6 +100,10 @@ func (f *flags) parseArgs(all []flag, args []string) (problem error) {
 		args = args[1:]
 	}
 	f.command = args
+	return cmp.Or(problem, firstMistake(all))
+}
+
+func firstMistake(all []flag) (problem error) {
 	for _, flag := range all {
 		problem = cmp.Or(problem, flag.value.mistake())
 	}
@@ -105,7 +113,7 @@ func (f *flags) parseArgs(all []flag, args []string) (problem error) {
 // parseOne reads the flag at the head of args, and returns how many words it had.
 func (f *flags) parseOne(all []flag, args []string) (taken int, err error) {
 	name, _, joined := strings.Cut(strings.TrimPrefix(args[0], "--"), "=")
-	i := slices.IndexFunc(all, func(known flag) bool { return known.name == name })
+	i := slices.IndexFunc(all, func(known flag) bool { return known.name == strings.ReplaceAll(name, "_", "-") })
 	switch {
 	case args[0] == "-h":
 		return 1, f.Help.Set("true")
@@ -131,11 +139,6 @@ func (f *flags) parseOne(all []flag, args []string) (taken int, err error) {
 	return taken, set.Parse(args[:taken])
 }
 
-// torchrunFlags are those that a converted script may still have.
-var torchrunFlags = []string{
-	"standalone", "rdzv-backend", "rdzv-endpoint", "rdzv-id", "rdzv-conf", "no-python", "monitor-interval", "start-method",
-}
-
 func unknownFlag(arg, name string, all []flag) error {
 	shown, _, _ := strings.Cut(arg, "=")
 	name = strings.TrimLeft(name, "-")
@@ -143,11 +146,9 @@ func unknownFlag(arg, name string, all []flag) error {
 	for i, f := range all {
 		known[i] = f.name
 	}
-	switch near := words.Nearest(name, known); {
-	case slices.Contains(torchrunFlags, strings.ReplaceAll(name, "_", "-")):
-		return fmt.Errorf("%s is torchrun's flag, and rankshim does not need it; remove it", shown)
-	case name == "m" || name == "module":
-		return fmt.Errorf("unknown flag %s; give the whole command, as in rankshim -- python -m MODULE", shown)
+	switch near, instead := words.Nearest(name, known), torchrunEquivalent(shown); {
+	case instead != "":
+		return fmt.Errorf("%s is torchrun's flag, and %s", shown, instead)
 	case name == "secret":
 		return fmt.Errorf("unknown flag %s; set RANKSHIM_SECRET, which other users cannot see", shown)
 	case near != "":

@@ -24,7 +24,12 @@ import (
 	"github.com/rankshim/rankshim/internal/waiting"
 )
 
-func identify(f *flags, limit waiting.Limit) (_ launch.Task, spokePMI bool, err error) {
+func identify(f *flags, problem error, limit waiting.Limit) (_ launch.Task, spokePMI bool, err error) {
+	if f.torchrun != nil {
+		if err := startAsTorchrun(f, problem, limit); err != nil {
+			return launch.Task{}, false, err
+		}
+	}
 	if !f.DryRun.value {
 		if spokePMI, err = discover.AttachPMIPort(f.Launcher.value, limit); err != nil {
 			return launch.Task{}, false, err
@@ -40,12 +45,13 @@ func identify(f *flags, limit waiting.Limit) (_ launch.Task, spokePMI bool, err 
 		return launch.Task{}, false, err
 	}
 	task, err := launch.Identify(f.settings(), self, id)
+	task.Notes = append(task.Notes, f.notes...)
 	return task, spokePMI, err
 }
 
 // prepare returns the task even with an error, for the rendezvous at which it is told.
 func prepare(f *flags, task launch.Task, limit waiting.Limit) (launch.Task, *launch.Spec, error) {
-	resolved, err := withFile(limit, "--config", task.ConfigFile, func() (*config.Result, error) { return config.Resolve(f.configRequest()) })
+	resolved, err := withFile(limit, "--config", task.ConfigFile, func() (*config.Result, error) { return config.Resolve(f.configRequest(task.ID.Rank)) })
 	if err != nil {
 		return task, nil, err
 	}

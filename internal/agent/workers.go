@@ -134,6 +134,9 @@ func (l *loop) child(p launch.Placement, t launch.Trainer) supervise.Child {
 	if s.TagOutput {
 		c.Tag = fmt.Sprintf("[%s on %s] ", t.Process, s.ID.Node)
 	}
+	if s.Torchrun != nil && t.Role == plan.Worker {
+		showAsTorchrun(&c, s.Torchrun, t)
+	}
 	c.Log = l.rankFile(p, t.Process, "log")
 	// Not in a folder of our own, which a container with its own /tmp would lack.
 	temp, _ := filepath.Abs(os.TempDir())

@@ -25,6 +25,8 @@ const (
 	OnePerTask     = 0
 	OnePerGPU      = -1
 	onePerGPUOrOne = -2 // Kubeflow's "auto"
+	OnePerCPU      = -3
+	OnePerGPUOrCPU = -4
 )
 
 // Settings is what the user asked for.
@@ -61,12 +63,14 @@ type Settings struct {
 	StdinRank  int // -1 if not given
 
 	Servers      int
+	Scheduler    bool
 	RoleCommands map[plan.Role][]string
 	HeterCounts  []int
 	HeterDevices []string
 	LaunchFile   string
 
-	Command []string
+	Command  []string
+	Torchrun *Torchrun
 }
 
 // Supervised is true of every flag that only a supervisor can honour.
@@ -98,9 +102,11 @@ func (s *Settings) Validate() error {
 		return errors.New("no command; write, for example, srun rankshim -- python train.py, or see rankshim --help")
 	case s.SrunArgs != nil && s.SpareNodes < 0:
 		return errors.New("--srun-args is for the step that --spare-nodes starts; add --spare-nodes=0, or give srun its flags")
-	case s.LaunchFile != "" && (s.Servers > 0 || heter):
+	case s.LaunchFile != "" && heter:
 		return errors.New("--launch-file gives the roles; remove --servers and the --heter flags, or the file")
-	case s.Servers > 0 && !s.needs().Servers:
+	case s.LaunchFile == "" && s.Scheduler:
+		return errors.New("--scheduler is for a Hetu file with only shared:; add --launch-file, or use --framework=dmlc, which starts one")
+	case s.LaunchFile == "" && s.Servers > 0 && !s.needs().Servers:
 		return errors.New("--servers needs a framework that has them; add --framework=dmlc, paddle or tensorflow")
 	case heter && (!s.needs().Heter || s.Servers == 0):
 		return errors.New("--heter-workers is for Paddle's parameter server; add --framework=paddle and --servers")
@@ -126,8 +132,13 @@ func (s *Settings) commandOf(role plan.Role) []string {
 
 // ParseWorkers reads a value of --nproc-per-node.
 func ParseWorkers(text string) (count int, ok bool) {
-	if text == "gpu" {
+	switch text {
+	case "gpu":
 		return OnePerGPU, true
+	case "cpu":
+		return OnePerCPU, true
+	case "auto":
+		return OnePerGPUOrCPU, true
 	}
 	return words.Int(text, 1, plan.MaxProcesses)
 }

@@ -90,6 +90,10 @@ func NewSpec(t Task, stated []launchfile.Runner, m Machine) (*Spec, error) {
 	}
 	var all []plan.TaskResources
 	for i, file := range stated {
+		file, err := t.completeRunner(file)
+		if err != nil {
+			return nil, err
+		}
 		r, resources, err := t.newRunner(file, m)
 		if err != nil {
 			return nil, err
@@ -108,7 +112,7 @@ func NewSpec(t Task, stated []launchfile.Runner, m Machine) (*Spec, error) {
 	s.Resources.Devices, s.Resources.Near, s.Resources.Cores = m.Devices, m.Near, m.Cores
 	s.Resources.Virtual, s.Resources.Bind = t.VirtualLocalRank, t.BindCPUs
 	s.Resources.Warnings = append(warnings, t.mistakes(m.Devices)...)
-	s.Resources.Notes, s.Resources.Site = slices.Concat(t.Notes, s.scriptNotes(m)), t.site(m)
+	s.Resources.Notes, s.Resources.Site = slices.Concat(t.Notes, s.scriptNotes(m), s.expandNotes()), t.site(m)
 	return s, nil
 }
 
@@ -134,6 +138,7 @@ func (t *Task) newRunner(file launchfile.Runner, m Machine) (r Runner, _ plan.Ta
 	r.Rules = plan.Rules{
 		Servers: file.Servers, Heter: t.HeterCounts, JobWorkers: file.JobWorkers, JobServers: file.JobServers, Chief: r.frameworks.Needs().Chief,
 		EndWith: t.EndWith, StdinRank: max(t.StdinRank, 0),
+		Hosts: file.Hosts,
 	}
 	r.workers, err = t.countWorkers(file, len(r.devices.Entries), m)
 	return r, plan.TaskResources{
@@ -158,6 +163,8 @@ func (t *Task) countWorkers(file launchfile.Runner, gpus int, m Machine) (int, e
 		return file.Workers, nil
 	case t.Workers == OnePerGPU && gpus == 0:
 		return 0, errors.New("--nproc-per-node=gpu finds no GPU (" + t.whyNoGPU(m) + "); ask the scheduler for some, or give a number")
+	case t.Workers == OnePerCPU || t.Workers == OnePerGPUOrCPU:
+		return t.countAuto(gpus, m)
 	case t.Workers == OnePerGPU || t.Workers == onePerGPUOrOne:
 		return max(gpus, 1), nil
 	}

@@ -118,6 +118,7 @@ func (t Task) Override(resolved *config.Result) (Task, error) {
 	before := t.ID
 	t.Env, t.configDigest = t.Env.Clone(), resolved.Digest
 	t.Warnings = slices.Concat(t.Warnings, resolved.Warnings)
+	t.Notes = slices.Concat(t.Notes, resolved.Notes)
 	for _, v := range resolved.Vars {
 		if err := t.addOverride(v); err != nil {
 			return t, err

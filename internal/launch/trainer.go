@@ -27,6 +27,9 @@ type Trainer struct {
 
 // Trainers returns this task's processes, in the order of its plan.
 func (s *Spec) Trainers(p Placement) ([]Trainer, error) {
+	if s.Torchrun != nil {
+		p = s.asOwnNode(p)
+	}
 	all := make([]Trainer, len(p.Plan.Processes))
 	for i, process := range p.Plan.Processes {
 		if err := s.build(&all[i], p, process); err != nil {
@@ -39,7 +42,7 @@ func (s *Spec) Trainers(p Placement) ([]Trainer, error) {
 func (s *Spec) build(t *Trainer, p Placement, process plan.Process) error {
 	r := &s.Runners[p.Runner]
 	worker := process.Role == plan.Worker
-	*t = Trainer{Process: process, File: r.files[process.Role], Env: r.env.Clone(), PMI: worker && r.workers == 1}
+	*t = Trainer{Process: process, File: r.files[process.Role], Env: r.env.Clone(), PMI: worker && p.Plan.OneWorker()}
 	env, facts := t.Env, s.facts(p, process)
 	if process.Role == plan.Scheduler { // there is one in the job
 		facts.Warn = func(text string) { t.Warnings = append(t.Warnings, text) }
@@ -65,6 +68,9 @@ func (s *Spec) build(t *Trainer, p Placement, process plan.Process) error {
 
 	if worker && !s.Traits.Met {
 		framework.Defaults(env, facts)
+	}
+	if worker && s.Torchrun != nil {
+		s.setTorchrun(env, p)
 	}
 	if err := r.frameworks.Apply(env, facts); err != nil {
 		return err

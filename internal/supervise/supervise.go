@@ -29,11 +29,13 @@ type Child struct {
 	Stdin     bool  // it gets Input; several readers would each get part of it
 	Input     int   // a descriptor; ours by default
 
-	Tag       string // to put before each line
-	Hide      bool   // keep its stdout off ours
-	Direct    bool   // its stdout may be our terminal itself, unread by us
-	Log       string // a file for both streams
-	ErrorFile string // where PyTorch's @record may leave a traceback
+	Tag       string  // to put before each line
+	Hide      bool    // keep its stdout off ours
+	HideErr   bool    // and its stderr
+	ErrTag    *string // if set, takes Tag's place on stderr
+	Direct    bool    // its stdout may be our terminal itself, unread by us
+	Log       string  // a file for both streams
+	ErrorFile string  // where PyTorch's @record may leave a traceback
 }
 
 // Supervisor lasts for the whole job.

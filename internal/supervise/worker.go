@@ -4,6 +4,7 @@ package supervise
 // read our terminal, as pdb must, while Ctrl-C still comes to us.
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"syscall"
@@ -42,7 +43,10 @@ func (s *Supervisor) spawn(w *worker) (err error) {
 		files[0] = uintptr(null)
 	}
 	w.log = s.openLog(w.Log)
-	w.stderr = &stream{to: s.stderr, log: w.log, tag: w.Tag}
+	w.stderr = &stream{to: s.stderr, log: w.log, tag: *cmp.Or(w.ErrTag, &w.Tag)}
+	if w.HideErr {
+		w.stderr.to = nil
+	}
 	switch {
 	case w.Hide:
 		w.stdout = &stream{log: w.log}
