@@ -70,7 +70,7 @@ func (s *search) run(ctx context.Context) (int, error) {
 			}
 			taken = "this node cannot listen there (" + network.Why(err) + "), and " // another of the job's may be
 		}
-		m, err := s.ask(ctx)
+		m, err := s.ask(ctx, taken)
 		switch {
 		case errors.Is(err, transport.ErrDenied):
 			return 0, fmt.Errorf("%s refused this node: %w", s.endpoint(), err)
@@ -99,14 +99,14 @@ func (s *search) isHost(ctx context.Context) bool {
 	})
 }
 
-func (s *search) ask(ctx context.Context) (transport.Message, error) {
+func (s *search) ask(ctx context.Context, taken string) (transport.Message, error) {
 	c, err := transport.TCP().Connect(ctx, s.endpoint())
 	if err != nil {
 		return transport.Message{}, err
 	}
-	defer c.Close()
-	defer context.AfterFunc(ctx, c.Close)()
-	s.news.Store("what listens there does not answer")
+	defer c.Reset()
+	defer context.AfterFunc(ctx, c.Reset)()
+	s.news.Store(taken + "what listens there does not answer")
 	if err := c.Greet(s.hello, s.Secret); err != nil {
 		return transport.Message{}, err
 	}
@@ -132,8 +132,26 @@ func (s *search) serve(ctx context.Context, l *transport.Listener) error {
 			c.Send(transport.Message{Kind: transport.KindFail, Failure: &transport.Failure{Reason: s.Node + " gave up: " + err.Error()}})
 		}
 	}
-	transport.CloseAll(others, lastWords)
+	awaitClosed(others, l.Inbox)
 	return err
+}
+
+// awaitClosed lets the others close first, or TIME_WAIT could keep a trainer off the port.
+func awaitClosed(open []*transport.Conn, inbox *transport.Inbox) {
+	for limit := time.After(lastWords); len(open) > 0; {
+		select {
+		case e := <-inbox.Events():
+			open = drop(open, e.From)
+		case <-limit:
+			transport.CloseAll(open, 0) // the kernel still delivers their numbers
+			return
+		}
+	}
+}
+
+func drop(conns []*transport.Conn, gone *transport.Conn) []*transport.Conn {
+	gone.Reset()
+	return slices.DeleteFunc(conns, func(c *transport.Conn) bool { return c == gone })
 }
 
 // gather forgets a node that goes away, so that it may come again.
@@ -149,8 +167,7 @@ func (s *search) gather(ctx context.Context, l *transport.Listener) (others []*t
 			return others, context.Cause(ctx)
 		case e := <-l.Inbox.Events():
 			if !e.New {
-				e.From.Reset()
-				others = slices.DeleteFunc(others, func(c *transport.Conn) bool { return c == e.From })
+				others = drop(others, e.From)
 				continue
 			}
 			e.From.Welcome(s.hello)
