@@ -14,9 +14,13 @@ import (
 
 // pasted describes the first such character in what rankshim reads, or returns "".
 func pasted(args, command []string) string {
+	shared := 0 // the words that end both; torchrun's command also has the interpreter
+	for shared < min(len(args), len(command)) && args[len(args)-1-shared] == command[len(command)-1-shared] {
+		shared++
+	}
 	for i, arg := range args {
 		// The trainer's arguments may be prose, but not one that looks like a flag or ends a line.
-		theirs := i > len(args)-len(command)
+		theirs := i > len(args)-shared
 		if theirs && !strings.HasSuffix(arg, "\r") && (strings.IndexAny(arg, "–—−") != 0 || strings.Contains(arg, " ")) {
 			continue
 		}

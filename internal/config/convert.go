@@ -29,9 +29,10 @@ func isPlaceholder(n *yaml.Node) bool {
 	}
 	depth := 0
 	for i, c := range n.Value {
-		if c == '{' {
+		switch c {
+		case '{':
 			depth++
-		} else if c == '}' {
+		case '}':
 			if depth--; depth == 0 {
 				return i == len(n.Value)-1 // ${a}/${b} is a string
 			}

@@ -109,11 +109,13 @@ func parse(data []byte, extension string) (doc document, err error) {
 	return doc, err
 }
 
-// namePasted adds the likely cause to a syntax error.
+// namePasted finds the cause of a syntax error in text that came from a web page.
 func namePasted(err error, text string) error {
 	lines := strings.Split(text, "\n")
 	if at, ok := errors.AsType[*lineError](err); ok && at.line >= 1 && at.line <= len(lines) {
-		if odd := words.Pasted(lines[at.line-1]); odd != "" {
+		if line := lines[at.line-1]; strings.HasPrefix(line, "```") {
+			return errorAt(at.line, "this is a Markdown fence; remove it")
+		} else if odd := words.Pasted(line); odd != "" {
 			return fmt.Errorf("%w; that line holds %s", err, odd)
 		}
 	}
@@ -219,8 +221,6 @@ func locate(text string) error {
 	cure := "check the indentation, quotes and brackets"
 	if strings.HasPrefix(strings.TrimLeft(lines[at], " "), "\t") {
 		cure = "indent with spaces, not tabs"
-	} else if strings.HasPrefix(lines[at], "```") {
-		cure = "remove the Markdown fence"
 	} else if i := slices.IndexFunc(lines[:at+1], hasFalseSpace); i >= 0 {
 		cure = fmt.Sprintf("retype the no-break or invisible space on line %d", i+1)
 	}

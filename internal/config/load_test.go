@@ -137,6 +137,8 @@ func TestBrokenFiles(t *testing.T) {
 		"Python":           {"a.py", "lr = 1\n", "this is Python"},
 		"Python, no name":  {"a", "import os\nlr = os.x\n", "this is Python"},
 		"XML":              {"a.cfg", "<a>1</a>\n", "this is XML"},
+		"JSON in Markdown": {"a.json", "```json\n{}\n```\n", "a.json:1: this is a Markdown fence"},
+		"TOML in Markdown": {"a.toml", "```toml\na = 1\n```\n", "a.toml:1: this is a Markdown fence"},
 		"JSON curly":       {"a.json", "{\n“a”: 1}", "that line holds a curly quote"},
 		"JSON comma":       {"a.json", "{\n\"a\": 1\n\"b\": 2}", `a.json:3: expected a comma or } at "b"`},
 		"JSON word":        {"a.json", "{\n\"a\": x}", "a.json:2: expected a number"},

@@ -33,7 +33,7 @@ func (t *Task) countAuto(gpus int, m Machine) (int, error) {
 func (t *Task) completeRunner(file launchfile.Runner) (launchfile.Runner, error) {
 	if t.LaunchFile != "" && (t.Servers > 0 || t.Scheduler) {
 		if !file.OnlyShared() {
-			return file, fmt.Errorf("%s gives the roles; remove --servers and --scheduler, which are for a Hetu file with only shared:", t.LaunchFile)
+			return file, fmt.Errorf("%s gives the roles; remove --servers and --scheduler, which are for a Hetu file with only a shared: section", t.LaunchFile)
 		}
 		file.Servers, file.Scheduler = t.Servers, t.Scheduler
 		if t.Workers == OnePerTask {
