@@ -50,9 +50,18 @@ const (
 	PythonFreeThreaded Component = "python314t"
 )
 
+// These are virtual environments there, with packages from PyPI.
+const (
+	Paddle    Component = "paddle"
+	Paddle26  Component = "paddle26" // the last release whose parameter servers work
+	PaddleRec Component = "paddlerec"
+	MXNet     Component = "mxnet"
+	DeepSpeed Component = "deepspeed" // with transformers, over Torch
+)
+
 const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// Tool returns the path of a file in a conda-forge environment, such as
+// Tool returns the path of a file in an environment, such as
 // Tool(Torch, "bin/python").
 func Tool(component Component, file string) string {
 	return filepath.Join(cmp.Or(os.Getenv("RANKSHIM_TEST_TOOLS"), "/var/cache/rankshim-test"), string(component), file)
