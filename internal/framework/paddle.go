@@ -60,6 +60,7 @@ func paddleCollective(env *environ.Env, f *Facts) {
 	env.SetInt("PADDLE_RANK_IN_NODE", f.LocalRank)
 	env.SetInt("PADDLE_LOCAL_RANK", f.LocalRank)
 	env.SetInt("PADDLE_LOCAL_SIZE", f.Plan.LocalSize)
+	env.Default("POD_NAME", f.own().Addr) // automatic parallelism calls fleet.init only if this is set
 	if f.Visible == 0 {
 		env.Default("PADDLE_DISTRI_BACKEND", "gloo")
 	}
@@ -82,7 +83,7 @@ func paddleServers(env *environ.Env, f *Facts) {
 	} else if gloo.Port > 0 {
 		gloo.Port++
 	}
-	env.Default("PADDLE_WITH_GLOO", "0")
+	env.Default("PADDLE_WITH_GLOO", "0") // this gloo ignores GLOO_SOCKET_IFNAME, so it fails on some hosts
 	env.Set("PADDLE_GLOO_RENDEZVOUS", "3")
 	env.Set("PADDLE_GLOO_HTTP_ENDPOINT", environ.Endpoint(gloo.Addr, gloo.Port))
 	env.Default("PADDLE_GLOO_FS_PATH", "/tmp") // unused with HTTP, but read

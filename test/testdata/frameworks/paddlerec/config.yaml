@@ -1,0 +1,13 @@
+# The tests make data/, and choose the runners with a line "mode: [...]".
+workspace: .
+dataset:
+- {name: rows, type: DataLoader, batch_size: 1, data_path: "{workspace}/data", sparse_slots: id, dense_slots: "target:1"}
+hyper_parameters:
+  optimizer: {class: SGD, learning_rate: 0.25}
+phase:
+- {name: all, model: "{workspace}/model.py", dataset_name: rows, thread_num: 1}
+runner:
+- &fit {name: fit, class: train, epochs: 1, save_checkpoint_path: saved, terminal_class_path: "{workspace}/report.py"}
+- {<<: *fit, name: local, class: local_cluster_train, worker_num: 2, server_num: 2, distribute_strategy: sync}
+- {<<: *fit, name: cluster, class: cluster_train, server_num: 2, distribute_strategy: sync}
+- {name: score, class: infer, init_model_path: saved, print_interval: 1}
