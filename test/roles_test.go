@@ -1,5 +1,6 @@
-// Parameter-server roles, played by testdata/standin. It fails on any variable
-// that the real framework would refuse, and its sums show who reached whom.
+// Parameter-server roles, played by testdata/standin where the real framework
+// cannot run: on GPUs, in stages, and for Hetu. It fails on any variable that the
+// real one would refuse, and its sums show who reached whom.
 
 package test
 
@@ -50,20 +51,11 @@ func TestRolesExchangeData(t *testing.T) {
 	}{
 		{name: "dmlc on one host", script: "PORT=80" + dmlc + "--servers=1 --nproc-per-node=2 --grace=1 standin dmlc",
 			want: []string{"node1 scheduler", "node1 server sum=3", "node1 worker sum=3", "node1 worker sum=3"}},
-		{name: "dmlc on two hosts", script: "srun -N2 -n3" + dmlc + "--servers=3 standin dmlc", want: []string{
-			"node1 scheduler", "node1 server sum=6", "node2 server sum=6", "node1 server sum=6",
-			"node1 worker sum=18", "node1 worker sum=18", "node2 worker sum=18"}},
 		{name: "dmlc with no server", script: "srun -N2" + dmlc + "standin dmlc",
 			want: []string{"node1 scheduler", "node1 worker sum=0", "node2 worker sum=0"}},
 
 		{name: "collective on one host", script: cards + "http_proxy=x" + paddle + "--nproc-per-node=2 standin paddle",
 			want: []string{"node1 rank 0 sum=3 cards=4", "node1 rank 1 sum=3 cards=5"}},
-		{name: "collective on two hosts", script: "srun -N2 -n3 -m cyclic" + paddle + "standin paddle",
-			want: []string{"node1 rank 0 sum=6", "node2 rank 1 sum=6", "node1 rank 2 sum=6"}},
-		{name: "CPU servers on one host", script: paddle + "--servers=2 --nproc-per-node=2 standin paddle",
-			want: []string{"node1 server 0 sum=3", "node1 server 1 sum=3", "node1 trainer 0 sum=6", "node1 trainer 1 sum=6"}},
-		{name: "CPU servers on two hosts", script: "srun -N2" + paddle + "--servers=2 standin paddle",
-			want: []string{"node1 server 0 sum=3", "node2 server 1 sum=3", "node1 trainer 0 sum=6", "node2 trainer 1 sum=6"}},
 		{name: "GPU server on one host", script: cards + paddle + "--servers=1 standin paddle",
 			want: []string{"node1 server 0 sum=1", "node1 trainer 0 sum=1 cards=4,5,6,7"}},
 		{name: "GPU server on two hosts", script: "srun -N2 --gpus-per-node=2" + paddle + "--servers=1 standin paddle",
@@ -90,9 +82,6 @@ func TestRolesExchangeData(t *testing.T) {
 		{name: "PaddleRec's local engines in turn", script: cards + "rankshim --launch-file $FILES/paddlerec_local.yaml standin paddlerec",
 			warning: `epochs.* inference repeats`,
 			want: []string{
-				"node1 server 0 sum=3 (ps: train local_cluster PS) train.trainer.strategy=geo",
-				"node1 trainer 0 sum=3 (ps: train local_cluster PS) train.trainer.strategy=geo",
-				"node1 trainer 1 sum=3 (ps: train local_cluster PS) train.trainer.strategy=geo",
 				"node1 rank 0 sum=3 (collective: train local_cluster COLLECTIVE) train.trainer.strategy=async PADDLEREC_GPU_NUMS=2 cards=7",
 				"node1 rank 1 sum=3 (collective: train local_cluster COLLECTIVE) train.trainer.strategy=async PADDLEREC_GPU_NUMS=2 cards=5",
 				"node1 alone (fit: train single ps) cards=6", "node1 alone (score: infer single ps)"}},
@@ -148,7 +137,7 @@ func TestRolesRefused(t *testing.T) {
 		{"another launch's scheduler on loopback", "sed /launch/,\\$d $FILES/hetu_one_host.yml >w.yml; srun -N2 rankshim --launch-file w.yml",
 			`DMLC_PS_ROOT_URI=127.0.0.1 cannot serve several nodes`},
 		{"a local engine on two hosts", "srun -N2 env CUDA_VISIBLE_DEVICES=5,6,7 rankshim --launch-file $FILES/paddlerec_local.yaml",
-			`runner "ps" .* runs on one host`},
+			`runner "collective" .* runs on one host`},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			wantRefusal(t, roleRun(t, c, test.launch+" echo started"), 125, test.want)

@@ -1,5 +1,5 @@
-// Standin is a trainer for the frameworks that the tests cannot install. It reads
-// the variables as strictly as they do, binds its endpoint, exchanges numbers
+// Standin is a trainer for what the tests cannot run for real. It reads
+// the variables as strictly as the frameworks do, binds its endpoint, exchanges numbers
 // with its peers, and prints one line that starts with its host.
 //
 //	standin dmlc|paddle|paddlerec
