@@ -1,7 +1,8 @@
 """Parameter-server training of a sparse embedding with Paddle's fleet.
 
-Trainer N trains only rows 2N and 2N+1, which are on different servers, towards
-N+1. It ends when it has read all trainers' results, which only the servers can give it.
+Trainer N raises only rows 2N and 2N+1, which are on different servers. It ends
+when every trainer's rows have risen, which it can learn only from the servers.
+Rows never fall, so a late gradient cannot undo that.
 """
 
 import argparse
@@ -21,10 +22,9 @@ args = parser.parse_args()
 paddle.enable_static()
 fleet.init()
 ids = paddle.static.data("ids", [-1, 1], "int64")
-target = paddle.static.data("target", [-1, 1], "float32")
 mask = paddle.static.data("mask", [-1, 1], "float32")
-guess = paddle.static.nn.sparse_embedding(ids, [100, 4]).sum(axis=1, keepdim=True)
-loss = (mask * (guess - target) ** 2).sum()
+height = paddle.static.nn.sparse_embedding(ids, [100, 4]).sum(axis=1, keepdim=True)
+loss = -(mask * height).sum()
 strategy = fleet.DistributedStrategy()
 strategy.a_sync = True
 fleet.distributed_optimizer(paddle.optimizer.SGD(0.1), strategy).minimize(loss)
@@ -39,13 +39,14 @@ else:
     fleet.init_worker()
     rank = fleet.worker_index()
     rows = np.arange(2 * fleet.worker_num()).reshape(-1, 1)
-    feed = {"ids": rows, "target": np.float32(rows // 2 + 1), "mask": np.float32(rows // 2 == rank)}
+    feed = {"ids": rows, "mask": np.float32(rows // 2 == rank)}
     peers = fleet.util.all_reduce([1])[0]  # without gloo, each trainer is alone in this
     print(f"training with {peers:.0f}\n", end="", flush=True)
     while True:
-        (learned,) = executor.run(feed=feed, fetch_list=[guess])
-        if not args.forever and np.allclose(learned, feed["target"], atol=0.2):
+        risen = executor.run(feed=feed, fetch_list=[height])[0] > 1
+        if risen.all() and not args.forever:
             break
         time.sleep(0.01)  # gradients are sent in the background
-    print(f"rank={rank} host={socket.gethostname()} sum={learned[::2].round().sum():.0f}\n", end="", flush=True)
+    total = sum(set(rows[risen] // 2 + 1))
+    print(f"rank={rank} host={socket.gethostname()} sum={total}\n", end="", flush=True)
     fleet.stop_worker()
