@@ -72,7 +72,7 @@ func TestABugUsesNoSpare(t *testing.T) {
 
 func TestFreshStepsLetMPIRestart(t *testing.T) {
 	c := newCluster(t, options{})
-	r := c.Run(t, login, `salloc -Q -N2 rankshim --spare-nodes=0 --max-restarts=2 --srun-args='--mpi=pmix --ntasks-per-node=2' \
+	r := c.Run(t, login, `salloc -Q -N2 --ntasks-per-node=2 rankshim --spare-nodes=0 --max-restarts=2 --srun-args='--mpi=pmix --ntasks-per-node=2' \
 		sh -c '$0 || exit; echo step$SLURM_STEP_ID; sleep 1; [ $RANK != 3 -o $TORCHELASTIC_RESTART_COUNT = 2 ]' `+
 		clustertest.BuildMPI(t, clustertest.OpenMPI4, "testdata/mpi/allreduce.c"))
 	wantMessages(t, r, 0, "rank 3 on node2 exited with status 1", "rank 3 on node2 exited with status 1")

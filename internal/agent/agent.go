@@ -104,7 +104,7 @@ func (j Joiner) run(spec *launch.Spec, joined *Joined, in inputs, out *supervise
 		defer status.Serve(l.status)()
 	}
 	if supervisor != nil && l.remoteInput() {
-		closeInput()
+		go discardInput()
 	}
 	var actions []control.Action
 	l.task, actions = control.NewTask(l.config())

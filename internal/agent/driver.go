@@ -85,9 +85,19 @@ func (d *driver) runStep() (Outcome, error) {
 	j.Task.ID.Node, j.Task.ID.Nodes = d.pool.Active[0], d.pool.Active
 
 	ctx, stop := d.watchStart()
+	j.Say = func(text string) {
+		if ctx.Err() == nil { // else the rendezvous would tell our own reason as a rank's
+			d.Say(text)
+		}
+	}
 	joined, err := j.Join(ctx, spec)
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
 	dead := stop()
-	if f, ok := errors.AsType[*rendezvous.Failure](err); ok && f.Status == 0 && dead == nil && d.step.id == "" {
+	j.Say = d.Say
+	// A failure with a status of its own is a task's or a signal's, and no node's.
+	if f, told := errors.AsType[*rendezvous.Failure](err); err != nil && (!told || f.Status == 0) && dead == nil && d.step.id == "" {
 		dead = d.unreachable(d.step)
 	}
 	switch {

@@ -5,6 +5,7 @@ package agent
 // These messages begin with a letter, and control's with a brace.
 
 import (
+	"io"
 	"os"
 	"slices"
 	"syscall"
@@ -38,13 +39,9 @@ func (l *loop) remoteInput() bool {
 	return l.spec.StdinRank >= 0 && l.spec.ID.Rank != 0 && !l.spec.Traits.SeparateLogs
 }
 
-// closeInput keeps srun, which sends its input to every task, from waiting for us to read it.
-func closeInput() {
-	if null, err := syscall.Open(os.DevNull, syscall.O_RDONLY|syscall.O_CLOEXEC, 0); err == nil {
-		_ = syscall.Dup3(null, 0, 0)
-		_ = syscall.Close(null)
-	}
-}
+// discardInput keeps srun, which sends its input to every task, from waiting for
+// us to read it. Closing ours would stall the other tasks' input.
+func discardInput() { _, _ = io.Copy(io.Discard, os.Stdin) }
 
 // openInput returns the worker's descriptor, which lasts from one attempt to the next.
 func (l *loop) openInput() int {

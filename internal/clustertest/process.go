@@ -52,5 +52,5 @@ func (c *Cluster) Processes(host string) []Process {
 // KillNodeScript returns a script, to be run on another host, that kills every
 // process of a host at once, Slurm's daemons included.
 func (c *Cluster) KillNodeScript(host string) string {
-	return fmt.Sprintf(`pids=$(pgrep --ns %s --nslist net | grep -vx %[1]s); kill -STOP $pids; kill -KILL $pids; true`, c.host(host).holder)
+	return fmt.Sprintf(`pids=$(pgrep --ns %s --nslist net | grep -vx %[1]s); kill -KILL $pids; true`, c.host(host).holder)
 }
