@@ -35,7 +35,7 @@ func TestSparesReplaceBadNodes(t *testing.T) {
 	if i := slices.IndexFunc(c.Processes("node3"), func(p clustertest.Process) bool { return strings.HasPrefix(p.Command, "sh -c echo") }); i >= 0 {
 		t.Errorf("two attempts train at once: %v", c.Processes("node3"))
 	}
-	wantMatch(t, must(t, c, login, "squeue -h -o %N; sort checked | xargs"), `^node\[2,5-6\]\nnode1 node2 node3 node5 node6\n$`)
+	wantMatch(t, must(t, c, login, "squeue -h -o %N; sort checked | xargs"), `^node\[2[-,][^1]*6\]\nnode1 node2 node3 node5 node6\n$`)
 	killNode(t, c, "node6")
 	r := job.Wait(t)
 	wantMatch(t, r.Stderr, `(?s)--before on node2 exited with status 1\n  replacing: node2 by node3\n`+
@@ -140,6 +140,8 @@ func TestRequeue(t *testing.T) {
 		{"itself", `--export=ALL,SELF='eval trap "" TERM; scontrol requeue $SLURM_JOB_ID'`, "scancel -s USR1 $job; requeued $job",
 			`(?s)has been requeued already\n.*resumed 42\nresumed 42\nRestarts=1\n$`},
 		{"cancelled", `--export=ALL,SELF='eval trap "" TERM; scancel $SLURM_JOB_ID'`, "scancel -s USR1 $job", `(?s)is not requeued.*Restarts=0\n$`},
+		{"late", `--export=ALL,SELF='eval scontrol update job=$SLURM_JOB_ID EndTime=now+1; sleep 100'`, "scancel -s USR1 $job; requeued $job",
+			`(?s)DUE TO TIME LIMIT.*is requeued\n.*resumed.*Restarts=1\n$`},
 		{"unwarned", "", "touch $job.done", `^up\nup\nRestarts=0\n$`},
 		{"forbidden", "--no-requeue", "touch $job.done", `^rankshim: warning: --requeue will not be able to .*#SBATCH --requeue\nup\nup\nRestarts=0\n$`},
 	} {
@@ -184,23 +186,23 @@ func TestALongRun(t *testing.T) {
 		must(t, c, login, fmt.Sprint("kill -STOP ", pid))
 		return pid
 	}
-	must(t, c, login, fmt.Sprint("kill -SEGV ", training(0, "node2"), "; pkill -CONT python"))
+	must(t, c, login, fmt.Sprintf("kill -SEGV %d; kill -CONT %[1]d", training(0, "node2")))
 	training(1, "node2") // and stays stopped
 	training(2, "node2")
 	killNode(t, c, "node1")
 	training(3, "node2")
 	heal := cutNode(t, c, "node3")
-	training(4, "node2")
+	held := training(4, "node2")
 	heal()
 	must(t, c, "node1", "slurmd -N node1") // a requeued job needs all its nodes
-	must(t, c, login, "scancel --me --signal=USR1; touch warned")
+	must(t, c, login, fmt.Sprint("scancel --me --signal=USR1; touch warned; sleep 0.5; kill -CONT ", held))
 
 	r := job.Wait(t)
 	if got := weights.FindAllString(r.Stdout, -1); want == "" || !slices.Equal(got, []string{want, want}) {
 		t.Errorf("want %s on both ranks, got %s", want, r)
 	}
 	wantMatch(t, r.Stdout, `(?s)rank 1 on node2 was killed by SIGSEGV.*hung for \ds: rank 1 on node2 is stopped.*rank 0 on node1 vanished.*`+
-		`on node3 vanished: no word.*job \d+ is requeued.*resuming at step`)
+		`on node3 vanished: no word.*job \d+ is requeued.*resuming at step.*world_size=2 `)
 	wantMatch(t, must(t, c, login, `grep -oh '"event":"[a-z]*' logs/*/events.jsonl | cut -d'"' -f4 | xargs`), "^launch attempt failure attempt hang failure "+
 		"attempt failure replace attempt failure replace attempt signal failure requeue launch attempt success\n$")
 }

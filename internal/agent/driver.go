@@ -53,6 +53,8 @@ func (j Joiner) Drive(nodes []string, startup *Startup) (int, error) {
 	d.Say = d.out.Say
 	defer d.out.Flush(time.Second)
 	defer d.ending.Wait()
+	stopDropping := func() {}
+	defer func() { stopDropping() }()
 	for {
 		lost := len(d.pool.Lost)
 		outcome, err := d.runStep()
@@ -62,12 +64,26 @@ func (j Joiner) Drive(nodes []string, startup *Startup) (int, error) {
 		}
 		d.next = *outcome.Relaunch
 		d.fenced = time.Now().Add(d.next.Wait)
-		if len(d.pool.Lost) == lost {
-			continue
+		if len(d.pool.Lost) > lost {
+			stopDropping()
+			stopDropping = d.dropLost()
 		}
-		if err := d.job.Drop(d.pool.Lost); err != nil {
-			d.Say("warning: the lost nodes are still the job's, so Slurm may end it unless it has --no-kill: " + err.Error())
+	}
+}
+
+// dropLost works in the background, since Slurm can take many seconds over it.
+func (d *driver) dropLost() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	lost, done := slices.Clone(d.pool.Lost), make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := d.job.Drop(ctx, lost); err != nil && ctx.Err() == nil {
+			d.out.Say("warning: the lost nodes are still the job's, so Slurm may end it unless it has --no-kill: " + err.Error())
 		}
+	}()
+	return func() {
+		cancel()
+		<-done
 	}
 }
 

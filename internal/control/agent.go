@@ -25,6 +25,7 @@ type agent struct {
 
 	signals    int // from outside, in the whole job
 	interrupts int
+	direct     recentSignal // the last that was not relayed
 	forwards   []forward
 
 	// What the last verdict said.
@@ -75,7 +76,11 @@ func (a *agent) step(event Event) {
 			a.loseCoordinator(e.Loss)
 		}
 	case Signalled:
-		a.signalled(e.Signal)
+		a.direct = recentSignal{e.Signal, a.now + relayDelay + waitForOwnSignal}
+		if e.Signal == INT {
+			a.interrupts++
+		}
+		a.signalled(e.Signal, e.Signal == INT && a.interrupts > 1)
 	case Claimed:
 		a.report(Message{Ready: &readyMessage{e.Ports, e.Err, a.check}})
 	case Checked:
@@ -145,8 +150,8 @@ func (a *agent) receive(m Message) {
 		}
 	case m.SaveStacks && a.left > 0:
 		a.do(Look{ForRecord})
-	case m.Relay != 0:
-		a.signalled(m.Relay)
+	case m.Relay != 0 && (a.direct.signal != m.Relay || !a.direct.active(a.now)):
+		a.signalled(m.Relay, false) // after a second INT, the coordinator tells us to kill
 	case m.Notice != nil:
 		a.do(*m.Notice)
 	case m.Verdict != nil:
@@ -214,12 +219,8 @@ func (a *agent) start(ports Ports) {
 	a.do(Spawn{start})
 }
 
-func (a *agent) signalled(sig Signal) {
+func (a *agent) signalled(sig Signal, force bool) {
 	a.signals++
-	if sig == INT {
-		a.interrupts++
-	}
-	force := sig == INT && a.interrupts > 1
 	a.report(Message{Signal: &signalMessage{Signal: sig, Late: a.level > await, Force: force}})
 	a.signal.note(sig, a.now, &a.Config)
 	a.linger = timer{}

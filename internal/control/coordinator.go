@@ -50,8 +50,6 @@ type taskRecord struct {
 	loss         Loss
 	whileStalled bool // it was lost just after we had been suspended
 	signals      int
-	lastSignal   Signal
-	signalledAt  time.Duration
 	answered     bool // in this phase
 }
 

@@ -160,14 +160,13 @@ func (c *coordinator) listBad(v *Verdict) {
 	}
 }
 
-// relaySignals passes a signal that we have had to the tasks that have not had it too.
+// relaySignals passes on a signal that we have had. A task that has had it too ignores ours.
 func (c *coordinator) relaySignals() {
 	for len(c.relays) > 0 && c.relays[0].due <= c.now {
 		r := c.relays[0]
 		c.relays = c.relays[1:]
 		for task, t := range c.tasks {
-			had := t.lastSignal == r.signal && t.signalledAt >= r.due-relayDelay-waitForOwnSignal
-			if !t.lost && !had && task != c.Task {
+			if !t.lost && task != c.Task {
 				c.send(task, Message{Relay: r.signal})
 			}
 		}

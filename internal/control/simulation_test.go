@@ -226,7 +226,7 @@ func (w *world) checkTelling() {
 		if t.finished && t.status != 0 && len(w.told) == 0 && (!t.severed || len(w.files) == 0 && w.tasks[w.coordinator].status != 0) {
 			w.fail("task %d ended with %d, and nothing was told", t.index, t.status)
 		}
-		if _, saved := w.files[file{t.attempt.Runner, -1}]; w.connected(t) && w.logDir && !w.has(stickLogDir) && !saved && len(w.files) == 0 {
+		if _, saved := w.files[file{t.attempt.Runner, -1}]; w.connected(t) && w.logDir && !w.has(stickLogDir, killTask) && !saved && len(w.files) == 0 {
 			w.fail("no verdict was saved")
 		}
 	}

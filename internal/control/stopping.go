@@ -130,8 +130,7 @@ func (c *coordinator) signalled(task int, m signalMessage) {
 }
 
 func (c *coordinator) noteSignal(task int, sig Signal) {
-	t := &c.tasks[task]
-	t.signals, t.lastSignal, t.signalledAt = t.signals+1, sig, c.now
+	c.tasks[task].signals++
 	c.notePreemption(sig)
 	if c.Pool != nil && task == c.Task {
 		c.relays = append(c.relays, relay{sig, c.now + relayDelay})

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/rankshim/rankshim/internal/hostlist"
 )
@@ -90,7 +91,22 @@ func (j Job) Requeue(afterTERM bool) (done bool, text string) {
 
 // Drop gives lost nodes back, or Slurm would end the job when it finds them down.
 // The batch script's own node cannot be given back.
-func (j Job) Drop(lost []string) error {
+func (j Job) Drop(ctx context.Context, lost []string) (err error) {
+	// Slurm refuses until its accounting database has recorded the last change.
+	for range 6 {
+		if err = j.drop(ctx, lost); err == nil || !strings.Contains(err.Error(), "try again") {
+			break
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(5 * time.Second):
+		}
+	}
+	return err
+}
+
+func (j Job) drop(ctx context.Context, lost []string) error {
 	d, err := j.describe()
 	if err != nil {
 		return err
@@ -108,7 +124,7 @@ func (j Job) Drop(lost []string) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	_, err = runIn(dir, "scontrol", "update", "job="+j.name, "nodelist="+hostlist.Fold(kept))
+	_, err = runIn(ctx, dir, "scontrol", "update", "job="+j.name, "nodelist="+hostlist.Fold(kept))
 	return err
 }
 

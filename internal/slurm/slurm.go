@@ -22,10 +22,10 @@ const (
 )
 
 // Run returns a command's output. Its error is the first line of its complaint.
-func Run(argv ...string) (string, error) { return runIn("", argv...) }
+func Run(argv ...string) (string, error) { return runIn(context.Background(), "", argv...) }
 
-func runIn(dir string, argv ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), limit)
+func runIn(ctx context.Context, dir string, argv ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	// Users' defaults for these commands would change what they select.

@@ -66,6 +66,7 @@ def main() -> None:
     args = parser.parse_args()
 
     dist.init_process_group("gloo")
+    torch.manual_seed(dist.get_rank())  # DistributedDataParallel gives every rank the weights of rank 0
     model = nn.Linear(8, 1)
     train(model, args.steps, args.checkpoint)
     # One write, so that the ranks' lines do not mix.
