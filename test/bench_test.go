@@ -5,6 +5,7 @@ package test
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,20 +56,25 @@ func BenchmarkSrun(b *testing.B) {
 	clustertest.Need(b, clustertest.Torch)
 	c := clustertest.New(b, options{})
 	python, dir := clustertest.Tool(clustertest.Torch, "bin/python"), clustertest.Path(b, "test/testdata/bench")
+	other := os.Getenv("RANKSHIM_BENCH_OTHER") // another build, such as the last release
 	s := measure(b, c, login, `export -f timed; salloc -N2 --ntasks-per-node=4 bash -c `+quote(fmt.Sprintf(`
 		for round in $(seq 100); do
 			timed srun srun -N2 -n8 /bin/true
 			timed rankshim srun -N2 -n8 %s /bin/true
 			timed static srun -N2 -n8 %s /bin/true
+			[[ -z $1 ]] || timed other srun -N2 -n8 "$1" /bin/true
 			timed snippet srun -N2 -n8 %s/snippet.sh /bin/true
 			((round %% 20)) && continue
 			timed submitit srun -N2 -n8 %s %[3]s/with_submitit.py /bin/true
 			timed torchrun srun -N2 -n2 --ntasks-per-node=1 bash -c '%[4]s -m torch.distributed.run --nnodes=2 --node-rank=$SLURM_NODEID \
 				--master-addr=node1 --nproc-per-node=4 --no-python /bin/true'
-		done`, clustertest.Rankshim(b), clustertest.StaticRankshim(b), dir, python)))
+		done`, clustertest.Rankshim(b), clustertest.StaticRankshim(b), dir, python))+" - "+quote(other))
 	b.ReportMetric(s.median("srun")/1000, "srun-ms")
 	for _, name := range []string{"rankshim", "static", "snippet", "submitit", "torchrun"} {
 		b.ReportMetric(s.median(name)/s.median("srun"), name+"/srun")
+	}
+	if other != "" {
+		b.ReportMetric(s.median("other")/s.median("srun"), "other/srun")
 	}
 }
 
@@ -129,6 +135,22 @@ func BenchmarkFanOut(b *testing.B) {
 	b.ReportMetric(s.quantile("rankshim-memory", 1, 0.5)/1024, "MiB-RSS-with-guard")
 	b.ReportMetric(s.quantile("rankshim-memory", 2, 0.5)/1024, "MiB-PSS-with-guard")
 	b.ReportMetric(s.median("torchrun-memory")/1024, "torchrun-MiB-RSS")
+}
+
+// 400 MB in lines of 100 bytes, on their way to a reader.
+func BenchmarkOutput(b *testing.B) {
+	c := clustertest.New(b, options{Nodes: 1, NoSlurm: true})
+	s := measure(b, c, "node1", `yes $(printf %099d 0) | head -c 400000000 >lines
+		through() { "$@" | cat >/dev/null; }
+		plain() { cat lines | cat; }
+		for round in $(seq 11); do
+			timed cat through plain
+			timed rankshim through rankshim --supervise cat lines
+			timed tagged through rankshim --supervise --tag-output cat lines
+		done`)
+	b.ReportMetric(s.median("cat")/1000, "cat-ms")
+	b.ReportMetric(s.median("rankshim")/s.median("cat"), "rankshim/cat")
+	b.ReportMetric(s.median("tagged")/s.median("cat"), "tagged/cat")
 }
 
 // From a worker's exit on the last of four nodes to the last TERM. The hosts share a clock.

@@ -13,12 +13,12 @@ import (
 )
 
 // killNode kills everything on a node at once, Slurm's daemons included.
-func killNode(t *testing.T, c *cluster, node string) {
+func killNode(t testing.TB, c *cluster, node string) {
 	must(t, c, login, c.KillNodeScript(node))
 }
 
 // cutNode drops all that a node sends and is sent.
-func cutNode(t *testing.T, c *cluster, node string) (heal func()) {
+func cutNode(t testing.TB, c *cluster, node string) (heal func()) {
 	heal = firewall(t, c, node, "iifname eth0 drop")
 	must(t, c, node, "nft 'add chain inet test out { type filter hook output priority 0; }; add rule inet test out oifname eth0 drop'")
 	return heal

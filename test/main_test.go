@@ -137,7 +137,7 @@ func wantNothingLeft(t *testing.T, c *cluster, hosts ...string) {
 }
 
 // must runs a script that has to succeed.
-func must(t *testing.T, c *cluster, host, script string) string {
+func must(t testing.TB, c *cluster, host, script string) string {
 	t.Helper()
 	r := c.Run(t, host, script)
 	if r.Status != 0 {

@@ -159,7 +159,7 @@ func TestWithoutALauncher(t *testing.T) {
 }
 
 // firewall filters what comes in to a host, until the test ends.
-func firewall(t *testing.T, c *cluster, host, rule string) (remove func()) {
+func firewall(t testing.TB, c *cluster, host, rule string) (remove func()) {
 	t.Helper()
 	clustertest.Need(t, clustertest.Nftables)
 	must(t, c, host, "nft 'add table inet test; add chain inet test in { type filter hook input priority 0; }; add rule inet test in "+rule+"'")

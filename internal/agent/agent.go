@@ -67,7 +67,7 @@ func (j Joiner) Run(spec *launch.Spec, joined *Joined, startup *Startup) (Outcom
 	}
 	debug.SetGCPercent(25) // the samples are garbage, and memory matters more than this CPU time
 	port.CloseOnExec()
-	supervisor, err := supervise.New(max(spec.Grace, control.Patience))
+	supervisor, err := supervise.New(supervise.NewOutput(max(spec.Grace, control.Patience), spec.ID.Size > 1))
 	if err != nil {
 		return Outcome{}, err
 	}

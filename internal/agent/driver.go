@@ -49,7 +49,7 @@ type step struct {
 // Drive runs the job on an allocation's nodes, and returns its status.
 func (j Joiner) Drive(nodes []string, startup *Startup) (int, error) {
 	d := &driver{Joiner: j, job: slurm.Own(), pool: control.NewPool(nodes, j.Task.SpareNodes), signals: startup.handOver(false)}
-	d.out = supervise.NewOutput(max(j.Task.Grace, control.Patience))
+	d.out = supervise.NewOutput(max(j.Task.Grace, control.Patience), true)
 	d.Say = d.out.Say
 	defer d.out.Flush(time.Second)
 	defer d.ending.Wait()

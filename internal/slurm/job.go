@@ -83,6 +83,9 @@ func (j Job) Requeue(afterTERM bool) (done bool, text string) {
 	default:
 		_, err = Run("scontrol", "requeue", j.name)
 	}
+	if errors.Is(err, errTerminated) {
+		return j.Requeue(true)
+	}
 	if err != nil {
 		return false, fmt.Sprintf("warning: job %s could not be requeued: %v", j.name, err)
 	}

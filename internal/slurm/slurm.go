@@ -21,6 +21,9 @@ const (
 	probeLimit = 10 * time.Second
 )
 
+// errTerminated means that Slurm's TERM to every process of the step found the command too.
+var errTerminated = errors.New("the command got SIGTERM")
+
 // Run returns a command's output. Its error is the first line of its complaint.
 func Run(argv ...string) (string, error) { return runIn(context.Background(), "", argv...) }
 
@@ -34,6 +37,9 @@ func runIn(ctx context.Context, dir string, argv ...string) (string, error) {
 	var complaint strings.Builder
 	cmd.Stderr = &complaint
 	out, err := cmd.Output()
+	if err != nil && ctx.Err() == nil && cmd.ProcessState != nil && cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() == syscall.SIGTERM {
+		return "", errTerminated
+	}
 	if err != nil {
 		first, _, _ := strings.Cut(strings.TrimSpace(complaint.String()), "\n")
 		return "", errors.New(cmp.Or(first, argv[0]+": "+err.Error()))

@@ -25,10 +25,11 @@ type Output struct {
 	writing        *atomic.Int64 // files that are being written in the background
 }
 
-// NewOutput gives up on a log that takes nothing for logLimit.
-func NewOutput(logLimit time.Duration) *Output {
+// NewOutput gives up on a log that takes nothing for logLimit. shared says that
+// other tasks may have the same stdout and stderr, so that lines must be written in small pieces.
+func NewOutput(logLimit time.Duration, shared bool) *Output {
 	o := &Output{Events: make(chan control.Event, 16), logLimit: logLimit, writing: new(atomic.Int64)}
-	o.stdout, o.stderr = standardSink("stdout", 1, o.warn), standardSink("stderr", 2, o.warn)
+	o.stdout, o.stderr = standardSink("stdout", 1, shared, o.warn), standardSink("stderr", 2, shared, o.warn)
 	// Where both are one pipe or terminal, one queue keeps their lines in order.
 	var out, err syscall.Stat_t
 	if syscall.Fstat(1, &out) == nil && syscall.Fstat(2, &err) == nil && out.Dev == err.Dev && out.Ino == err.Ino {

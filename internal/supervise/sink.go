@@ -23,6 +23,7 @@ type sink struct {
 	name       string
 	fd         int // of a terminal
 	terminal   bool
+	shared     bool          // other tasks may write to the same place
 	room       int           // writers wait while the queue is longer
 	stallLimit time.Duration // if not 0, they wait only this long, and then drop
 	warn       func(string)
@@ -43,10 +44,10 @@ func newSink(name string, room int, warn func(string)) *sink {
 	return k
 }
 
-func standardSink(name string, fd int, warn func(string)) *sink {
+func standardSink(name string, fd int, shared bool, warn func(string)) *sink {
 	k := newSink(name, 128<<10, warn)
 	_, err := unix.IoctlGetTermios(fd, unix.TCGETS)
-	k.fd, k.terminal = fd, err == nil
+	k.fd, k.terminal, k.shared = fd, err == nil, shared
 	go k.run(func() (int, error) { return fd, nil })
 	return k
 }
@@ -100,7 +101,7 @@ func (k *sink) run(open func() (int, error)) {
 		k.fail(err)
 	}
 	var stat syscall.Stat_t
-	whole := syscall.Fstat(fd, &stat) == nil && stat.Mode&syscall.S_IFMT == syscall.S_IFREG
+	whole := !k.shared || syscall.Fstat(fd, &stat) == nil && stat.Mode&syscall.S_IFMT == syscall.S_IFREG
 	for data := k.take(nil); data != nil; data = k.take(data) {
 		for rest := data; len(rest) > 0; {
 			n := len(rest)

@@ -157,8 +157,12 @@ func (s *stream) read(p []byte, impatient bool) (n int, err error) {
 
 // appendTagged puts tag before each line, and ends the last.
 func appendTagged(out []byte, tag string, data []byte) []byte {
+	ends := "\r\n"
+	if bytes.IndexByte(data, '\r') < 0 {
+		ends = "\n" // one byte is found many times faster than either of two
+	}
 	for len(data) > 0 {
-		end := bytes.IndexAny(data, "\r\n") + 1
+		end := bytes.IndexAny(data, ends) + 1
 		if end == 0 {
 			return append(append(append(out, tag...), data...), '\n')
 		}

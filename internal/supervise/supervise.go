@@ -12,7 +12,6 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -61,10 +60,10 @@ type attempt struct {
 // MarkerName is the variable by which a supervisor's processes can be found.
 const MarkerName = "RANKSHIM_SUPERVISOR"
 
-// New prepares to supervise. A log that takes nothing for logLimit is given up.
-func New(logLimit time.Duration) (*Supervisor, error) {
+// New prepares to supervise workers whose output goes to out.
+func New(out *Output) (*Supervisor, error) {
 	s := &Supervisor{
-		Changed: make(chan os.Signal, 1), Output: NewOutput(logLimit),
+		Changed: make(chan os.Signal, 1), Output: out,
 		marker: MarkerName + "=" + rand.Text(), strangers: childrenOf(os.Getpid()),
 	}
 	// Orphans become our children, so that none can be missed.

@@ -23,7 +23,7 @@ func TestMain(m *testing.M) {
 
 func newSupervisor(t *testing.T, scripts ...string) *Supervisor {
 	t.Helper()
-	s, err := New(time.Second)
+	s, err := New(NewOutput(time.Second, false))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,0 +1,75 @@
+package test
+
+// What each fault costs, for scripts/bench.
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/rankshim/rankshim/internal/clustertest"
+)
+
+// Two ranks train and one node is spare. All rivals get 10 s to notice silence:
+// rankshim by its flags, torchrun by the trainer's collective timeout.
+func BenchmarkRecovery(b *testing.B) {
+	clustertest.Need(b, clustertest.Torch)
+	python, trainer := clustertest.Tool(clustertest.Torch, "bin/python"), clustertest.Path(b, "test/testdata/bench/recover.py")
+	const rankshim = "exec salloc -Q -N3 rankshim --spare-nodes=1 --node-timeout=10 --hang-timeout=10 "
+	rivals := []struct{ name, script string }{
+		{"own", rankshim + `bash -c '[ $RANK = 1 ] && echo training $EPOCHREALTIME $HOSTNAME; exec <>idle
+			until [ $TORCHELASTIC_RESTART_COUNT = 0 ] && [ -e crash -o -e hang ]; do echo step; read -t 0.01; done
+			[ -e crash -a $RANK = 1 ] || sleep 1000; exit 1'`},
+		{"rankshim", rankshim + python + " " + trainer + " 1800"},
+		// The store is on node1, which is never lost, and the spare comes last.
+		{"torchrun", `exec salloc -Q -N3 --no-kill srun --no-kill -K0 env TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1 bash -c '
+			until [ $SLURM_NODEID != 2 -o -e spare ]; do sleep 0.1; done; exec ` + python + ` -m torch.distributed.run --nnodes=2 --max-restarts=5 \
+			--rdzv-backend=c10d --rdzv-endpoint=node1 --rdzv-conf=last_call_timeout=1,keep_alive_interval=1 ` + trainer + ` 10'`},
+	}
+	for _, fault := range []string{"crash", "hang", "killed", "cut"} {
+		for _, rival := range rivals {
+			b.Run(fault+"/"+rival.name, func(b *testing.B) {
+				b.ReportMetric(recovery(b, rival.script, fault), "s")
+				b.ReportMetric(0, "ns/op")
+			})
+		}
+	}
+}
+
+// recovery returns the seconds from a fault at rank 1 until it trains again.
+func recovery(b *testing.B, script, fault string) float64 {
+	c := clustertest.New(b, options{Nodes: 3})
+	job := c.Background(b, login, "mkfifo idle; "+script)
+	training := func(count int) (at float64) {
+		var found [][]string
+		clustertest.Await(b, fmt.Sprint("training number ", count), func() bool {
+			r := job.Output()
+			if r.Status >= 0 {
+				b.Fatal(r)
+			}
+			found = regexp.MustCompile(`training (\S+) node`).FindAllStringSubmatch(r.Stdout, -1)
+			return len(found) >= count
+		})
+		at, _ = strconv.ParseFloat(found[count-1][1], 64)
+		return at
+	}
+	training(1)
+	// torchrun does best with no spare unless a node is lost: three live agents
+	// can take each other's places for minutes.
+	if fault == "killed" || fault == "cut" {
+		must(b, c, login, "touch spare")
+	}
+	time.Sleep(4 * time.Second) // for the spare to start
+	at := float64(time.Now().UnixMicro()) / 1e6
+	switch fault {
+	case "killed":
+		killNode(b, c, "node2")
+	case "cut":
+		cutNode(b, c, "node2")
+	default:
+		must(b, c, login, "touch "+fault)
+	}
+	return training(2) - at
+}
