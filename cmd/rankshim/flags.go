@@ -14,60 +14,60 @@ import (
 )
 
 type flags struct {
-	Help    toggle `group:"Look" ignored:"true" help:"show this help"`
+	Help    toggle `group:"Inspection" ignored:"true" help:"show this help"`
 	Version toggle `ignored:"true" help:"show the version and the kind of build"`
-	DryRun  toggle `split_words:"true" help:"show what would start here; use no network"`
-	Check   toggle `help:"meet for real, show the job as a table, start nothing"`
-	Status  toggle `help:"show where each rank of a running job is; JOB may follow"`
+	DryRun  toggle `split_words:"true" help:"show the commands and variables for this task; use no network"`
+	Check   toggle `help:"run the rendezvous and show the job as a table; start nothing"`
+	Status  toggle `help:"show what each rank of a running job is doing; JOB may follow"`
 	JSON    toggle `help:"print --dry-run, --check or --status as JSON"`
-	Verbose toggle `help:"tell each step on stderr; with --status, show stacks"`
+	Verbose toggle `help:"log each step to stderr; with --status, show stacks"`
 	Quiet   toggle `help:"print no warnings or notes"`
-	Strict  toggle `help:"let a warning stop the job before it starts"`
+	Strict  toggle `help:"treat a warning as an error, and do not start the job"`
 
-	Timeout       duration `group:"Meet" arg:"TIME" min:"1ms" unset:"10m" help:"wait this long for all ranks"`
-	MasterAddr    text     `split_words:"true" arg:"HOST" help:"keep and prove this MASTER_ADDR"`
-	MasterPort    count    `split_words:"true" arg:"PORT" min:"1" max:"65535" help:"keep and prove this MASTER_PORT"`
-	Interface     text     `arg:"NAME|CIDR" help:"put the master address on this network"`
+	Timeout       duration `group:"Rendezvous" arg:"TIME" min:"1ms" unset:"10m" help:"wait this long for all ranks"`
+	MasterAddr    text     `split_words:"true" arg:"HOST" help:"use this MASTER_ADDR; fail if a node cannot reach it"`
+	MasterPort    count    `split_words:"true" arg:"PORT" min:"1" max:"65535" help:"use this MASTER_PORT; fail if it is taken or blocked"`
+	Interface     text     `arg:"NAME|CIDR" help:"choose the master address from this network"`
 	RendezvousDir text     `split_words:"true" arg:"DIR" help:"find rank 0 through this shared directory"`
-	Launcher      text     `arg:"NAME" help:"read this launcher's variables, or none"`
+	Launcher      text     `arg:"NAME" help:"do not detect the launcher; use this one, or none"`
 
-	Env         edit   `group:"Configure" ignored:"true" arg:"NAME=value" help:"set a variable of any name"`
-	Config      text   `arg:"FILE" help:"take the keys and their defaults from YAML, JSON or TOML"`
-	Set         edit   `ignored:"true" arg:"PATH=value" help:"override a key of any case, as in a.b[0].c=1"`
-	Lock        list   `ignored:"true" arg:"KEY" help:"forbid RANKSHIM_OVERRIDES to change this key"`
-	ResolvedDir text   `split_words:"true" arg:"DIR" help:"write the resolved config here"`
-	Expand      toggle `help:"replace {RANK} and the like in the arguments"`
-	RankArgs    toggle `split_words:"true" help:"give the trainer --rank and --world-size"`
-	Framework   list   `arg:"NAME" help:"add what this framework needs"`
+	Env         edit   `group:"Configuration" ignored:"true" arg:"NAME=value" help:"set an environment variable; NAME may be lower case"`
+	Config      text   `arg:"FILE" help:"read keys and defaults from a YAML, JSON or TOML file"`
+	Set         edit   `ignored:"true" arg:"PATH=value" help:"override any key of the config, as in a.b[0].c=1"`
+	Lock        list   `ignored:"true" arg:"KEY" help:"do not let RANKSHIM_OVERRIDES change this key"`
+	ResolvedDir text   `split_words:"true" arg:"DIR" help:"write the config, with overrides applied, to DIR"`
+	Expand      toggle `help:"replace {RANK} and the like in COMMAND's arguments"`
+	RankArgs    toggle `split_words:"true" help:"pass --rank and --world-size to COMMAND"`
+	Framework   list   `arg:"NAME" help:"also set the variables that this framework needs"`
 
-	VirtualLocalRank toggle `group:"Place" split_words:"true" help:"show each rank only its GPU, with LOCAL_RANK=0"`
+	VirtualLocalRank toggle `group:"GPUs and CPUs" split_words:"true" help:"show each rank only its own GPU, with LOCAL_RANK=0"`
 	BindCpus         toggle `split_words:"true" help:"give each rank its own CPUs, near its GPU"`
 
-	NprocPerNode workers  `group:"Supervise" split_words:"true" arg:"N|gpu" help:"start and supervise N workers, or one per GPU; also cpu, auto"`
-	Supervise    toggle   `help:"stay, and end the job at the first failure"`
-	Nnodes       count    `arg:"N" min:"1" max:"1048576" help:"the number of nodes, where there is no launcher"`
-	NodeRank     count    `split_words:"true" arg:"N" max:"1048576" help:"this node's number among them, from 0"`
-	Grace        duration `arg:"TIME" unset:"30s" help:"wait this long between TERM and KILL"`
-	HangTimeout  duration `split_words:"true" arg:"TIME" min:"5s" help:"end a job that has hung for this long, with status 124"`
-	NodeTimeout  duration `split_words:"true" arg:"TIME" min:"1s" unset:"30s" help:"a node that is silent for this long is lost"`
-	MaxRestarts  count    `split_words:"true" arg:"N" max:"1048576" help:"restart the whole job up to N times"`
-	LogDir       text     `split_words:"true" arg:"DIR" help:"keep each rank's output and the verdict here"`
-	TagOutput    toggle   `split_words:"true" help:"put rank and host before each line"`
-	EndWith      ranks    `split_words:"true" arg:"RANKS" help:"the job is done when these ranks have succeeded"`
-	StdinRank    count    `split_words:"true" arg:"RANK" max:"2147483647" help:"give the standard input to this rank"`
+	NprocPerNode workers  `group:"Supervision" split_words:"true" arg:"N|gpu" help:"start N workers, or one per GPU; also cpu or auto"`
+	Supervise    toggle   `help:"keep running, and end the job at the first failure"`
+	Nnodes       count    `arg:"N" min:"1" max:"1048576" help:"the number of nodes, if there is no launcher"`
+	NodeRank     count    `split_words:"true" arg:"N" max:"1048576" help:"this node's number, from 0, if there is no launcher"`
+	Grace        duration `arg:"TIME" unset:"30s" help:"time between SIGTERM and SIGKILL"`
+	HangTimeout  duration `split_words:"true" arg:"TIME" min:"5s" help:"end a job that hangs this long, with status 124"`
+	NodeTimeout  duration `split_words:"true" arg:"TIME" min:"1s" unset:"30s" help:"a node silent for this long is lost"`
+	MaxRestarts  count    `split_words:"true" arg:"N" max:"1048576" help:"after a failure, restart the job up to N times"`
+	LogDir       text     `split_words:"true" arg:"DIR" help:"save each rank's output and the job's result in DIR"`
+	TagOutput    toggle   `split_words:"true" help:"prefix each output line with its rank and host"`
+	EndWith      ranks    `split_words:"true" arg:"RANKS" help:"end the job once these ranks have succeeded"`
+	StdinRank    count    `split_words:"true" arg:"RANK" max:"2147483647" help:"send standard input to this rank only"`
 	ShowRanks    ranks    `split_words:"true" arg:"RANKS" help:"show only these ranks' stdout, as in 0,4-7"`
 
-	Before     command `group:"Endure" arg:"COMMAND" help:"run this once on each node before any trainer starts"`
-	Requeue    toggle  `help:"after USR1 or USR2, await the workers and requeue the job"`
-	SpareNodes count   `split_words:"true" arg:"N" max:"1048576" help:"start the step on all but N nodes, and replace bad ones"`
-	SrunArgs   command `split_words:"true" arg:"ARGS" help:"more flags for that step's srun"`
+	Before     command `group:"Long runs" arg:"COMMAND" help:"run this once on each node before any trainer starts"`
+	Requeue    toggle  `help:"after SIGUSR1 or SIGUSR2, wait for the workers, then requeue"`
+	SpareNodes count   `split_words:"true" arg:"N" max:"1048576" help:"run srun on all but N nodes; spares replace bad nodes"`
+	SrunArgs   command `split_words:"true" arg:"ARGS" help:"extra flags for the srun that --spare-nodes runs"`
 
-	Servers      count        `group:"Roles" arg:"N" max:"4096" help:"add N parameter servers to the job"`
-	Scheduler    toggle       `help:"start the scheduler here, for a Hetu file with only shared:"`
-	RoleCommand  roleCommands `ignored:"true" arg:"ROLE=COMMAND" help:"run another command as server, scheduler or heter"`
-	HeterWorkers counts       `split_words:"true" arg:"N,..." min:"1" max:"4096" help:"Paddle's workers in each further stage"`
-	HeterDevices text         `split_words:"true" arg:"TYPE,..." help:"cpu, gpu or xpu for each further stage"`
-	LaunchFile   text         `split_words:"true" arg:"FILE" help:"take the roles from a Hetu or PaddleRec file"`
+	Servers      count        `group:"Parameter servers" arg:"N" max:"4096" help:"add N parameter servers to the job"`
+	Scheduler    toggle       `help:"start the scheduler (Hetu file with only shared:)"`
+	RoleCommand  roleCommands `ignored:"true" arg:"ROLE=COMMAND" help:"run a different command for one role"`
+	HeterWorkers counts       `split_words:"true" arg:"N,..." min:"1" max:"4096" help:"processes in each Paddle heterogeneous stage"`
+	HeterDevices text         `split_words:"true" arg:"TYPE,..." help:"cpu, gpu or xpu for each of those stages"`
+	LaunchFile   text         `split_words:"true" arg:"FILE" help:"read the roles from a Hetu or PaddleRec file"`
 
 	Secret, Overrides string // variables with no flag
 

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/framework"
@@ -18,31 +19,34 @@ var version string
 
 const helpHead = `Usage: rankshim [flags] [--KEY=value ...] [--] COMMAND [ARG ...]
 
-Starts distributed training. Under srun, mpirun or no launcher, it has all ranks
-meet, and runs COMMAND with RANK, WORLD_SIZE, LOCAL_RANK, MASTER_ADDR and
-MASTER_PORT set. An upper-case --KEY=value reaches COMMAND as a variable.
-Everything from COMMAND on belongs to COMMAND. Through a link named torchrun,
-rankshim takes torchrun's command line.
+Starts distributed training under srun, mpirun or no launcher. It waits for all
+ranks, then runs COMMAND with RANK, WORLD_SIZE, LOCAL_RANK, MASTER_ADDR and
+MASTER_PORT set. The usual job needs no flag.
+
+Examples:
+  srun rankshim -- python train.py                  # the usual job
+  rankshim --nproc-per-node=gpu -- python train.py  # one machine, all its GPUs
+  srun rankshim --check                             # test an allocation
+  rankshim --status 1234                            # what is job 1234 doing?
+  mpirun rankshim --LR=0.01 -- ./trainer            # also set LR=0.01
+  srun rankshim --config run.yaml --set model.depth=24 -- python train.py
+  srun rankshim --framework=dmlc --servers=2 -- python train.py
+
+An upper-case --KEY=value sets the environment variable KEY. Everything from
+COMMAND on is passed to COMMAND. Run through a link named torchrun, rankshim
+accepts torchrun's command line.
 `
 
 const helpTail = `
-Variables:
-  A flag that takes one value or none has a twin: --log-dir is RANKSHIM_LOG_DIR.
-  RANKSHIM_FRAMEWORK lists frameworks. RANKSHIM_OVERRIDES holds more overrides.
-  With RANKSHIM_SECRET, ranks prove to each other that they know it.
+Environment:
+  A flag can also be set by a variable: RANKSHIM_LOG_DIR sets --log-dir.
+  There is none for --help, --version, --env, --set, --lock or --role-command.
+  RANKSHIM_FRAMEWORK is a comma-separated list. RANKSHIM_OVERRIDES holds more
+  overrides. If RANKSHIM_SECRET is set, only ranks that know it can join.
 
 Exit status:
-  The trainer's, or 128 plus its signal; 124 after --hang-timeout, 125 if
-  rankshim fails, 126 if COMMAND cannot run, 127 if it is not found.
-
-Examples:
-  srun rankshim -- python train.py
-  mpirun rankshim --LR=0.01 -- ./trainer
-  srun rankshim --check
-  rankshim --status 1234
-  rankshim --nproc-per-node=gpu -- python train.py
-  srun rankshim --config run.yaml --set model.depth=24 -- python train.py
-  srun rankshim --framework=dmlc --servers=2 -- python train.py
+  COMMAND's own, or 128 plus the signal that ended it; 124 after --hang-timeout,
+  125 if rankshim fails, 126 if COMMAND cannot run, 127 if it is not found.
 `
 
 func describe(f *flags) error {
@@ -62,13 +66,17 @@ func describe(f *flags) error {
 }
 
 func help() string {
-	text := helpHead
+	var flagLines strings.Builder
+	// A heading ends the column, so each group is only as wide as its own flags.
+	columns := tabwriter.NewWriter(&flagLines, 0, 0, 2, ' ', 0)
 	for _, f := range new(flags).declare() {
 		if f.group() != "" {
-			text += "\n" + f.group() + ":\n"
+			fmt.Fprintf(columns, "\n%s:\n", f.group())
 		}
-		text += fmt.Sprintf("  %-28s %s\n", "--"+f.name+" "+f.arg(), f.help())
+		fmt.Fprintf(columns, "  %s\t%s\n", strings.TrimSpace("--"+f.name+" "+f.arg()), f.help())
 	}
+	_ = columns.Flush() // a Builder cannot fail
+	text := helpHead + flagLines.String()
 	return text + "\nLaunchers:\n  " + strings.Join(bootstrap.Launchers(), " ") + "\n" +
 		"\nFrameworks:\n  " + strings.Join(framework.Names(), " ") + "\n" + helpTail
 }
