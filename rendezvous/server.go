@@ -89,7 +89,7 @@ func elect(cfg *settings) (unlock func(), won bool) {
 func maxPending(cfg *settings) (int, error) {
 	size, files := cfg.Size, cfg.fileLimit()
 	if files < size+spareFiles {
-		return spareFiles / 4, fmt.Errorf("a rendezvous of %d ranks needs %d open files, but the host's limit (ulimit -Hn) is %d; "+
+		return spareFiles / 4, fmt.Errorf("a rendezvous of %d tasks needs %d open files, but its server's limit (ulimit -Hn) is %d; "+
 			"raise it, or start one task per node with --nproc-per-node", size, size+spareFiles, files)
 	}
 	return min(size+maxStrangers, files-size-spareFiles/2), nil

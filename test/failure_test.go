@@ -64,7 +64,7 @@ func TestJobCannotStart(t *testing.T) {
 	})
 	t.Run("too few open files", func(t *testing.T) {
 		r := c.Run(t, login, srun4("ulimit -n 60", ""))
-		wantRefusal(t, r, 125, `needs 68 open files, but the host's limit \(ulimit -Hn\) is 60`)
+		wantRefusal(t, r, 125, `needs 68 open files, but its server's limit \(ulimit -Hn\) is 60`)
 	})
 }
 
