@@ -78,11 +78,13 @@ func BenchmarkSrun(b *testing.B) {
 	}
 }
 
-// The host is a real rankshim on one node, and the other ranks a crowd on another.
+// The server is a real rankshim on one node, and the other ranks a crowd on another.
 func BenchmarkRendezvous(b *testing.B) {
 	for _, size := range []int{1024, 4096, 16384} {
 		b.Run(strconv.Itoa(size), func(b *testing.B) {
 			c := clustertest.New(b, options{NoSlurm: true})
+			// With the default range, the kernel's search for a free source port would outweigh all else.
+			must(b, c, "node2", "echo 1024 65535 >/proc/sys/net/ipv4/ip_local_port_range")
 			s := measure(b, c, "node1", fmt.Sprintf(`crowd=%s usage=%s size=%d addr=%s rsh=%s
 				export CUDA_VISIBLE_DEVICES=0,1,2,3,4,5,6,7
 				listening() { until [[ $(ss -Hltn "sport = $1") ]]; do sleep 0.05; done; sleep 0.1; }

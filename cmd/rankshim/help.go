@@ -71,9 +71,9 @@ func help() string {
 	columns := tabwriter.NewWriter(&flagLines, 0, 0, 2, ' ', 0)
 	for _, f := range new(flags).declare() {
 		if f.group() != "" {
-			fmt.Fprintf(columns, "\n%s:\n", f.group())
+			_, _ = fmt.Fprintf(columns, "\n%s:\n", f.group())
 		}
-		fmt.Fprintf(columns, "  %s\t%s\n", strings.TrimSpace("--"+f.name+" "+f.arg()), f.help())
+		_, _ = fmt.Fprintf(columns, "  %s\t%s\n", strings.TrimSpace("--"+f.name+" "+f.arg()), f.help())
 	}
 	_ = columns.Flush() // a Builder cannot fail
 	text := helpHead + flagLines.String()

@@ -63,7 +63,7 @@ func (j Job) WhyNoRequeue() error {
 	case d.get("BatchFlag") == "0":
 		return errors.New("only batch jobs can be; submit it with sbatch")
 	case d.get("Requeue") == "0":
-		return errors.New("Slurm forbids it for this job; add #SBATCH --requeue")
+		return errors.New("this job has Slurm's Requeue=0; add #SBATCH --requeue")
 	}
 	return nil
 }
