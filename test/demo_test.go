@@ -9,26 +9,33 @@ import (
 )
 
 func TestDemo(t *testing.T) {
-	clustertest.Need(t, clustertest.OpenMPI4)
+	clustertest.Need(t, clustertest.OpenMPI4, clustertest.Python312)
 	c := newCluster(t, options{})
-	// It sees only Go, the shell's tools, and the launchers that each case adds.
+	// It sees only Go, the shell's tools, and the programs that each case adds.
 	goEnv, err := exec.Command("go", "env").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
-	for launcher, want := range map[string]string{
+	python := clustertest.Tool(clustertest.Python312, "bin/python3")
+	for tools, want := range map[string]string{
 		"srun scontrol": "srun .*",
 		"mpirun":        "mpirun .*",
-		"":              "rankshim --nproc-per-node=4",
+		python:          "rankshim --nproc-per-node=4",
 	} {
 		r := c.Run(t, login, fmt.Sprintf(`bin=$(mktemp -dp "$PWD")
 			for tool in bash dirname grep timeout gcc as ld %s; do ln -s "$(command -v $tool)" $bin; done
 			%s
-			export GOCACHE GOMODCACHE GOFLAGS; PATH=$bin:$GOROOT/bin %s`, launcher, goEnv, clustertest.Path(t, "scripts/demo")))
+			export GOCACHE GOMODCACHE GOFLAGS; PATH=$bin:$GOROOT/bin %s`, tools, goEnv, clustertest.Path(t, "scripts/demo")))
 		wantMatch(t, r.Stderr, `(?m)^\+ `+want+" -- sum$")
 		if r.Status != 0 {
 			t.Error(r)
 		}
 		wantMatch(t, r.Stdout, `^(rank=./4 .* sum=6\n){4}$`)
+		wantMatch(t, r.Stderr, `\nrankshim: rank 2 on login exited with status 3\n.*\n    cannot read shard-2.tar\n`)
+		if tools == python {
+			wantMatch(t, r.Stderr, `\nrankshim: the job has hung for \d+s: rank 2 on login is at hang.py:35 in load_batch\n`)
+		} else {
+			wantMatch(t, r.Stderr, "With python3 installed")
+		}
 	}
 }
