@@ -25,6 +25,11 @@ func TestApptainer(t *testing.T) {
 			wantSum(t, c.Run(t, login, "srun -N2 --ntasks-per-node=2 -m cyclic rankshim -- "+command), "node1", "node1", "node2", "node1", "node2")
 		})
 	}
+	t.Run("the recipe", func(t *testing.T) {
+		r := c.Run(t, login, completes+fmt.Sprintf("PATH=$PATH:%s completes %s --no-privs --no-home --bind /usr,%s image %[3]s",
+			clustertest.Tool(clustertest.Apptainer, "bin"), clustertest.Path(t, "scripts/examples/apptainer.sbatch"), trainer))
+		wantSum(t, r, "node1", "node1", "node1", "node2", "node2")
+	})
 	t.Run("text stays text", func(t *testing.T) {
 		const text = "$(echo a) `echo b` $HOME \\\" 'c' \\\\ d,e=f\ng\\"
 		for _, more := range []string{"", "--no-eval"} {

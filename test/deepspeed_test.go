@@ -22,7 +22,7 @@ func TestDeepSpeedZeRO(t *testing.T) {
 }
 
 func TestTransformersTrainer(t *testing.T) {
-	trainer := frameworkScript(t, clustertest.DeepSpeed, "transformers_train.py")
 	c := clustertest.New(t, options{})
-	wantTrained(t, c.Run(t, login, "HF_HUB_OFFLINE=1 srun -N2 rankshim -- "+trainer), "node1", "node2")
+	start := installExamples(t, c, clustertest.DeepSpeed)
+	wantTrained(t, c.Run(t, login, start+"HF_HUB_OFFLINE=1 completes hf-trainer.sbatch"), "node1", "node2")
 }

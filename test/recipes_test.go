@@ -1,0 +1,141 @@
+// The scripts of docs/recipes.md, as they stand. TestApptainer and
+// TestTransformersTrainer run theirs.
+
+package test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/rankshim/rankshim/internal/clustertest"
+)
+
+// completes is a shell function like batch that also fails if the job did.
+const completes = `completes() {
+	local out job; out=$(mktemp -p .); job=$(sbatch --parsable -o "$out" "$@") || return
+	while [[ $(squeue -h -j "$job") ]]; do sleep 0.1; done; cat "$out"
+	scontrol show job "$job" | grep -q JobState=COMPLETED
+}
+`
+
+// forEver keeps a trainer from ending before the fault that a test has for it.
+const forEver = " --steps=1000000000"
+
+// installExamples copies the examples to the cluster. It returns the start of a
+// script that goes there, with an environment's programs first on PATH.
+func installExamples(t *testing.T, c *cluster, environment clustertest.Component) string {
+	t.Helper()
+	clustertest.Need(t, environment)
+	must(t, c, login, "mkdir examples; cp "+clustertest.Path(t, "scripts/examples")+"/*.{py,sbatch,sh} examples")
+	return completes + fmt.Sprintf("cd examples; export PATH=%s:$PATH OMP_NUM_THREADS=1\n", clustertest.Tool(environment, "bin"))
+}
+
+// wantTwoRanks checks the output of ddp.py on two ranks.
+func wantTwoRanks(t *testing.T, r result) {
+	t.Helper()
+	wantMessages(t, r, 0)
+	weights := regexp.MustCompile(`weights=[0-9a-f]{16}`).FindString(r.Stdout)
+	wantMatch(t, strings.Join(rankLines(r), "\n"), fmt.Sprintf(`^rank=0 world_size=2 master_addr=node1 %s\nrank=1 world_size=2 master_addr=node1 %[1]s$`, weights))
+}
+
+func TestRecipesPageShowsTheScripts(t *testing.T) {
+	page, err := os.ReadFile(clustertest.Path(t, "docs/recipes.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	scripts, _ := filepath.Glob(clustertest.Path(t, "scripts/examples") + "/*.s[bh]*")
+	if len(scripts) == 0 {
+		t.Fatal("found no script")
+	}
+	for _, script := range scripts {
+		text, err := os.ReadFile(script)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !strings.Contains(string(page), "```bash\n"+string(text)+"```\n") {
+			t.Errorf("docs/recipes.md does not show %s as it is", filepath.Base(script))
+		}
+	}
+}
+
+func TestRecipeForPreemption(t *testing.T) {
+	c := clustertest.New(t, options{SlurmConf: []string{
+		"PreemptType=preempt/partition_prio", "PreemptMode=REQUEUE", "PartitionName=urgent Nodes=ALL PriorityTier=2",
+	}})
+	r := c.Run(t, login, installExamples(t, c, clustertest.Torch)+requeued+`
+		job=$(sbatch --parsable -o out preempt.sbatch`+forEver+`)
+		trap 'cat out' EXIT
+		training() { until [[ $(grep -sc '^training from' out) = $1 ]]; do [[ $(squeue -h -j $job) ]] || exit 1; sleep 0.1; done; }
+		training 1; srun -Q -p urgent -N2 --exclusive true; requeued $job
+		training 2; scancel -s USR1 $job; requeued $job
+		training 3; scancel $job; ended $job`)
+	steps := regexp.MustCompile(`(?s)training from step 0\n.*DUE TO PREEMPTION.*training from step (\d+)\n.*is requeued\n.*training from step (\d+)\n`).FindStringSubmatch(r.Stdout)
+	if r.Status != 0 || steps == nil || steps[1] == steps[2] {
+		t.Fatalf("want a pre-emption, a requeue and progress between them, got %s", r)
+	}
+	for _, step := range steps[1:] {
+		wantMatch(t, r.Stdout, fmt.Sprintf(`(?s)saved step %s\n.*training from step %[1]s\n`, step))
+	}
+}
+
+func TestRecipeForSpareNodes(t *testing.T) {
+	c := clustertest.New(t, options{Nodes: 3})
+	start := installExamples(t, c, clustertest.Torch) + `
+		await() { until eval "$1"; do [[ $(squeue -h) ]] || { cat out; exit 1; }; sleep 0.1; done; }
+	`
+	must(t, c, login, start+"sbatch -o out spare-nodes.sbatch"+forEver+"; await '[ -e model-1.pt ]'")
+	killNode(t, c, "node2")
+	out := must(t, c, login, start+`await 'grep -q "resuming at step" out'
+		touch resumed; await '[ model-1.pt -nt resumed ]'; cat out`)
+	wantMatch(t, out, `(?s)rankshim: ranks 2-3 on node2 vanished.*  replacing: node2 by node3\n  restarting the job: restart 1 of 3\n.*resuming at step [1-9]`)
+	workers := 0
+	for _, p := range c.Processes("node3") {
+		if strings.HasPrefix(p.Command, "python3 ddp.py") {
+			workers++
+		}
+	}
+	if workers != 2 {
+		t.Errorf("want two workers on the spare, got %v", c.Processes("node3"))
+	}
+}
+
+func TestRecipes(t *testing.T) {
+	c := clustertest.New(t, options{Nodes: 3})
+	start := installExamples(t, c, clustertest.Torch)
+
+	t.Run("from torchrun", func(t *testing.T) {
+		wantEqualWeights(t, c.Run(t, login, start+"completes from-torchrun.sbatch"), "node1")
+	})
+	t.Run("the torchrun link", func(t *testing.T) {
+		// The real torchrun is on PATH too, but would not read the variable.
+		wantEqualWeights(t, c.Run(t, login, start+"RANKSHIM_LOG_DIR=linked completes torchrun-link.sbatch"), "node1")
+		wantMatch(t, must(t, c, login, "cat examples/linked/.latest/rank3.attempt0.log"), "rank=3 world_size=4 ")
+	})
+	t.Run("a head with workers", func(t *testing.T) {
+		r := c.Run(t, login, start+"completes head-and-workers.sbatch")
+		wantMessages(t, r, 0)
+		wantMatch(t, r.Stdout, `^(node2: 2 squared is 4\nnode3|node3: 2 squared is 4\nnode2): 3 squared is 9\n$`)
+		wantNothingLeft(t, c, "node1", "node2", "node3")
+	})
+	t.Run("profiling one rank", func(t *testing.T) {
+		wantTwoRanks(t, c.Run(t, login, start+"completes profile.sbatch --steps=7"))
+		wantMatch(t, must(t, c, login, start+`python3 -c 'import pstats; pstats.Stats("rank1.prof").print_stats("mse_loss")'`), `(?m)^ +7 .*\(mse_loss\)$`)
+	})
+	t.Run("debugging one rank", func(t *testing.T) {
+		job := c.Background(t, login, start+"mkfifo keys; ./debug.sh <>keys")
+		job.AwaitOutput(t, "(Pdb) ")
+		must(t, c, login, `printf '%s\n' 'tbreak train' continue 'p "stopped in rank %d" % dist.get_rank()' >examples/keys`)
+		job.AwaitOutput(t, "stopped in rank 1")
+		must(t, c, login, `printf '%s\n' continue quit >examples/keys`)
+		wantTwoRanks(t, job.Wait(t))
+	})
+	t.Run("one folder", func(t *testing.T) {
+		wantTwoRanks(t, c.Run(t, login, start+"completes one-folder.sbatch"))
+		wantMatch(t, must(t, c, login, "cd examples; ls runs | wc -l; ls runs/.latest | xargs"),
+			`^1\nevents.jsonl model.pt rank0.attempt0.log rank1.attempt0.log verdict.json\n$`)
+	})
+}
