@@ -149,7 +149,7 @@ func (t *Task) newRunner(file launchfile.Runner, m Machine) (r Runner, _ plan.Ta
 
 // CountsGPUs says whether the number of GPUs is acted on, and so is worth asking the driver for.
 func (t *Task) CountsGPUs() bool {
-	return t.Workers == OnePerGPU || t.Workers == onePerGPUOrOne || t.LaunchFile != "" || t.Check
+	return t.Workers == OnePerGPU || t.Workers == onePerGPUOrOne || t.Workers == OnePerGPUOrCPU || t.LaunchFile != "" || t.Check
 }
 
 func (t *Task) countWorkers(file launchfile.Runner, gpus int, m Machine) (int, error) {
