@@ -4,6 +4,7 @@ package launch
 // always give it X for each APPTAINERENV_X or SINGULARITYENV_X.
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -43,8 +44,8 @@ func findContainer(argv []string, env *environ.Env) (c container) {
 		flags = flags[:image]
 	}
 	has := func(variable string, names ...string) bool {
-		value := env.Get("APPTAINER_"+variable) + env.Get("SINGULARITY_"+variable)
-		return value != "" && value != "0" && value != "false" || slices.ContainsFunc(flags, func(arg string) bool { return slices.Contains(names, arg) })
+		on := isOn(cmp.Or(env.Get("APPTAINER_"+variable), env.Get("SINGULARITY_"+variable)))
+		return on || slices.ContainsFunc(flags, func(arg string) bool { return slices.Contains(names, arg) })
 	}
 	compat := has("COMPAT", "--compat")
 	c.cleared = compat || has("CLEANENV", "--cleanenv", "-e") || has("CONTAINALL", "--containall", "-C")

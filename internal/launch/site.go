@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/rankshim/rankshim/internal/plan"
+	"github.com/rankshim/rankshim/internal/words"
 )
 
 // jobWide are the settings that a right job has on every node or on none.
@@ -33,9 +34,7 @@ func (t *Task) site(m Machine) plan.Site {
 			flag, _, _ := strings.Cut(arg, "=")
 			return strings.EqualFold(strings.ReplaceAll(flag, "-", "_"), "__"+name)
 		})
-		value := t.Env.Get("RANKSHIM_" + name)
-		off := value == "" || value == "0" || value == "false"
-		if byFlag || !off {
+		if byFlag || isOn(t.Env.Get("RANKSHIM_"+name)) {
 			site.Settings["RANKSHIM_"+name] = !byFlag
 		}
 	}
@@ -50,6 +49,12 @@ func (t *Task) site(m Machine) plan.Site {
 		site.Program, site.Arguments = fmt.Sprintf("%.200s", program(t.Command)), fmt.Sprintf("%x", sum.Sum64())
 	}
 	return site
+}
+
+// isOn is true of a variable that is neither empty nor a word for false.
+func isOn(value string) bool {
+	on, isBool := words.Bool(value)
+	return on || !isBool && value != ""
 }
 
 // program names what a command runs: the script or module, where there is one.
