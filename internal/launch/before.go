@@ -9,7 +9,6 @@ func (s *Spec) BeforeCommand(p Placement) (file string, env []string) {
 	e.SetInt("NODE_RANK", p.NodeRank)
 	e.Set("HOSTNAME", s.Self.Hostname)
 	e.Unset("RANKSHIM_DRIVER")
-	e.UnsetPrefix("PMI_")
-	e.UnsetPrefix("PMIX_")
+	unsetPMI(e)
 	return s.beforeFile, e.List()
 }

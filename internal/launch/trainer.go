@@ -177,8 +177,13 @@ func (t *Trainer) setSupervised() {
 	// Or the last lines of a worker that we stop would die in its buffer.
 	t.Env.From("its output is a pipe").Default("PYTHONUNBUFFERED", "1")
 	if !t.PMI { // the connection is one rank's, and several would corrupt it
-		t.Env.From("the launcher's connection is not its own").UnsetPrefix("PMI_")
-		t.Env.UnsetPrefix("PMIX_")
-		t.Env.UnsetPrefix("MPI_LOCAL")
+		unsetPMI(t.Env.From("the launcher's connection is not its own"))
 	}
+}
+
+// unsetPMI hides the launcher's PMI or PMIx connection, and the ranks that go with it.
+func unsetPMI(env *environ.Env) {
+	env.UnsetPrefix("PMI_")
+	env.UnsetPrefix("PMIX_")
+	env.UnsetPrefix("MPI_LOCAL")
 }
