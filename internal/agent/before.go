@@ -9,9 +9,8 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/rankshim/rankshim/internal/control"
+	"github.com/rankshim/rankshim/internal/proc"
 	"github.com/rankshim/rankshim/internal/supervise"
 )
 
@@ -19,14 +18,17 @@ import (
 func (l *loop) check() {
 	file, env := l.spec.BeforeCommand(l.Placement)
 	ctx, cancel := context.WithCancel(context.Background())
-	cmd := exec.CommandContext(ctx, file)
-	cmd.Args, cmd.Env = l.spec.Before, env
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	cmd.WaitDelay = 200 * time.Millisecond // a daemon that it has started may hold the pipe
 	output := new(supervise.Tail)
-	cmd.Stdout, cmd.Stderr = output, output
-	if err := cmd.Start(); err != nil { // on this thread, for Pdeathsig
+	var cmd *exec.Cmd
+	err := proc.Start(file, l.spec.Before, func(file string, argv []string) error {
+		cmd = exec.CommandContext(ctx, file)
+		cmd.Args, cmd.Env, cmd.Stdout, cmd.Stderr = argv, env, output, output
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+		cmd.WaitDelay = 200 * time.Millisecond // a daemon that it has started may hold the pipe
+		return cmd.Start()                     // on this thread, for Pdeathsig
+	})
+	if err != nil {
 		cancel()
 		l.queue = append(l.queue, control.Checked{How: control.HowNotStarted + err.Error()})
 		return
@@ -38,7 +40,7 @@ func (l *loop) check() {
 		var e control.Checked
 		switch status := cmd.ProcessState.Sys().(syscall.WaitStatus); {
 		case status.Signaled():
-			e = control.Checked{How: "was killed by " + unix.SignalName(status.Signal()), Output: output.Lines()}
+			e = control.Checked{How: "was killed by " + proc.SignalName(status.Signal()), Output: output.Lines()}
 		case status.ExitStatus() != 0:
 			e = control.Checked{How: fmt.Sprintf("exited with status %d", status.ExitStatus()), Output: output.Lines()}
 		}

@@ -4,6 +4,8 @@ package proc
 // back just before exec. Only a cgo build can see it early enough.
 
 import (
+	"cmp"
+	"strconv"
 	"syscall"
 	"unsafe"
 
@@ -11,6 +13,11 @@ import (
 )
 
 const sigDefault, sigIgnore = 0, 1
+
+// SignalName gives "SIGTERM", or "signal 35" for one that has no name.
+func SignalName(sig syscall.Signal) string {
+	return cmp.Or(unix.SignalName(sig), "signal "+strconv.Itoa(int(sig)))
+}
 
 // Ignored reports whether this process was started with sig ignored.
 func Ignored(sig syscall.Signal) bool {

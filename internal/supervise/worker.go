@@ -5,7 +5,6 @@ package supervise
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"syscall"
 	"time"
@@ -92,10 +91,7 @@ func (s *Supervisor) reapWorker(w *worker) {
 	e := control.Exited{Worker: w.index, Status: status.ExitStatus(), Sent: control.Signal(w.sent), GPU: w.GPU, Log: w.Log}
 	if status.Signaled() {
 		w.killedBy = status.Signal()
-		e.Status, e.Signal = 128+int(w.killedBy), unix.SignalName(w.killedBy)
-	}
-	if status.Signaled() && e.Signal == "" {
-		e.Signal = fmt.Sprintf("signal %d", w.killedBy)
+		e.Status, e.Signal = 128+int(w.killedBy), proc.SignalName(w.killedBy)
 	}
 	if e.Status == 128+int(syscall.SIGKILL) && w.sent != syscall.SIGKILL {
 		e.Detail = outOfMemory(ownCgroup(), s.oomKills, usage.Maxrss<<10)
