@@ -24,6 +24,8 @@ type Job struct {
 	restarts string
 }
 
+var errNoJob = errors.New("this is not a Slurm job; submit it with sbatch")
+
 // Own reads the environment. ID is empty outside Slurm.
 func Own() Job {
 	j := Job{ID: os.Getenv("SLURM_JOB_ID"), name: os.Getenv("SLURM_JOB_ID"), restarts: cmp.Or(os.Getenv("SLURM_RESTART_COUNT"), "0")}
@@ -54,7 +56,7 @@ func (d description) get(key string) string {
 // WhyNoRequeue returns nil if the job can be requeued.
 func (j Job) WhyNoRequeue() error {
 	if j.ID == "" {
-		return errors.New("this is not a Slurm job; submit it with sbatch")
+		return errNoJob
 	}
 	d, err := j.describe()
 	switch {
@@ -72,6 +74,9 @@ func (j Job) WhyNoRequeue() error {
 // cancelled: Slurm would start even a finished job again. A TERM counts as a
 // cancellation, unless it came with the time limit.
 func (j Job) Requeue(afterTERM bool) (done bool, text string) {
+	if j.ID == "" { // scontrol must not be left to interpret an empty id
+		return false, "warning: the job could not be requeued: " + errNoJob.Error()
+	}
 	d, err := j.describe()
 	timeUp := d.get("Reason") == "TimeLimit"
 	switch {
