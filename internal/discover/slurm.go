@@ -12,14 +12,13 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/rankshim/rankshim/internal/hostlist"
 	"github.com/rankshim/rankshim/internal/network"
+	"github.com/rankshim/rankshim/internal/slurm"
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
@@ -116,10 +115,8 @@ func confAddr(path, node string, depth int) string {
 }
 
 func scontrolAddr(ctx context.Context, node string) string {
-	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
-	defer cancel()
-	out, _ := exec.CommandContext(ctx, "scontrol", "show", "node", node).Output()
-	return lineAddr(string(out), node)
+	out, _ := slurm.RunContext(ctx, "scontrol", "show", "node", node) // there are other sources
+	return lineAddr(out, node)
 }
 
 // lineAddr reads "NodeName=n[1-2] NodeAddr=10.0.0.[1-2]", from either source.

@@ -1,4 +1,4 @@
-// Package slurm runs Slurm's own commands.
+// Package slurm runs Slurm's own commands, apart from the srun that starts a job's step.
 package slurm
 
 import (
@@ -25,7 +25,10 @@ const (
 var errTerminated = errors.New("the command got SIGTERM")
 
 // Run returns a command's output. Its error is the first line of its complaint.
-func Run(argv ...string) (string, error) { return runIn(context.Background(), "", argv...) }
+func Run(argv ...string) (string, error) { return RunContext(context.Background(), argv...) }
+
+// RunContext is Run, but ends the command with ctx.
+func RunContext(ctx context.Context, argv ...string) (string, error) { return runIn(ctx, "", argv...) }
 
 func runIn(ctx context.Context, dir string, argv ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
