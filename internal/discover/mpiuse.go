@@ -7,7 +7,6 @@ package discover
 import (
 	"fmt"
 	"io"
-	"net/netip"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -28,8 +27,7 @@ func WatchMPI() *MPIUse {
 	if fd, err := PMISocket(); err == nil {
 		m.tapPMI(fd)
 	}
-	_, rest, _ := strings.Cut(os.Getenv("PMIX_SERVER_URI3"), "://")
-	if addr, err := netip.ParseAddrPort(rest); err == nil {
+	if addr, err := pmixAddr(os.Getenv("PMIX_SERVER_URI3")); err == nil {
 		m.pmixPort = fmt.Sprintf("%04X", addr.Port())
 		m.pmixBefore = m.pmixClients()
 	}

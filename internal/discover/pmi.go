@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rankshim/rankshim/internal/waiting"
+	"github.com/rankshim/rankshim/internal/words"
 )
 
 const pmiMaxLine = 8 << 10
@@ -29,14 +30,7 @@ func newPMI(conn io.ReadWriter) *pmi { return &pmi{conn, bufio.NewReaderSize(con
 // A pmiLine is the fields of "cmd=get_result rc=0 value=V".
 type pmiLine []string
 
-func (l pmiLine) get(key string) string {
-	for _, field := range l {
-		if value, ok := strings.CutPrefix(field, key+"="); ok {
-			return value
-		}
-	}
-	return ""
-}
+func (l pmiLine) get(key string) string { return words.Value(l, key) }
 
 // call sends request, if there is one, and reads a reply of the kind wanted.
 func (c *pmi) call(request, want string) (pmiLine, error) {

@@ -28,10 +28,14 @@ type pmix struct {
 	calls uint32
 }
 
-// dialPMIx connects to "prterun-login-31743@0.2;tcp4://127.0.0.1:57431".
-func dialPMIx(uri string) (int, error) {
+// pmixAddr reads "prterun-login-31743@0.2;tcp4://127.0.0.1:57431".
+func pmixAddr(uri string) (netip.AddrPort, error) {
 	_, rest, _ := strings.Cut(uri, "://")
-	addr, err := netip.ParseAddrPort(rest)
+	return netip.ParseAddrPort(rest)
+}
+
+func dialPMIx(uri string) (int, error) {
+	addr, err := pmixAddr(uri)
 	if err != nil {
 		return -1, fmt.Errorf("PMIX_SERVER_URI3=%q has no address", uri)
 	}

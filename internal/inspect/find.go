@@ -6,6 +6,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/rankshim/rankshim/internal/words"
 )
 
 // A Found is a process, with the environment that it was started with.
@@ -15,15 +17,7 @@ type Found struct {
 }
 
 // Getenv returns the value of one of its variables.
-func (f Found) Getenv(name string) string {
-	for _, entry := range f.Environ {
-		value, found := strings.CutPrefix(entry, name+"=")
-		if found {
-			return value
-		}
-	}
-	return ""
-}
+func (f Found) Getenv(name string) string { return words.Value(f.Environ, name) }
 
 // Find lists, by pid, the caller's processes in which a variable is set and not
 // empty. Root finds everybody's. Descendants inherit the variable, so a trainer

@@ -160,8 +160,8 @@ func (f field) number(fallback, least int) (int, error) {
 	if !f.given() {
 		return fallback, nil
 	}
-	n, err := strconv.Atoi(config.Text(f.node))
-	if err != nil || n < least || n > most {
+	n, ok := words.Int(config.Text(f.node), least, most)
+	if !ok {
 		return 0, f.errorf("is %.80q; give a whole number from %d to %d", config.Text(f.node), least, most)
 	}
 	return n, nil

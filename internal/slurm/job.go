@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hostlist"
+	"github.com/rankshim/rankshim/internal/words"
 )
 
 // Job is the Slurm job that this process runs in.
@@ -44,14 +45,7 @@ func (j Job) describe() (description, error) {
 	return strings.Fields(fields), err
 }
 
-func (d description) get(key string) string {
-	for _, field := range d {
-		if value, ok := strings.CutPrefix(field, key+"="); ok {
-			return value
-		}
-	}
-	return ""
-}
+func (d description) get(key string) string { return words.Value(d, key) }
 
 // WhyNoRequeue returns nil if the job can be requeued.
 func (j Job) WhyNoRequeue() error {

@@ -50,3 +50,14 @@ func JSON[T any](value T) string {
 	_ = encoder.Encode(value) // our types always encode
 	return text.String()
 }
+
+// Value returns that of the first KEY=value among fields, or "".
+func Value(fields []string, key string) string {
+	prefix := key + "="
+	for _, field := range fields {
+		if value, found := strings.CutPrefix(field, prefix); found {
+			return value
+		}
+	}
+	return ""
+}
