@@ -25,7 +25,7 @@ func (f Found) Getenv(name string) string { return words.Value(f.Environ, name) 
 func Find(variable string) (found []Found) {
 	caller := os.Geteuid()
 	for _, pid := range slices.Sorted(slices.Values(numbered("/proc"))) {
-		status := readSmall(procDir(pid) + "/status")
+		status := readFile(procDir(pid) + "/status")
 		uids := field(status, "Uid")
 		if len(uids) == 0 {
 			continue

@@ -23,16 +23,21 @@ func procDir(pid int) string { return "/proc/" + strconv.Itoa(pid) }
 
 func taskDir(pid, tid int) string { return procDir(pid) + "/task/" + strconv.Itoa(tid) }
 
-// readSmall reads up to a page in three system calls, where os.ReadFile makes ten.
-func readSmall(file string) string {
+// readFile takes three system calls for a short file, where os.ReadFile makes ten.
+func readFile(file string) (text string) {
 	fd, err := unix.Open(file, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return ""
 	}
+	defer func() { _ = unix.Close(fd) }()
 	var page [4096]byte
-	n, _ := unix.Read(fd, page[:])
-	_ = unix.Close(fd)
-	return string(page[:max(n, 0)])
+	for {
+		n, _ := unix.Read(fd, page[:])
+		text += string(page[:max(n, 0)])
+		if n < len(page)/2 { // until its end, a file in /proc comes in pages that are nearly full
+			return text
+		}
+	}
 }
 
 func number(text string) uint64 {
@@ -83,7 +88,7 @@ type stat struct {
 }
 
 func readStat(dir string) (s stat, ok bool) {
-	text := readSmall(dir + "/stat")
+	text := readFile(dir + "/stat")
 	open, end := strings.IndexByte(text, '('), strings.LastIndexByte(text, ')') // the name may hold either
 	if open < 0 || end < open {
 		return stat{}, false
@@ -106,7 +111,7 @@ func (s stat) program() program {
 type program struct{ started, code, codeEnd, stack uint64 }
 
 func readProcess(pid int, s stat) stall.Process {
-	io, page := readSmall(procDir(pid)+"/io"), uint64(os.Getpagesize())
+	io, page := readFile(procDir(pid)+"/io"), uint64(os.Getpagesize())
 	p := stall.Process{
 		PID: pid, Parent: s.parent(), Name: s.name,
 		CPU:    time.Duration(s.number(14)+s.number(15)+s.number(16)+s.number(17)) * tick,
@@ -132,18 +137,18 @@ func readThread(pid, tid int, s stat) stall.Thread {
 }
 
 func timeRun(dir string) time.Duration {
-	nanoseconds, _, _ := strings.Cut(readSmall(dir+"/schedstat"), " ")
+	nanoseconds, _, _ := strings.Cut(readFile(dir+"/schedstat"), " ")
 	return time.Duration(number(nanoseconds))
 }
 
 // blockedIn falls back on the wait channel, which needs fewer rights than the system call.
 func blockedIn(dir string) string {
-	first, _, _ := strings.Cut(readSmall(dir+"/syscall"), " ")
+	first, _, _ := strings.Cut(readFile(dir+"/syscall"), " ")
 	n, err := strconv.Atoi(first)
 	if name := callName(n); err == nil && name != "" {
 		return name
 	}
-	if channel := readSmall(dir + "/wchan"); channel != "0" {
+	if channel := readFile(dir + "/wchan"); channel != "0" {
 		return channel
 	}
 	return ""
@@ -186,7 +191,7 @@ func children(pid int, s stat) (pids []int) {
 		threads = numbered(procDir(pid) + "/task")
 	}
 	for _, tid := range threads {
-		for child := range strings.FieldsSeq(readSmall(taskDir(pid, tid) + "/children")) {
+		for child := range strings.FieldsSeq(readFile(taskDir(pid, tid) + "/children")) {
 			pids = append(pids, int(number(child)))
 		}
 	}

@@ -45,7 +45,7 @@ type process struct {
 }
 
 func newProcess(pid int, s stat) *process {
-	return &process{pid: pid, program: s.program(), contained: len(field(readSmall(procDir(pid)+"/status"), "NSpid")) > 1}
+	return &process{pid: pid, program: s.program(), contained: len(field(readFile(procDir(pid)+"/status"), "NSpid")) > 1}
 }
 
 // refresh looks for what the process may have loaded since it was last seen.
@@ -153,7 +153,7 @@ func (p *process) ourID(id int) int {
 	if _, known := p.tids[id]; !known {
 		p.tids = map[int]int{id: 0}
 		for _, tid := range numbered(procDir(p.pid) + "/task") {
-			p.tids[int(lastNumber(readSmall(taskDir(p.pid, tid)+"/status"), "NSpid"))] = tid
+			p.tids[int(lastNumber(readFile(taskDir(p.pid, tid)+"/status"), "NSpid"))] = tid
 		}
 	}
 	return p.tids[id]
