@@ -50,7 +50,7 @@ func findTask(pid string) *slurmTask {
 	if err != nil {
 		return nil
 	}
-	task := &slurmTask{env: index(strings.Split(string(procFile(pid, "environ")), "\x00"))}
+	task := &slurmTask{env: index(strings.Split(string(procFile("/proc", pid, "environ")), "\x00"))}
 	if task.env["SLURM_TASK_PID"] != pid {
 		return nil
 	}
@@ -58,8 +58,8 @@ func findTask(pid string) *slurmTask {
 		return task // scripts and shells are always task 0
 	}
 	// The parent calls itself "slurmstepd: [41.batch]".
-	if _, parent := parseStat(procFile(pid, "stat")); parent > 0 {
-		task.batch = bytes.Contains(procFile(strconv.Itoa(parent), "cmdline"), []byte(".batch]"))
+	if _, parent := parseStat(procFile("/proc", pid, "stat")); parent > 0 {
+		task.batch = bytes.Contains(procFile("/proc", strconv.Itoa(parent), "cmdline"), []byte(".batch]"))
 	}
 	group, _ := syscall.Getpgid(n)
 	task.shell = onTerminal(pid) && group != syscall.Getpgrp()
@@ -82,7 +82,7 @@ func parseStat(stat []byte) (name string, parent int) {
 	return string(stat[from+1 : to]), parent
 }
 
-func procFile(pid, name string) []byte {
-	data, _ := os.ReadFile("/proc/" + pid + "/" + name)
+func procFile(proc, pid, name string) []byte {
+	data, _ := os.ReadFile(proc + "/" + pid + "/" + name)
 	return data
 }

@@ -5,8 +5,6 @@ package bootstrap
 // Slurm's cgroup does.
 
 import (
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 )
@@ -17,10 +15,6 @@ const maxAncestors = 16
 // findStarter names the launcher of which this process is a task, or gives "" if
 // there is none, or the job is known to have one task.
 func findStarter(proc string, parent int, terminal bool) string {
-	read := func(pid, name string) []byte {
-		data, _ := os.ReadFile(filepath.Join(proc, pid, name))
-		return data
-	}
 	// Below a terminal is somebody's shell, as in `srun --pty apptainer shell`.
 	slurmStep := func(step string) string {
 		if step == "" || step[0] < '0' || step[0] > '9' || terminal { // or "batch", "extern", "interactive"
@@ -32,11 +26,11 @@ func findStarter(proc string, parent int, terminal bool) string {
 	for parent > 0 && len(below) < maxAncestors {
 		pid := strconv.Itoa(parent)
 		var name, starter string
-		switch name, parent = parseStat(read(pid, "stat")); strings.TrimSuffix(name, "-wlm") {
+		switch name, parent = parseStat(procFile(proc, pid, "stat")); strings.TrimSuffix(name, "-wlm") {
 		case "sshd", "sshd-session": // a login, even if Slurm has adopted it into a job
 			return ""
 		case "slurmstepd": // "slurmstepd: [41.0]"
-			_, step, _ := strings.Cut(string(read(pid, "cmdline")), ".")
+			_, step, _ := strings.Cut(string(procFile(proc, pid, "cmdline")), ".")
 			starter = slurmStep(step)
 		case "mpirun", "mpirun.openmpi", "mpiexec", "orterun", "orted", "prterun", "prted", "hydra_pmi_proxy", "pmi_proxy":
 			starter = "mpirun"
@@ -51,7 +45,7 @@ func findStarter(proc string, parent int, terminal bool) string {
 		}
 		// The launcher's own child, unless that is this process, still has the variables.
 		if len(below) > 0 {
-			env := strings.Split(string(read(below[len(below)-1], "environ")), "\x00")
+			env := strings.Split(string(procFile(proc, below[len(below)-1], "environ")), "\x00")
 			if id, err := Detect(Process{Env: env}); err == nil && id.Size == 1 && (id.Launcher != none.name || index(env)["SLURM_JOB_ID"] != "") {
 				return ""
 			}
@@ -59,7 +53,7 @@ func findStarter(proc string, parent int, terminal bool) string {
 		return starter
 	}
 	// "0::/system.slice/slurmstepd.scope/job_41/step_0/user/task_1"
-	for line := range strings.Lines(string(read("self", "cgroup"))) {
+	for line := range strings.Lines(string(procFile(proc, "self", "cgroup"))) {
 		if job, step, found := strings.Cut(line, "/step_"); found && strings.Contains(job, "slurm") {
 			return slurmStep(step)
 		}

@@ -32,9 +32,6 @@ func NewReader(pid int) *Reader { return &Reader{pid: pid} }
 // call is still blocked, Sample returns what /proc alone says.
 func (r *Reader) Sample() stall.Sample { return r.sample(true) }
 
-// Full is like Sample, but leaves nothing out.
-func (r *Reader) Full() stall.Sample { return r.sample(false) }
-
 func (r *Reader) sample(mayBeBrief bool) stall.Sample {
 	if !r.reading.CompareAndSwap(false, true) {
 		var s stall.Sample

@@ -181,7 +181,7 @@ func TestTrainerUnderAPythonLauncher(t *testing.T) {
 		_, err := p.input.Write([]byte{0})
 		check(t, err)
 		p.line(t)
-		if s := p.Sample(); !s.Brief || len(s.Processes) != 1 || len(p.Full().Processes) != 2 {
+		if s := p.Sample(); !s.Brief || len(s.Processes) != 1 || len(p.sample(false).Processes) != 2 {
 			t.Errorf("want only the trainer once it has moved, got\n%s", s.Stacks())
 		}
 	})
@@ -210,7 +210,7 @@ func TestGoneAndNoDescriptors(t *testing.T) {
 	}
 	p := start(t, "sleep", "1000")
 	before := len(numbered("/proc/self/fd"))
-	p.Full()
+	p.sample(false)
 	if after := len(numbered("/proc/self/fd")); after != before {
 		t.Errorf("had %d descriptors, and now %d", before, after)
 	}

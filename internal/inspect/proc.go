@@ -184,12 +184,18 @@ func callName(n int) string {
 	return ""
 }
 
+// Children lists a process's children, or none if the kernel does not.
+func Children(pid int) []int { return childrenOfThreads(pid, numbered(procDir(pid)+"/task")) }
+
 // children asks every thread, since a child belongs to the one that started it.
-func children(pid int, s stat) (pids []int) {
-	threads := []int{pid}
+func children(pid int, s stat) []int {
 	if s.threads() > 1 {
-		threads = numbered(procDir(pid) + "/task")
+		return Children(pid)
 	}
+	return childrenOfThreads(pid, []int{pid})
+}
+
+func childrenOfThreads(pid int, threads []int) (pids []int) {
 	for _, tid := range threads {
 		for child := range strings.FieldsSeq(readFile(taskDir(pid, tid) + "/children")) {
 			pids = append(pids, int(number(child)))
@@ -207,4 +213,10 @@ func childrenByScan() func(int, stat) []int {
 		}
 	}
 	return func(pid int, _ stat) []int { return byParent[pid] }
+}
+
+// Catches reports whether a process has a handler for sig.
+func Catches(pid int, sig unix.Signal) bool {
+	mask, _ := strconv.ParseUint(strings.Join(field(readFile(procDir(pid)+"/status"), "SigCgt"), ""), 16, 64)
+	return mask&(1<<(sig-1)) != 0
 }

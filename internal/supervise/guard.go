@@ -6,15 +6,15 @@ package supervise
 // Requests are two 32-bit numbers on its standard input, a socket.
 
 import (
-	"bytes"
 	"encoding/binary"
 	"os"
 	"os/signal"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/rankshim/rankshim/internal/inspect"
 )
 
 // GuardName is the argv[0] under which main must call Guard. It does not say
@@ -141,7 +141,7 @@ func Guard() int {
 		_ = syscall.Kill(-group, syscall.SIGKILL)
 	}
 	if spawning {
-		killMarked(MarkerName + "=" + os.Getenv(MarkerName))
+		killMarked(os.Getenv(MarkerName))
 	}
 	return 0
 }
@@ -152,14 +152,9 @@ func Guard() int {
 func killMarked(marker string) {
 	for pause := range 4 {
 		time.Sleep(time.Duration(pause) * 20 * time.Millisecond)
-		entries, _ := os.ReadDir("/proc")
-		for _, entry := range entries {
-			pid, err := strconv.Atoi(entry.Name())
-			if err != nil || pid == os.Getpid() {
-				continue
-			}
-			env, _ := os.ReadFile("/proc/" + entry.Name() + "/environ")
-			if group, err := syscall.Getpgid(pid); err == nil && group > 1 && bytes.Contains(env, []byte(marker+"\x00")) {
+		for _, p := range inspect.Find(MarkerName) {
+			group, err := syscall.Getpgid(p.PID)
+			if err == nil && group > 1 && p.PID != os.Getpid() && p.Getenv(MarkerName) == marker {
 				_ = syscall.Kill(-group, syscall.SIGKILL)
 			}
 		}

@@ -3,17 +3,16 @@ package supervise
 // What the workers leave behind. We are a subreaper, so it all descends from us.
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rankshim/rankshim/internal/control"
+	"github.com/rankshim/rankshim/internal/inspect"
 )
 
 // Sweep says what is left after the workers' end. It sends sig, if not 0, to each
@@ -79,7 +78,7 @@ func (s *Supervisor) orphans() []int {
 	for _, w := range s.workers {
 		known[w.pid] = !w.ended
 	}
-	return slices.DeleteFunc(childrenOf(os.Getpid()), func(pid int) bool {
+	return slices.DeleteFunc(inspect.Children(os.Getpid()), func(pid int) bool {
 		if known[pid] || slices.Contains(s.strangers, pid) {
 			return true
 		}
@@ -88,28 +87,12 @@ func (s *Supervisor) orphans() []int {
 	})
 }
 
-// childrenOf gives none if the kernel does not list them.
-func childrenOf(parent int) []int {
-	var pids []int
-	dir := fmt.Sprintf("/proc/%d/task/", parent)
-	threads, _ := os.ReadDir(dir)
-	for _, thread := range threads {
-		text, _ := os.ReadFile(dir + thread.Name() + "/children")
-		for _, field := range strings.Fields(string(text)) {
-			if pid, err := strconv.Atoi(field); err == nil {
-				pids = append(pids, pid)
-			}
-		}
-	}
-	return pids
-}
-
 // descendants includes the roots.
 func descendants(roots []int) []int {
 	const most = 1 << 16 // of a fork bomb
 	all := slices.Clone(roots)
 	for i := 0; i < len(all) && len(all) < most; i++ {
-		all = append(all, childrenOf(all[i])...)
+		all = append(all, inspect.Children(all[i])...)
 	}
 	return all
 }
@@ -134,9 +117,5 @@ func (s *Supervisor) handlesWorkersSignal(pid, group int) bool {
 	if i < 0 || s.workers[i].killedBy == syscall.SIGKILL || !slices.Contains(s.everywhere, s.workers[i].killedBy) {
 		return false
 	}
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, rest, _ := bytes.Cut(status, []byte("\nSigCgt:"))
-	var caught uint64
-	_, _ = fmt.Sscanf(string(rest), "%x", &caught)
-	return caught&(1<<(s.workers[i].killedBy-1)) != 0
+	return inspect.Catches(pid, s.workers[i].killedBy)
 }

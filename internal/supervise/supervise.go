@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rankshim/rankshim/internal/control"
+	"github.com/rankshim/rankshim/internal/inspect"
 )
 
 // Child is a process to run.
@@ -64,7 +65,7 @@ const MarkerName = "RANKSHIM_SUPERVISOR"
 func New(out *Output) (*Supervisor, error) {
 	s := &Supervisor{
 		Changed: make(chan os.Signal, 1), Output: out,
-		marker: MarkerName + "=" + rand.Text(), strangers: childrenOf(os.Getpid()),
+		marker: MarkerName + "=" + rand.Text(), strangers: inspect.Children(os.Getpid()),
 	}
 	// Orphans become our children, so that none can be missed.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
