@@ -4,12 +4,12 @@ package agent
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"os"
 	"path/filepath"
 	"time"
 
+	"github.com/rankshim/rankshim/internal/atomicfile"
 	"github.com/rankshim/rankshim/internal/control"
 	"github.com/rankshim/rankshim/internal/supervise"
 	"github.com/rankshim/rankshim/internal/waiting"
@@ -26,12 +26,7 @@ func makeRunDir(dir string, link bool) {
 		if err := os.MkdirAll(dir, 0o777); err != nil || !link {
 			return false, err
 		}
-		draft := filepath.Join(filepath.Dir(dir), ".latest-"+rand.Text())
-		if err := os.Symlink(filepath.Base(dir), draft); err != nil {
-			return false, err
-		}
-		defer func() { _ = os.Remove(draft) }()
-		return true, os.Rename(draft, filepath.Join(filepath.Dir(dir), ".latest"))
+		return true, atomicfile.Symlink(filepath.Base(dir), filepath.Join(filepath.Dir(dir), ".latest"))
 	})
 }
 

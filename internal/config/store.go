@@ -22,6 +22,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/rankshim/rankshim/internal/atomicfile"
 )
 
 const (
@@ -30,7 +32,6 @@ const (
 	keepFor   = time.Hour
 
 	sumBytes = 12
-	partial  = ".partial-"
 )
 
 func storePath(dir string, content []byte, extension string) string {
@@ -49,7 +50,7 @@ func storePath(dir string, content []byte, extension string) string {
 // isOurs tells the names that storePath and write give from any others.
 func isOurs(name string) bool {
 	sum := strings.TrimSuffix(name, filepath.Ext(name))
-	return len(sum) == 2*sumBytes && strings.Trim(sum, "0123456789abcdef") == "" || strings.HasPrefix(name, partial)
+	return len(sum) == 2*sumBytes && strings.Trim(sum, "0123456789abcdef") == "" || strings.HasPrefix(name, atomicfile.DraftPrefix)
 }
 
 // Path is where Write puts the resolved file, or "" if there is no config.
@@ -87,21 +88,7 @@ func (r *Result) write() error {
 	if !r.chosenDir {
 		prune(dir) // first, in case the disk is full
 	}
-	f, err := os.CreateTemp(dir, partial)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(r.content)
-	if closeErr := f.Close(); err == nil {
-		err = closeErr
-	}
-	if err == nil {
-		err = os.Rename(f.Name(), r.path)
-	}
-	if err != nil {
-		_ = os.Remove(f.Name())
-	}
-	return err
+	return atomicfile.Replace(r.path, r.content)
 }
 
 // makePrivate creates dir, or checks one that exists: its name is predictable

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/rankshim/rankshim/internal/atomicfile"
 	"github.com/rankshim/rankshim/internal/waiting"
 )
 
@@ -36,12 +37,7 @@ func viaDir(s *search) (*MeetingPoint, error) {
 		return s.readDir()
 	}
 	c := newContactInfo(s.ID.Node)
-	draft := s.contactFile() + "." + c.id
-	err := os.WriteFile(draft, []byte(c.String()), 0o600)
-	if err == nil {
-		err = os.Rename(draft, s.contactFile())
-	}
-	if err != nil {
+	if err := atomicfile.Replace(s.contactFile(), []byte(c.String())); err != nil {
 		return nil, fmt.Errorf("cannot write to --rendezvous-dir: %w", err)
 	}
 	p := s.dirPoint(c, true)
