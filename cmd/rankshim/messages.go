@@ -70,13 +70,7 @@ func (p *printer) reportWarnings(spec *launch.Spec, warnings []string) error {
 	return nil
 }
 
-func (p *printer) tell(kind control.NoticeKind, texts []string) {
-	for _, plain := range texts {
-		if text := p.notice(control.Notice{Kind: kind, Text: plain}); text != "" {
-			say(text)
-		}
-	}
-}
+func (p *printer) tell(kind control.NoticeKind, texts []string) { p.text().Tell(say, kind, texts) }
 
 func (p *printer) notice(n control.Notice) string {
 	if p.flags.Quiet.value && (n.Kind == control.Warning || n.Kind == control.Note) {
@@ -134,7 +128,7 @@ func (p *printer) verdict(attempt control.Attempt, v control.Verdict) string {
 	}
 	line("GPU: ", f.GPU)
 	quote("stdout", f.Stdout)
-	if f.Name == "--before" {
+	if f.Name == control.BeforeName {
 		quote("output", f.Stderr)
 	} else {
 		quote("stderr", f.Stderr)

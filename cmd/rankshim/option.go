@@ -221,7 +221,7 @@ func (r *roleCommands) Set(text string) error {
 	switch {
 	case err != nil:
 		r.err = cmp.Or(r.err, fmt.Errorf("--role-command %s: %w", role, err))
-	case !slices.Contains([]plan.Role{plan.Worker, plan.Server, plan.Scheduler, plan.Heter}, plan.Role(role)) || len(argv) == 0:
+	case !slices.Contains(plan.Roles, plan.Role(role)) || len(argv) == 0:
 		r.err = cmp.Or(r.err, errors.New("--role-command="+strconv.Quote(text)+" is not ROLE=COMMAND for the role server, scheduler, heter or worker"))
 	case r.value == nil:
 		r.value = map[plan.Role][]string{plan.Role(role): argv}

@@ -34,6 +34,15 @@ type Text struct {
 	Trace   func(step string) // prints, under --verbose
 }
 
+// Tell prints warnings or notes with say.
+func (t Text) Tell(say func(string), kind control.NoticeKind, texts []string) {
+	for _, plain := range texts {
+		if text := t.Notice(control.Notice{Kind: kind, Text: plain}); text != "" {
+			say(text)
+		}
+	}
+}
+
 // Outcome is how a task's part ends: with a status, or with a trainer to become.
 type Outcome struct {
 	control.Finish

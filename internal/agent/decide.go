@@ -34,13 +34,13 @@ func (j Joiner) decide(spec *launch.Spec, roll rendezvous.Roll) (*control.Job, [
 	case r.Resumed:
 	case spec.Check:
 		r.Check = new(first.Check(spec.ID.Launcher))
-		j.tell(control.Note, first.Notes)
+		j.Text.Tell(j.Say, control.Note, first.Notes)
 	default:
 		if err := spec.CheckWarnings(first.Warnings); err != nil {
 			return nil, nil, err
 		}
-		j.tell(control.Warning, first.Warnings)
-		j.tell(control.Note, first.Notes)
+		j.Text.Tell(j.Say, control.Warning, first.Warnings)
+		j.Text.Tell(j.Say, control.Note, first.Notes)
 	}
 	var job *control.Job
 	tasks := first.Tasks
@@ -98,14 +98,6 @@ func (j Joiner) planJob(spec *launch.Spec, roll rendezvous.Roll, current int, pl
 		}
 	}
 	return job
-}
-
-func (j Joiner) tell(kind control.NoticeKind, texts []string) {
-	for _, plain := range texts {
-		if text := j.Text.Notice(control.Notice{Kind: kind, Text: plain}); text != "" {
-			j.Say(text)
-		}
-	}
 }
 
 // newRunID makes a name for this launch that no other has.

@@ -102,7 +102,7 @@ func (l *loop) spawn(start control.Start) {
 			children[i].Stdin, children[i].Input = true, l.openInput()
 		}
 		if p.Restart == 0 {
-			l.tell(control.Warning, t.Warnings)
+			l.Text.Tell(l.Say, control.Warning, t.Warnings)
 		}
 	}
 	l.supervisor.Spawn(children)

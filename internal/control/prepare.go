@@ -33,7 +33,7 @@ func (c *coordinator) ready(task int, m readyMessage) {
 	case m.Err != "":
 		c.refuse(first.with(StatusOwn, HowNotStarted+m.Err))
 	case m.Check != nil && m.Check.How != "":
-		c.failCheck(Exit{Name: "--before", Node: first.Node, Status: StatusOwn, How: m.Check.How, Stderr: m.Check.Output})
+		c.failCheck(Exit{Name: BeforeName, Node: first.Node, Status: StatusOwn, How: m.Check.How, Stderr: m.Check.Output})
 	case m.Check != nil && c.Pool != nil:
 		c.Pool.Checked = append(c.Pool.Checked, first.Node)
 	}
@@ -71,7 +71,7 @@ func (c *coordinator) advancePreparing() {
 	}
 	if c.timeout.fires(c.now) {
 		for _, node := range c.unready() {
-			c.failCheck(Exit{Name: "--before", Node: node, Status: StatusOwn, How: "timed out after " + c.Timeout.String()})
+			c.failCheck(Exit{Name: BeforeName, Node: node, Status: StatusOwn, How: "timed out after " + c.Timeout.String()})
 		}
 	}
 	c.gate.fires(c.now)

@@ -3,10 +3,6 @@ package control
 // The outcome of an attempt. The JSON forms are those of verdict.json.
 
 import (
-	"fmt"
-	"strings"
-
-	"github.com/rankshim/rankshim/internal/hostlist"
 	"github.com/rankshim/rankshim/internal/plan"
 	"github.com/rankshim/rankshim/internal/stall"
 )
@@ -48,6 +44,9 @@ type Exit struct {
 	Stdout []string `json:"stdout,omitempty"` // only if it was hidden, or has the traceback
 }
 
+// BeforeName is the Name of an Exit of the --before command.
+const BeforeName = "--before"
+
 // How a failure begins where the text of a verdict depends on it.
 const (
 	HowVanished   = "vanished: "
@@ -73,19 +72,13 @@ func failure(e Exit) Verdict { return Verdict{Status: e.Status, Failure: &e} }
 
 // nameAll writes "ranks 0-2, server 1".
 func nameAll(processes []plan.Process) string {
-	indexes := map[plan.Role][]int{}
-	for _, p := range processes {
-		indexes[p.Role] = append(indexes[p.Role], p.Index)
-	}
-	var names []string
-	for _, role := range []plan.Role{plan.Worker, plan.Scheduler, plan.Server, plan.Heter} {
-		switch list := indexes[role]; len(list) {
-		case 0:
-		case 1:
-			names = append(names, fmt.Sprintf("%s %d", role.Noun(), list[0]))
-		default:
-			names = append(names, fmt.Sprintf("%ss %s", role.Noun(), hostlist.Ranges(list)))
+	var ranks []stall.Rank
+	for _, role := range plan.Roles {
+		for _, p := range processes {
+			if p.Role == role {
+				ranks = append(ranks, stall.Rank{Name: role.Noun(), Index: p.Index})
+			}
 		}
 	}
-	return strings.Join(names, ", ")
+	return stall.Names(ranks)
 }

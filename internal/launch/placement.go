@@ -108,7 +108,7 @@ func (s *Spec) likelyEndpoints(p Placement) (all []plan.Endpoint, err error) {
 	if len(p.Plan.Processes) > 0 && p.Plan.Processes[0].Role == plan.Worker {
 		shift = p.Plan.LocalSize + p.Plan.Processes[0].LocalRank - p.Plan.Processes[0].Index%p.Plan.LocalSize
 	}
-	for _, role := range []plan.Role{plan.Worker, plan.Scheduler, plan.Server, plan.Heter} {
+	for _, role := range plan.Roles {
 		for index := range counts[role] {
 			fixed, err := s.FixedPorts(p, plan.Process{Role: role, Index: index, LocalRank: (index + shift) % max(p.Plan.LocalSize, 1)})
 			if err != nil {

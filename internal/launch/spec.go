@@ -207,7 +207,7 @@ func (t *Task) sharedFlags(r Runner) (flags string) {
 func (t *Task) findCommands(env *environ.Env, m Machine) (map[plan.Role]string, error) {
 	files := map[plan.Role]string{}
 	var problem error
-	for _, role := range []plan.Role{plan.Worker, plan.Server, plan.Scheduler, plan.Heter} {
+	for _, role := range plan.Roles {
 		argv := t.commandOf(role)
 		switch {
 		case len(argv) == 0:

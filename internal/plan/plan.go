@@ -25,6 +25,9 @@ const (
 	Heter     Role = "heter"
 )
 
+// Roles lists them in the order in which they are told.
+var Roles = []Role{Worker, Scheduler, Server, Heter}
+
 // Noun is what messages call a process of this role, before its index.
 func (r Role) Noun() string {
 	if r == Worker {
