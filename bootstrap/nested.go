@@ -19,7 +19,7 @@ var nested = launcher{
 		outer, now := marks(r)
 		return outer.launchers == now.launchers && outer.ranks == now.ranks
 	},
-	traits: Traits{Met: true, Nested: true},
+	traits: Traits{AlreadyBootstrapped: true, Nested: true},
 	read: func(r *reader) Identity {
 		if r.get("RANK") == "" { // inside a server, which is no rank
 			forgetOuterJob(r)
@@ -28,7 +28,7 @@ var nested = launcher{
 		if real := r.get("RANKSHIM_LOCAL_RANK"); real != "" {
 			r.vars["LOCAL_RANK"] = real
 		}
-		return readMet(r)
+		return readBootstrapped(r)
 	},
 }
 

@@ -8,8 +8,8 @@ var torchrun = launcher{
 	name:    "torchrun",
 	marks:   []string{"TORCHELASTIC_RUN_ID", "LOCAL_RANK"},
 	present: underTorchrun,
-	read:    readMet,
-	traits:  Traits{Met: true},
+	read:    readBootstrapped,
+	traits:  Traits{AlreadyBootstrapped: true},
 }
 
 // rankshim sets a run id too, for Lightning's sake, and signs it.
@@ -18,8 +18,8 @@ func underTorchrun(r *reader) bool {
 	return run != "" && !strings.HasPrefix(run, "rankshim-") && r.get("RANK") != "" && r.get("LOCAL_RANK") != ""
 }
 
-// readMet reads a process that another program has numbered and given a master.
-func readMet(r *reader) Identity {
+// readBootstrapped reads a process that another program has numbered and given a master.
+func readBootstrapped(r *reader) Identity {
 	id := readPlain(r)
 	r.need("MASTER_ADDR", "RANK")
 	r.need("MASTER_PORT", "RANK")

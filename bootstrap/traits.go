@@ -2,10 +2,10 @@ package bootstrap
 
 // Traits is how a launcher behaves, apart from the numbers that it gives.
 type Traits struct {
-	Met          bool // its ranks have met already, and have a master
-	Nested       bool // it is an outer rankshim
-	SeparateLogs bool // nothing gathers the ranks' output in one place
-	SlurmStep    bool // its tasks are those of a Slurm step
+	AlreadyBootstrapped bool // its ranks are numbered, and have a master
+	Nested              bool // it is an outer rankshim
+	SeparateLogs        bool // nothing gathers the ranks' output in one place
+	SlurmStep           bool // its tasks are those of a Slurm step
 	// Platform says that it starts one task on each machine, and runs inside no other
 	// launcher. The tasks need not be one job, so the user's own numbering comes first.
 	Platform bool

@@ -33,11 +33,11 @@ func (p *printer) showCheck(spec *launch.Spec, report *plan.CheckReport) error {
 	return p.reportWarnings(spec, report.Warnings)
 }
 
-func checkText(s *plan.CheckReport) string {
+func checkText(report *plan.CheckReport) string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "NODES\tRANKS\tADDRESS\tRANKS/NODE\tGPUS/NODE\tGPUS/RANK\tCPUS/RANK\tLATE")
-	for _, row := range alike(s.Nodes) {
+	for _, row := range alike(report.Nodes) {
 		var names, addrs []string
 		var ranks []int
 		late := 0.0
@@ -50,7 +50,7 @@ func checkText(s *plan.CheckReport) string {
 	}
 	_ = table.Flush()
 	return text.String() + fmt.Sprintf("\nlauncher  %s\nranks     %d\nmaster    %s (%s)\n",
-		s.Launcher, s.WorldSize, environ.Endpoint(s.MasterAddr, s.MasterPort), s.MasterWhy)
+		report.Launcher, report.WorldSize, environ.Endpoint(report.MasterAddr, report.MasterPort), report.MasterWhy)
 }
 
 func shape(n plan.NodeReport) string {

@@ -95,14 +95,14 @@ func run(args []string) int {
 	}
 	problem = withPasted(problem, odd)
 	switch {
-	case problem != nil && (task.DryRun || task.Traits.Met):
+	case problem != nil && (task.DryRun || task.Traits.AlreadyBootstrapped):
 		return out.exit(problem)
 	case problem != nil:
 		return out.exit(joiner.Fail(startup.Context, problem))
 	case task.DryRun:
 		return out.exit(out.showDryRun(spec))
-	case task.Traits.Met:
-		return out.exit(execAsMet(out, spec, startup))
+	case task.Traits.AlreadyBootstrapped:
+		return out.exit(execBootstrapped(out, spec, startup))
 	}
 
 	return start(out, joiner, spec, startup)
@@ -132,8 +132,8 @@ func start(out *printer, joiner agent.Joiner, spec *launch.Spec, startup *agent.
 	return out.exit(become(out, spec, placement, startup))
 }
 
-// execAsMet is for ranks that another program has brought together.
-func execAsMet(out *printer, spec *launch.Spec, startup *agent.Startup) error {
+// execBootstrapped is for ranks that another program has brought together.
+func execBootstrapped(out *printer, spec *launch.Spec, startup *agent.Startup) error {
 	p, warnings, err := spec.PlanLocally(0)
 	if err == nil && (spec.ID.Rank == 0 || spec.Strict) {
 		err = out.reportWarnings(spec, warnings)

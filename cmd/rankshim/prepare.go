@@ -63,7 +63,7 @@ func prepare(f *flags, task launch.Task, limit waiting.Limit) (launch.Task, *lau
 			task.Warnings = append(task.Warnings, "--requeue will not be able to requeue the job: "+err.Error())
 		}
 	}
-	machine := survey(task)
+	machine := probeMachine(task)
 	var runners []launchfile.Runner
 	if task.LaunchFile != "" {
 		runners, err = withFile(limit, "--launch-file", task.LaunchFile, func() ([]launchfile.Runner, error) {
@@ -94,7 +94,7 @@ func withFile[T any](limit waiting.Limit, flag, path string, work func() (T, err
 		func(context.Context) (T, error) { return work() })
 }
 
-func survey(task launch.Task) launch.Machine {
+func probeMachine(task launch.Task) launch.Machine {
 	m := launch.Machine{NoDriver: !gpu.NVML, Find: findCommand}
 	if task.LogDir != "" {
 		m.WorkDir, _ = os.Getwd()

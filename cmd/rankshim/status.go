@@ -52,7 +52,7 @@ func showStatus(f *flags) error {
 		return output(status.Answer(f.Verbose.value))
 	}
 	id, _ := bootstrap.Detect(bootstrap.Self())
-	onEachNode := id.Size > 1 && !id.Traits().Met
+	onEachNode := id.Size > 1 && !id.Traits().AlreadyBootstrapped
 	if onEachNode && id.LocalRank > 0 {
 		return nil
 	}

@@ -23,7 +23,7 @@ const (
 // ends it, since the line may not say where the other nodes are.
 func startAsTorchrun(f *flags, problem error, limit waiting.Limit) error {
 	if problem == nil {
-		problem = placeTorchrun(f, limit)
+		problem = numberTorchrunNode(f, limit)
 	}
 	if problem == nil {
 		problem = keepTorchrunLogs(f)
@@ -31,9 +31,9 @@ func startAsTorchrun(f *flags, problem error, limit waiting.Limit) error {
 	return problem
 }
 
-// placeTorchrun settles this node's number. torchrun knows nothing of launchers,
+// numberTorchrunNode settles this node's number. torchrun knows nothing of launchers,
 // so Slurm's numbers are used only where the line gives none and the step fits it.
-func placeTorchrun(f *flags, limit waiting.Limit) (err error) {
+func numberTorchrunNode(f *flags, limit waiting.Limit) (err error) {
 	t, nodes := f.torchrun, max(f.Nnodes.value, 1)
 	_, _ = os.Unsetenv("MASTER_ADDR"), os.Unsetenv("MASTER_PORT") // torchrun goes by its options alone
 	self := bootstrap.Self()

@@ -60,11 +60,11 @@ func (j Joiner) decide(spec *launch.Spec, roll rendezvous.Roll) (*control.Job, [
 
 // adopt gives a driver's spec the step's runners, and takes the driver off the roll.
 func (d *driver) adopt(spec *launch.Spec, roll rendezvous.Roll) (rendezvous.Roll, reply, error) {
-	var n note
-	if json.Unmarshal(roll.Members[0].Note, &n) != nil || n.Outline == nil || len(n.Outline.Runners) <= d.next.Attempt.Runner {
+	var first joinRequest
+	if json.Unmarshal(roll.Members[0].Note, &first) != nil || first.Outline == nil || len(first.Outline.Runners) <= d.next.Attempt.Runner {
 		return roll, reply{}, errors.New("rank 0 does not describe the job; give every node the same rankshim and launch file")
 	}
-	d.step.id, spec.Runners, spec.ID.Job = n.Outline.Step, n.Outline.Runners, d.job.ID
+	d.step.id, spec.Runners, spec.ID.Job = first.Outline.Step, first.Outline.Runners, d.job.ID
 	resumed := d.runID != ""
 	if !resumed {
 		d.runID = newRunID(spec)

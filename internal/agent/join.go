@@ -59,21 +59,21 @@ type reply struct {
 	Check   *plan.CheckReport `json:",omitempty"`
 }
 
-// note is what each task sends the server.
-type note struct {
+// joinRequest is what each task sends the server.
+type joinRequest struct {
 	plan.TaskResources
 	Outline *launch.Outline `json:",omitempty"` // from rank 0 to a driver
 }
 
 // Join meets the other tasks.
 func (j Joiner) Join(ctx context.Context, spec *launch.Spec) (*Joined, error) {
-	own := note{TaskResources: spec.Resources}
+	own := joinRequest{TaskResources: spec.Resources}
 	if j.Point != nil && spec.ID.Rank == 0 {
 		own.Outline = spec.Outline()
 	}
 	data, _ := json.Marshal(own)
 	joined, iface := new(Joined), j.findInterface()
-	group, err := j.meet(ctx, rendezvous.Config{Note: data, Decide: func(roll rendezvous.Roll) (replies [][]byte, err error) {
+	group, err := j.findAndJoin(ctx, rendezvous.Config{Note: data, Decide: func(roll rendezvous.Roll) (replies [][]byte, err error) {
 		joined.job, replies, err = j.decide(spec, roll)
 		return replies, err
 	}})
@@ -97,7 +97,7 @@ func (j Joiner) Join(ctx context.Context, spec *launch.Spec) (*Joined, error) {
 // not wait for it, and a problem that all have is told once.
 func (j Joiner) Fail(ctx context.Context, problem error) error {
 	j.Task.Timeout = min(j.Task.Timeout, waiting.FirstReport) // its own news is worth more than a long search
-	_, err := j.meet(ctx, rendezvous.Config{Err: &rendezvous.Failure{Reason: problem.Error(), Status: Status(problem)}})
+	_, err := j.findAndJoin(ctx, rendezvous.Config{Err: &rendezvous.Failure{Reason: problem.Error(), Status: Status(problem)}})
 	return cmp.Or(err, problem)
 }
 
@@ -114,7 +114,7 @@ func Common(err error) error {
 	return &rendezvous.Failure{Reason: err.Error(), Status: Status(err), Common: true}
 }
 
-func (j Joiner) meet(ctx context.Context, cfg rendezvous.Config) (*rendezvous.Group, error) {
+func (j Joiner) findAndJoin(ctx context.Context, cfg rendezvous.Config) (*rendezvous.Group, error) {
 	t := &j.Task
 	if t.ID.Size >= bigJob {
 		runtime.GOMAXPROCS(min(runtime.NumCPU(), 4))
@@ -137,7 +137,7 @@ func (j Joiner) meet(ctx context.Context, cfg rendezvous.Config) (*rendezvous.Gr
 	var group *rendezvous.Group
 	for point := first; err == nil; {
 		var stale bool
-		if group, stale, err = j.attend(ctx, cfg, point, limit); !stale {
+		if group, stale, err = j.joinAt(ctx, cfg, point, limit); !stale {
 			break
 		}
 		point, err = point.Next()
@@ -156,7 +156,7 @@ func (j Joiner) meet(ctx context.Context, cfg rendezvous.Config) (*rendezvous.Gr
 	return nil, err
 }
 
-func (j Joiner) attend(ctx context.Context, cfg rendezvous.Config, p *discover.MeetingPoint, limit waiting.Limit) (_ *rendezvous.Group, stale bool, _ error) {
+func (j Joiner) joinAt(ctx context.Context, cfg rendezvous.Config, p *discover.MeetingPoint, limit waiting.Limit) (_ *rendezvous.Group, stale bool, _ error) {
 	cfg.Job, cfg.Point, cfg.Secret = p.Job, p.Point, cmp.Or(j.Task.Secret, p.Secret)
 	cfg.Timeout = max(time.Until(limit.Deadline()), time.Millisecond)
 	j.Text.Trace(fmt.Sprintf("meeting by way of %s: hosts %v, may serve: %t, secret: %t", p.Way, p.Point.Hosts, p.Point.Host, cfg.Secret != ""))

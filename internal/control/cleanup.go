@@ -20,16 +20,16 @@ const (
 	impatience = 2 * time.Second
 )
 
-type cleanupStage int
+type cleanupStep int
 
 const (
-	awaitingWorkers cleanupStage = iota
+	awaitingWorkers cleanupStep = iota
 	sweeping
 	released
 )
 
 type cleanup struct {
-	stage  cleanupStage
+	step   cleanupStep
 	signal Signal // one that came when no worker could act on it
 
 	sweep      timer
@@ -50,7 +50,7 @@ func (a *agent) conclude(m verdictMessage) {
 	}
 	a.status, a.final, a.next = m.Verdict.Status, m.Next == nil, m.Next
 	a.phase = cleaning
-	if a.cleanup.stage == released { // a verdict between attempts has yet to be written
+	if a.cleanup.step == released { // a verdict between attempts has yet to be written
 		a.cleanup = cleanup{signal: a.cleanup.signal}
 	}
 }
@@ -60,12 +60,12 @@ func (a *agent) clean() {
 	c := &a.cleanup
 	switch {
 	case a.phase != cleaning:
-	case c.stage == awaitingWorkers && a.left == 0:
-		c.stage, c.began, c.since = sweeping, a.now, a.now
+	case c.step == awaitingWorkers && a.left == 0:
+		c.step, c.began, c.since = sweeping, a.now, a.now
 		a.do(Sweep{})
 	case c.sweep.fires(a.now):
 		a.do(Sweep{c.sent})
-	case c.stage != released || !a.alone:
+	case c.step != released || !a.alone:
 	case a.cancelAfter > 0:
 		a.linger = timer{a.now + a.cancelAfter, true}
 		a.cancelAfter, a.end.CancelStep = 0, true
@@ -77,7 +77,7 @@ func (a *agent) clean() {
 
 func (a *agent) swept(e Swept) {
 	c := &a.cleanup
-	if a.phase != cleaning || c.stage != sweeping {
+	if a.phase != cleaning || c.step != sweeping {
 		return
 	}
 	pause := min(max((a.now-c.began)/4, time.Millisecond), 100*time.Millisecond)
@@ -94,7 +94,7 @@ func (a *agent) swept(e Swept) {
 		if e.Output > 0 {
 			a.do(Notice{Kind: OutputDiscarded})
 		}
-		c.stage = released
+		c.step = released
 		a.do(Release{})
 		a.report(Message{Clean: &cleanMessage{c.unkillable}})
 		return

@@ -78,7 +78,7 @@ func (s *Spec) PlanLocally(runner int) (Placement, []string, error) {
 // knownRunID names a launch whose ranks have met already. An outer rankshim has
 // named it. torchrun's own id outlasts restarts, but is "none" unless the user gave one.
 func (s *Spec) knownRunID() string {
-	if !s.Traits.Met {
+	if !s.Traits.AlreadyBootstrapped {
 		return environ.Pending
 	}
 	if outer := s.Env.Get("RANKSHIM_RUN_ID"); s.Traits.Nested && outer != "" {

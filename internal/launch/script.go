@@ -13,14 +13,14 @@ import (
 // Script returns the Python file that is worth reading for the notes, or "".
 func (t *Task) Script(devices bootstrap.Devices) string {
 	at := slices.IndexFunc(t.Command, func(arg string) bool { return strings.HasSuffix(arg, ".py") })
-	if at < 0 || t.ID.Rank != 0 || t.Traits.Met || t.Workers == OnePerTask && (t.ID.Size == 1 || len(devices.Entries) > 0) {
+	if at < 0 || t.ID.Rank != 0 || t.Traits.AlreadyBootstrapped || t.Workers == OnePerTask && (t.ID.Size == 1 || len(devices.Entries) > 0) {
 		return ""
 	}
 	return t.Command[at]
 }
 
 func (s *Spec) scriptNotes(m Machine) (notes []string) {
-	if s.ID.Rank != 0 || s.Traits.Met {
+	if s.ID.Rank != 0 || s.Traits.AlreadyBootstrapped {
 		return nil
 	}
 	fanOut := s.Runners[0].workers > 1

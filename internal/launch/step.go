@@ -19,7 +19,7 @@ import (
 func (t *Task) Allocation() ([]string, error) {
 	nodes, err := hostlist.Expand(t.Env.Get("SLURM_JOB_NODELIST"))
 	switch {
-	case t.ID.Size > 1 || t.Traits.SlurmStep || t.Traits.Met:
+	case t.ID.Size > 1 || t.Traits.SlurmStep || t.Traits.AlreadyBootstrapped:
 		return nil, errors.New("--spare-nodes starts the step itself; remove the launcher before rankshim, and give srun's flags in --srun-args")
 	case err != nil || len(nodes) == 0 || t.Env.Get("SLURM_JOB_ID") == "":
 		return nil, errors.New("--spare-nodes needs a Slurm allocation; run it in a batch script or under salloc")

@@ -42,7 +42,7 @@ type Task struct {
 // Identify settles the task's rank. Without one, it cannot meet the others.
 func Identify(s Settings, self bootstrap.Process, id bootstrap.Identity) (Task, error) {
 	t := Task{Settings: s, Self: self, Env: environ.New(self.Env), addrSource: fromRendezvous, portSource: fromRendezvous}
-	if id.Traits().Met && id.Size == 1 && t.needsRendezvous() { // a job of one may start a job of its own
+	if id.Traits().AlreadyBootstrapped && id.Size == 1 && t.needsRendezvous() { // a job of one may start a job of its own
 		id = bootstrap.Identity{Launcher: "none", Size: 1, LocalSize: 1, Node: id.Node}
 	}
 	if traits := id.Traits(); traits.Platform && s.Nodes > 0 {
@@ -128,7 +128,7 @@ func (t Task) Override(resolved *config.Result) (Task, error) {
 	if path := resolved.Path(); path != "" {
 		t.Env.From("--config").Set("RANKSHIM_RESOLVED_CONFIG", path)
 	}
-	if t.Traits.Met && (t.needsRendezvous() || t.ID.MasterAddr != before.MasterAddr || t.ID.MasterPort != before.MasterPort) {
+	if t.Traits.AlreadyBootstrapped && (t.needsRendezvous() || t.ID.MasterAddr != before.MasterAddr || t.ID.MasterPort != before.MasterPort) {
 		return t, fmt.Errorf("these ranks have met already, under %s; the master, --check, --framework and supervision "+
 			"are for one outermost rankshim, in its place", t.ID.Launcher)
 	}

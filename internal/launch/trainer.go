@@ -47,7 +47,7 @@ func (s *Spec) build(t *Trainer, p Placement, process plan.Process) error {
 	if process.Role == plan.Scheduler { // there is one in the job
 		facts.Warn = func(text string) { t.Warnings = append(t.Warnings, text) }
 	}
-	if !s.Traits.Met {
+	if !s.Traits.AlreadyBootstrapped {
 		s.setRanks(env, p, process)
 	}
 	env.From("one name for the launch").Set("RANKSHIM_RUN_ID", p.RunID)
@@ -66,7 +66,7 @@ func (s *Spec) build(t *Trainer, p Placement, process plan.Process) error {
 		t.setSupervised()
 	}
 
-	if worker && !s.Traits.Met {
+	if worker && !s.Traits.AlreadyBootstrapped {
 		framework.Defaults(env, facts)
 	}
 	if worker && s.Torchrun != nil {
@@ -88,7 +88,7 @@ func (s *Spec) build(t *Trainer, p Placement, process plan.Process) error {
 	case process.Role == plan.Server || process.Role == plan.Scheduler:
 		env.From("the GPUs are the workers'").Set(r.devices.Variable, "")
 	}
-	if !s.Traits.Met {
+	if !s.Traits.AlreadyBootstrapped {
 		bypassProxy(env, p)
 	}
 	env.From("for a nested rankshim").Set(bootstrap.Mark(env.List()))

@@ -84,17 +84,17 @@ func sharedValue(f field) (string, error) {
 	return value, nil
 }
 
-func (s *Runner) readLaunch(launch field) (err error) {
+func (r *Runner) readLaunch(launch field) (err error) {
 	known := []string{"worker", "server", "scheduler", "graph_server"}
 	for _, entry := range launch.entries() {
 		if !slices.Contains(known, entry.name) {
 			return entry.errorf("is not a role; %s", suggest(entry.name, known))
 		}
 	}
-	if s.Workers, err = hostCount(launch.get("worker"), "DMLC_NUM_WORKER", s.JobWorkers); err != nil {
+	if r.Workers, err = hostCount(launch.get("worker"), "DMLC_NUM_WORKER", r.JobWorkers); err != nil {
 		return err
 	}
-	if s.HostServers, err = hostCount(launch.get("server"), "DMLC_NUM_SERVER", s.JobServers); err != nil {
+	if r.HostServers, err = hostCount(launch.get("server"), "DMLC_NUM_SERVER", r.JobServers); err != nil {
 		return err
 	}
 	if scheduler := launch.get("scheduler"); scheduler.given() {
@@ -103,15 +103,15 @@ func (s *Runner) readLaunch(launch field) (err error) {
 		if !ok {
 			return scheduler.errorf("is %.80q, but a job has one scheduler; give true or false", config.Text(scheduler.node))
 		}
-		s.Scheduler = value
+		r.Scheduler = value
 	}
 	graph := launch.get("graph_server")
 	if n, err := graph.number(0, 0); err != nil {
 		return err
 	} else if n > 0 {
-		s.Warnings = append(s.Warnings, graph.sprintf("is ignored; start GraphMix's servers yourself and put its variables in shared"))
+		r.Warnings = append(r.Warnings, graph.sprintf("is ignored; start GraphMix's servers yourself and put its variables in shared"))
 	}
-	if s.Workers == 0 && s.HostServers == 0 && !s.Scheduler {
+	if r.Workers == 0 && r.HostServers == 0 && !r.Scheduler {
 		return launch.errorf("starts nothing; give worker, server or scheduler under it")
 	}
 	return nil

@@ -42,7 +42,7 @@ type Runner struct {
 }
 
 // OnlyShared is true of a Hetu file that does not say what to start.
-func (s Runner) OnlyShared() bool { return s.Framework == "dmlc" && s.Workers < 0 }
+func (r Runner) OnlyShared() bool { return r.Framework == "dmlc" && r.Workers < 0 }
 
 // Read returns the runners of a launch file. It calls visible, for the entries
 // of the visible GPU list, only if a runner uses a GPU.
@@ -168,12 +168,12 @@ func (f field) number(fallback, least int) (int, error) {
 }
 
 // export adds a variable that comes from f.
-func (s *Runner) export(f field, name, value string) error {
+func (r *Runner) export(f field, name, value string) error {
 	v := config.Var{Name: name, Value: value, Source: f.file}
 	if err := v.Check(); err != nil {
 		return f.errorf("cannot be exported: %v", err)
 	}
-	s.Vars = append(s.Vars, v)
+	r.Vars = append(r.Vars, v)
 	return nil
 }
 

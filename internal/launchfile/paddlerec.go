@@ -147,25 +147,25 @@ func (r runner) engine() (string, error) {
 }
 
 func (r runner) resolve(name, workspace string, visible func() []string) (Runner, error) {
-	s := Runner{Name: name, Framework: "paddle", Workers: 1, NoGPU: r.device != "gpu", JobWorkers: -1, JobServers: -1}
+	out := Runner{Name: name, Framework: "paddle", Workers: 1, NoGPU: r.device != "gpu", JobWorkers: -1, JobServers: -1}
 	engine, err := r.engine()
 	if err != nil {
-		return s, err
+		return out, err
 	}
-	s.OneTask = engine != cluster
+	out.OneTask = engine != cluster
 	if r.device == "gpu" {
-		if s.DeviceIndexes, err = positions(r.get("selected_gpus"), r.devices, visible()); err != nil {
-			return s, err
+		if out.DeviceIndexes, err = positions(r.get("selected_gpus"), r.devices, visible()); err != nil {
+			return out, err
 		}
-		s.Workers = len(s.DeviceIndexes)
+		out.Workers = len(out.DeviceIndexes)
 	}
-	export := func(name, value string) { err = cmp.Or(err, s.export(r.field, name, value)) }
-	warn := func(key, message string) { s.Warnings = append(s.Warnings, r.get(key).sprintf("%s", message)) }
+	export := func(name, value string) { err = cmp.Or(err, out.export(r.field, name, value)) }
+	warn := func(key, message string) { out.Warnings = append(out.Warnings, r.get(key).sprintf("%s", message)) }
 
 	executor, threads, fleetMode := "train", "2", strings.ToUpper(r.fleetMode)
 	switch engine {
 	case single:
-		s.Framework = ""
+		out.Framework = ""
 		fleetMode, _ = r.get("fleet_mode").text("ps") // as written; checked already
 		if r.class == "infer" {
 			executor = "infer"
@@ -177,21 +177,21 @@ func (r runner) resolve(name, workspace string, visible func() []string) (Runner
 	case localCluster:
 		if r.device == "gpu" {
 			fleetMode = "COLLECTIVE"
-			export("PADDLEREC_GPU_NUMS", strconv.Itoa(s.Workers))
+			export("PADDLEREC_GPU_NUMS", strconv.Itoa(out.Workers))
 		} else {
-			fleetMode, s.Workers, s.Servers = "PS", r.workers, r.servers
+			fleetMode, out.Workers, out.Servers = "PS", r.workers, r.servers
 		}
 		export("selected_gpus", joinDevices(r.devices))
-		export("worker_num", strconv.Itoa(s.Workers))
+		export("worker_num", strconv.Itoa(out.Workers))
 		export("server_num", strconv.Itoa(r.servers))
 		export("CPU_NUM", threads)
 		export("CLUSTER_INSTANCE", "1")
 	case cluster:
 		if r.devices == nil {
-			s.Workers, s.DeviceIndexes = -1, nil
+			out.Workers, out.DeviceIndexes = -1, nil
 		}
 		if r.fleetMode != "collective" {
-			s.Servers = r.servers
+			out.Servers = r.servers
 		}
 		if r.get("worker_num").given() {
 			warn("worker_num", "is ignored by cluster_train; the launcher's tasks, --nproc-per-node or selected_gpus decide")
@@ -213,5 +213,5 @@ func (r runner) resolve(name, workspace string, visible func() []string) (Runner
 	export("train.trainer.executor_mode", executor)
 	export("train.trainer.threads", threads)
 	export("train.trainer.platform", "LINUX")
-	return s, err
+	return out, err
 }

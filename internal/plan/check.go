@@ -33,7 +33,7 @@ type NodeReport struct {
 
 // Check describes the plan, and adds to its warnings.
 func (p *Plan) Check(launcher string) CheckReport {
-	s := CheckReport{
+	report := CheckReport{
 		Launcher: launcher, WorldSize: p.Tasks[0].WorldSize,
 		MasterAddr: p.roll.MasterAddr, MasterPort: p.roll.MasterPort, MasterWhy: p.roll.Why,
 	}
@@ -53,7 +53,7 @@ func (p *Plan) Check(launcher string) CheckReport {
 		for _, t := range n.tasks {
 			row.Late = max(row.Late, float64((t.Late-first).Milliseconds())/1000)
 		}
-		s.Nodes = append(s.Nodes, row)
+		report.Nodes = append(report.Nodes, row)
 	}
 
 	p.warnByNode(func(n *node) string {
@@ -74,20 +74,20 @@ func (p *Plan) Check(launcher string) CheckReport {
 		}
 		return ""
 	}, "; ask for more with srun --cpus-per-task, or mpirun --bind-to none")
-	s.Warnings = append([]string{}, p.Warnings...)
-	return s
+	report.Warnings = append([]string{}, p.Warnings...)
+	return report
 }
 
-func (s worker) allowed() []int {
-	if s.task.Bind {
-		return s.CPUs
+func (w worker) allowed() []int {
+	if w.task.Bind {
+		return w.CPUs
 	}
-	return slices.Concat(s.task.Cores...)
+	return slices.Concat(w.task.Cores...)
 }
 
-func (s worker) onOneCore() bool {
-	allowed, cores := s.allowed(), 0
-	for _, core := range s.task.Cores {
+func (w worker) onOneCore() bool {
+	allowed, cores := w.allowed(), 0
+	for _, core := range w.task.Cores {
 		if slices.ContainsFunc(core, func(cpu int) bool { return slices.Contains(allowed, cpu) }) {
 			cores++
 		}

@@ -15,23 +15,23 @@ import (
 func chooseDevices(workers []worker) (near [][]int) {
 	views := make([]bootstrap.Devices, len(workers))
 	viewers := map[string]int{}
-	for i, s := range workers {
-		views[i] = s.task.Devices
+	for i, w := range workers {
+		views[i] = w.task.Devices
 		viewers[strings.Join(views[i].Names, ",")]++
 	}
 	near = make([][]int, len(workers))
 	for i, index := range bootstrap.DeviceIndexes(views) {
-		s := workers[i]
-		nth := s.Index - s.task.plan.Processes[0].Index
-		switch s.Device = index; {
-		case s.task.DeviceIndexes != nil:
-			s.Device = s.task.DeviceIndexes[nth]
+		w := workers[i]
+		nth := w.Index - w.task.plan.Processes[0].Index
+		switch w.Device = index; {
+		case w.task.DeviceIndexes != nil:
+			w.Device = w.task.DeviceIndexes[nth]
 		case index >= 0 && views[i].Names == nil: // whatever they are, its own workers share them
-			s.Device = nth % len(views[i].Entries)
+			w.Device = nth % len(views[i].Entries)
 		}
-		s.Sole = index >= 0 && s.task.Workers == 1 && (views[i].Names == nil || viewers[strings.Join(views[i].Names, ",")] == 1)
-		if s.Device >= 0 && s.task.Near != nil {
-			near[i], _ = hostlist.ParseRanges(s.task.Near[s.Device])
+		w.Sole = index >= 0 && w.task.Workers == 1 && (views[i].Names == nil || viewers[strings.Join(views[i].Names, ",")] == 1)
+		if w.Device >= 0 && w.task.Near != nil {
+			near[i], _ = hostlist.ParseRanges(w.task.Near[w.Device])
 		}
 	}
 	return near
@@ -48,10 +48,10 @@ func (t *task) gpuName(position int) string {
 // gpuUse counts the workers that have a GPU, the GPUs in use, and those in sight.
 func (n *node) gpuUse() (users, used, seen int) {
 	inUse, inSight := map[string]bool{}, map[string]bool{}
-	for _, s := range n.workers() {
-		if s.Device >= 0 {
+	for _, w := range n.workers() {
+		if w.Device >= 0 {
 			users++
-			inUse[s.task.gpuName(s.Device)] = true
+			inUse[w.task.gpuName(w.Device)] = true
 		}
 	}
 	for _, t := range n.tasks {
@@ -77,8 +77,8 @@ func (p *Plan) judgeDevices() error {
 		return ""
 	}, "")
 	p.warnByNode(func(n *node) string {
-		if slices.ContainsFunc(n.workers(), func(s worker) bool {
-			return s.Device >= 0 && !s.task.Virtual && s.LocalRank >= len(s.task.Devices.Entries)
+		if slices.ContainsFunc(n.workers(), func(w worker) bool {
+			return w.Device >= 0 && !w.task.Virtual && w.LocalRank >= len(w.task.Devices.Entries)
 		}) {
 			return "LOCAL_RANK is past the end of some ranks' visible GPUs"
 		}
@@ -98,14 +98,14 @@ func count(n int, noun string) string {
 // If every worker has cores near its GPU, only those count.
 func shareCPUs(workers []worker, near [][]int) {
 	pools := make([][][]int, len(workers))
-	for i, s := range workers {
-		pools[i] = slices.DeleteFunc(slices.Clone(s.task.Cores), func(core []int) bool {
+	for i, w := range workers {
+		pools[i] = slices.DeleteFunc(slices.Clone(w.task.Cores), func(core []int) bool {
 			return !slices.ContainsFunc(core, func(cpu int) bool { return slices.Contains(near[i], cpu) })
 		})
 	}
 	if slices.ContainsFunc(pools, func(pool [][]int) bool { return len(pool) == 0 }) {
-		for i, s := range workers {
-			pools[i] = s.task.Cores
+		for i, w := range workers {
+			pools[i] = w.task.Cores
 		}
 	}
 	sharers := map[string][]int{}

@@ -54,14 +54,14 @@ func Answer(stacks bool) string {
 	return text.String() + "\n"
 }
 
-// A survey gathers the answers of one job's nodes.
-type survey struct {
+// A query gathers the answers of one job's nodes.
+type query struct {
 	ids    []string // several for an array or a heterogeneous job
 	stacks bool
 
-	mu       sync.Mutex
-	answers  map[string][]Rank // by node
-	complain string            // srun's first
+	mu        sync.Mutex
+	answers   map[string][]Rank // by node
+	complaint string            // srun's first
 }
 
 // OfSlurmJob returns the job's ranks, and the nodes that did not answer.
@@ -70,7 +70,7 @@ func OfSlurmJob(job string, stacks bool) (ranks []Rank, silent []string, err err
 	if err != nil {
 		return nil, nil, fmt.Errorf("no job %q is running here, and Slurm has none: %w", job, err)
 	}
-	s := &survey{stacks: stacks, answers: map[string][]Rank{}}
+	q := &query{stacks: stacks, answers: map[string][]Rank{}}
 	nodes := map[string][]string{}
 	state := "not in the queue"
 	for line := range strings.Lines(listing) {
@@ -79,26 +79,26 @@ func OfSlurmJob(job string, stacks bool) (ranks []Rank, silent []string, err err
 			return nil, nil, fmt.Errorf("job %s is another user's; only its owner or root may look at it", job)
 		}
 		if state = strings.ToLower(f[2]); state == "running" {
-			s.ids = append(s.ids, f[0])
+			q.ids = append(q.ids, f[0])
 			nodes[f[0]], _ = hostlist.Expand(f[3])
 		}
 	}
-	if s.ids == nil {
+	if q.ids == nil {
 		return nil, nil, fmt.Errorf("job %s is %s, so there is nothing to look at", job, state)
 	}
 	var asking sync.WaitGroup
-	for _, id := range s.ids {
-		asking.Go(func() { s.ask(id, nodes[id]) })
+	for _, id := range q.ids {
+		asking.Go(func() { q.ask(id, nodes[id]) })
 	}
 	asking.Wait()
-	for _, id := range s.ids {
-		silent = append(silent, s.missing(nodes[id])...)
+	for _, id := range q.ids {
+		silent = append(silent, q.missing(nodes[id])...)
 	}
-	if len(s.answers) == 0 {
-		return nil, nil, fmt.Errorf("no node of job %s answered (%s); they must all see this rankshim's file", job, cmp.Or(s.complain, "srun said nothing"))
+	if len(q.answers) == 0 {
+		return nil, nil, fmt.Errorf("no node of job %s answered (%s); they must all see this rankshim's file", job, cmp.Or(q.complaint, "srun said nothing"))
 	}
 	seen := map[[2]string]bool{}
-	for _, answer := range s.answers {
+	for _, answer := range q.answers {
 		for _, r := range answer {
 			if key := [2]string{r.Job.RunID, r.Name}; !seen[key] {
 				seen[key], ranks = true, append(ranks, r)
@@ -110,30 +110,30 @@ func OfSlurmJob(job string, stacks bool) (ranks []Rank, silent []string, err err
 
 // ask tries all nodes in one step. One dead node can hold up the launch of
 // others, so those that are missing are then asked one by one.
-func (s *survey) ask(id string, nodes []string) {
-	s.step(id, nodes)
-	missing := s.missing(nodes)
+func (q *query) ask(id string, nodes []string) {
+	q.step(id, nodes)
+	missing := q.missing(nodes)
 	if len(missing) < 2 {
 		return
 	}
 	var asking sync.WaitGroup
 	for _, node := range missing[:min(len(missing), maxRetries)] {
-		asking.Go(func() { s.step(id, []string{node}) })
+		asking.Go(func() { q.step(id, []string{node}) })
 	}
 	asking.Wait()
 }
 
-func (s *survey) missing(nodes []string) []string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return s.answers[node] != nil })
+func (q *query) missing(nodes []string) []string {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return q.answers[node] != nil })
 }
 
-func (s *survey) step(id string, nodes []string) {
+func (q *query) step(id string, nodes []string) {
 	self, _ := os.Executable()
 	ctx, cancel := context.WithTimeout(context.Background(), stepLimit)
 	defer cancel()
-	cmd := slurm.Overlap(ctx, id, nodes, "--label", "--export="+StepVariable+"="+strings.Join(s.ids, "+"), self, "--status", fmt.Sprint("--verbose=", s.stacks))
+	cmd := slurm.Overlap(ctx, id, nodes, "--label", "--export="+StepVariable+"="+strings.Join(q.ids, "+"), self, "--status", fmt.Sprint("--verbose=", q.stacks))
 	var complaints strings.Builder
 	cmd.Stderr = &complaints
 	out, err := cmd.StdoutPipe()
@@ -141,19 +141,19 @@ func (s *survey) step(id string, nodes []string) {
 		err = cmd.Start()
 	}
 	if err == nil {
-		s.read(bufio.NewScanner(out))
+		q.read(bufio.NewScanner(out))
 		_ = cmd.Wait() // the answers tell
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	first, _, _ := strings.Cut(complaints.String(), "\n")
-	if s.complain = cmp.Or(s.complain, first); err != nil {
-		s.complain = err.Error()
+	if q.complaint = cmp.Or(q.complaint, first); err != nil {
+		q.complaint = err.Error()
 	}
 }
 
 // read takes what Answer wrote, with its task's label before each line.
-func (s *survey) read(lines *bufio.Scanner) {
+func (q *query) read(lines *bufio.Scanner) {
 	lines.Buffer(nil, maxAnswer)
 	partial := map[string][]byte{}
 	for lines.Scan() {
@@ -165,9 +165,9 @@ func (s *survey) read(lines *bufio.Scanner) {
 		}
 		var a nodeAnswer
 		if json.Unmarshal(partial[task], &a) == nil {
-			s.mu.Lock()
-			s.answers[a.Node] = append([]Rank{}, a.Ranks...)
-			s.mu.Unlock()
+			q.mu.Lock()
+			q.answers[a.Node] = append([]Rank{}, a.Ranks...)
+			q.mu.Unlock()
 		}
 	}
 }
