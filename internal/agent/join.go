@@ -14,7 +14,6 @@ import (
 	"github.com/rankshim/rankshim/internal/control"
 	"github.com/rankshim/rankshim/internal/discover"
 	"github.com/rankshim/rankshim/internal/launch"
-	"github.com/rankshim/rankshim/internal/network"
 	"github.com/rankshim/rankshim/internal/plan"
 	"github.com/rankshim/rankshim/internal/proc"
 	"github.com/rankshim/rankshim/internal/waiting"
@@ -167,32 +166,4 @@ func (j Joiner) joinAt(ctx context.Context, cfg rendezvous.Config, p *discover.M
 	}
 	group, err := rendezvous.Join(ctx, cfg)
 	return group, err != nil && errors.As(context.Cause(ctx), new(discover.Replaced)), err
-}
-
-// findInterface returns a function that gives the interface to name to Gloo, or
-// "" if there is no need. Gloo tells its peers the address of its own host name,
-// which may be 127.0.1.1 or on a network that they are not on. The name is looked
-// up during the rendezvous.
-func (j Joiner) findInterface() func(*rendezvous.Group) string {
-	t := &j.Task
-	own := make(chan []string, 1)
-	ask := t.Interface == "" && t.ID.LocalSize != t.ID.Size && t.Env.Get("GLOO_SOCKET_IFNAME") == ""
-	if ask {
-		go func() {
-			ctx, cancel := context.WithTimeout(context.Background(), network.SlowLookup)
-			defer cancel()
-			own <- network.Resolve(ctx, t.Self.Hostname)
-		}()
-	}
-	return func(group *rendezvous.Group) string {
-		if t.Interface == "" && (!ask || group.NodeCount == 1) {
-			return ""
-		}
-		if ask {
-			if addrs := <-own; len(addrs) > 0 && addrs[0] == group.Addr {
-				return ""
-			}
-		}
-		return network.Device(group.Addr)
-	}
 }

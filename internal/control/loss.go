@@ -183,3 +183,11 @@ func (a *agent) stopAlone(ended string) {
 		a.do(Notice{Kind: AwaitingWorkers, Who: nameAll(running), Ended: ended, Signal: cmp.Or(a.signal.signal, TERM)})
 	}
 }
+
+// lossText goes after HowVanished.
+func (s *shared) lossText(loss Loss) string {
+	if loss == Closed {
+		return "its connection closed"
+	}
+	return "no word from it for " + s.NodeTimeout.String()
+}

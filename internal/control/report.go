@@ -82,11 +82,3 @@ func (c *contest) deadline() time.Duration {
 	}
 	return earliest(c.turn, c.limit)
 }
-
-// lossText goes after HowVanished.
-func (s *shared) lossText(loss Loss) string {
-	if loss == Closed {
-		return "its connection closed"
-	}
-	return "no word from it for " + s.NodeTimeout.String()
-}

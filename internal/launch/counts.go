@@ -1,6 +1,6 @@
 package launch
 
-// How many processes a task starts, where that is not a plain number.
+// How many processes a task starts.
 
 import (
 	"errors"
@@ -9,6 +9,30 @@ import (
 	"github.com/rankshim/rankshim/internal/launchfile"
 	"github.com/rankshim/rankshim/internal/plan"
 )
+
+// CountsGPUs says whether the number of GPUs is acted on, and so is worth asking the driver for.
+func (t *Task) CountsGPUs() bool {
+	return t.Workers == OnePerGPU || t.Workers == onePerGPUOrOne || t.Workers == OnePerGPUOrCPU || t.LaunchFile != "" || t.Check
+}
+
+func (t *Task) countWorkers(file launchfile.Runner, gpus int, m Machine) (int, error) {
+	switch {
+	case file.OneTask && t.ID.Size > 1:
+		return 0, fmt.Errorf("runner %q of %s runs on one host, but the launcher started %d tasks; "+
+			"start one, or use the class cluster_train", file.Name, t.LaunchFile, t.ID.Size)
+	case file.Workers >= 0 && t.Workers != OnePerTask:
+		return 0, fmt.Errorf("%s gives the number of workers; remove --nproc-per-node", t.LaunchFile)
+	case file.Workers >= 0:
+		return file.Workers, nil
+	case t.Workers == OnePerGPU && gpus == 0:
+		return 0, errors.New("--nproc-per-node=gpu finds no GPU (" + t.whyNoGPU(m) + "); ask the scheduler for some, or give a number")
+	case t.Workers == OnePerCPU || t.Workers == OnePerGPUOrCPU:
+		return t.countAuto(gpus, m)
+	case t.Workers == OnePerGPU || t.Workers == onePerGPUOrOne:
+		return max(gpus, 1), nil
+	}
+	return max(t.Workers, 1), nil
+}
 
 // countAuto is --nproc-per-node=auto and cpu, which mean what they do to torchrun.
 func (t *Task) countAuto(gpus int, m Machine) (int, error) {
@@ -27,6 +51,21 @@ func (t *Task) countAuto(gpus int, m Machine) (int, error) {
 		cpus += len(core)
 	}
 	return max(cpus, 1), nil
+}
+
+func (t *Task) whyNoGPU(m Machine) string {
+	list, set := t.Env.Lookup(m.Devices.Variable)
+	switch {
+	case m.TooLong != "":
+		return fmt.Sprintf("the driver does not show the first of %s=%q", m.TooLong, t.Env.Get(m.TooLong))
+	case set:
+		return fmt.Sprintf("%s=%q", m.Devices.Variable, list)
+	case m.DriverError != nil:
+		return m.DriverError.Error()
+	case m.NoDriver:
+		return "CUDA_VISIBLE_DEVICES is not set, and this rankshim was built without NVML"
+	}
+	return "the driver shows none"
 }
 
 // completeRunner fills in what a Hetu file leaves to the flags or to the launcher.

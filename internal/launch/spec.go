@@ -5,7 +5,6 @@ package launch
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -145,45 +144,6 @@ func (t *Task) newRunner(file launchfile.Runner, m Machine) (r Runner, _ plan.Ta
 		Workers: r.workers, FanOut: r.fanOut, DeviceIndexes: file.DeviceIndexes, NoGPU: file.NoGPU,
 		Servers: file.HostServers, Scheduler: file.Scheduler, Flags: t.sharedFlags(r),
 	}, err
-}
-
-// CountsGPUs says whether the number of GPUs is acted on, and so is worth asking the driver for.
-func (t *Task) CountsGPUs() bool {
-	return t.Workers == OnePerGPU || t.Workers == onePerGPUOrOne || t.Workers == OnePerGPUOrCPU || t.LaunchFile != "" || t.Check
-}
-
-func (t *Task) countWorkers(file launchfile.Runner, gpus int, m Machine) (int, error) {
-	switch {
-	case file.OneTask && t.ID.Size > 1:
-		return 0, fmt.Errorf("runner %q of %s runs on one host, but the launcher started %d tasks; "+
-			"start one, or use the class cluster_train", file.Name, t.LaunchFile, t.ID.Size)
-	case file.Workers >= 0 && t.Workers != OnePerTask:
-		return 0, fmt.Errorf("%s gives the number of workers; remove --nproc-per-node", t.LaunchFile)
-	case file.Workers >= 0:
-		return file.Workers, nil
-	case t.Workers == OnePerGPU && gpus == 0:
-		return 0, errors.New("--nproc-per-node=gpu finds no GPU (" + t.whyNoGPU(m) + "); ask the scheduler for some, or give a number")
-	case t.Workers == OnePerCPU || t.Workers == OnePerGPUOrCPU:
-		return t.countAuto(gpus, m)
-	case t.Workers == OnePerGPU || t.Workers == onePerGPUOrOne:
-		return max(gpus, 1), nil
-	}
-	return max(t.Workers, 1), nil
-}
-
-func (t *Task) whyNoGPU(m Machine) string {
-	list, set := t.Env.Lookup(m.Devices.Variable)
-	switch {
-	case m.TooLong != "":
-		return fmt.Sprintf("the driver does not show the first of %s=%q", m.TooLong, t.Env.Get(m.TooLong))
-	case set:
-		return fmt.Sprintf("%s=%q", m.Devices.Variable, list)
-	case m.DriverError != nil:
-		return m.DriverError.Error()
-	case m.NoDriver:
-		return "CUDA_VISIBLE_DEVICES is not set, and this rankshim was built without NVML"
-	}
-	return "the driver shows none"
 }
 
 // sharedFlags are those without which tasks could not be of one job.

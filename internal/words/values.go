@@ -1,10 +1,8 @@
 package words
 
 import (
-	"encoding/json"
 	"strconv"
 	"strings"
-	"unicode"
 )
 
 // Bool reads true, yes, on, 1 and their opposites, in any case.
@@ -25,30 +23,6 @@ func Int(text string, low, high int) (value int, ok bool) {
 		return 0, false
 	}
 	return int(n), true
-}
-
-// Printable escapes the characters that could move a terminal's cursor, recolour
-// it or reorder its text. Line feeds and tabs stay.
-func Printable(text string) string {
-	var b strings.Builder
-	for _, r := range strings.ToValidUTF8(text, "\uFFFD") {
-		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			b.WriteRune(r)
-		}
-	}
-	return b.String()
-}
-
-// JSON writes a value as rankshim's output and files have it.
-func JSON[T any](value T) string {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	_ = encoder.Encode(value) // our types always encode
-	return text.String()
 }
 
 // Value returns that of the first KEY=value among fields, or "".
