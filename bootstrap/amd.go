@@ -14,14 +14,14 @@ import (
 // listAMD names the GPUs that this process may use, by their device files.
 func listAMD(root string) (names []string) {
 	if unix.Access(filepath.Join(root, "dev/nvidiactl"), unix.F_OK) == nil {
-		return nil // AMD's is then a processor's own graphics
+		return nil // beside NVIDIA's GPUs, an AMD one is only the CPU's integrated graphics
 	}
 	for node := 0; ; node++ {
 		dir := filepath.Join(root, "sys/class/kfd/kfd/topology/nodes", strconv.Itoa(node))
 		if unix.Access(dir, unix.F_OK) != nil {
 			return names
 		}
-		text, _ := os.ReadFile(dir + "/properties") // fails if a cgroup gives it to another job
+		text, _ := os.ReadFile(dir + "/properties") // unreadable if a cgroup gives this GPU to another job
 		properties := map[string]int{}
 		for line := range strings.Lines(string(text)) {
 			key, value, _ := strings.Cut(strings.TrimSpace(line), " ")

@@ -165,7 +165,7 @@ func parseVisible(list string) []string {
 	return entries
 }
 
-// parseMask reads Intel's list, in which "1" is a card and "1.0" one of its tiles.
+// parseMask reads Intel's list, in which "1" is a device and "1.0" one of its tiles.
 func parseMask(mask string) (entries []string) {
 	for entry := range strings.SplitSeq(mask, ",") {
 		entry = strings.TrimSpace(entry)

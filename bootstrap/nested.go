@@ -41,7 +41,8 @@ func Mark(env []string) (name, value string) {
 
 type mark struct{ launchers, ranks, addr, port string }
 
-// marks returns the inherited mark, zero if there is none, and today's.
+// marks returns the inherited mark, zero if there is none, and the mark of
+// the present environment.
 func marks(r *reader) (outer, now mark) {
 	if f := strings.Split(r.get(markName), ","); len(f) == 4 {
 		outer = mark{f[0], f[1], f[2], f[3]}

@@ -10,7 +10,7 @@ import (
 	"github.com/rankshim/rankshim/internal/words"
 )
 
-// maxSize bounds what is allocated on the word of an environment variable.
+// maxSize bounds what a wrong size in a variable can make us allocate.
 const maxSize = 1 << 20
 
 type reader struct {

@@ -12,7 +12,7 @@ var torchrun = launcher{
 	traits:  Traits{AlreadyBootstrapped: true},
 }
 
-// rankshim sets a run id too, for Lightning's sake, and signs it.
+// rankshim sets a run id too, for Lightning's sake, but with a prefix of its own.
 func underTorchrun(r *reader) bool {
 	run := r.get("TORCHELASTIC_RUN_ID")
 	return run != "" && !strings.HasPrefix(run, "rankshim-") && r.get("RANK") != "" && r.get("LOCAL_RANK") != ""

@@ -12,7 +12,8 @@ import (
 	"github.com/rankshim/rankshim/internal/slurm"
 )
 
-// checkOnly stands for the driver in the step of --check, which needs none.
+// checkOnly is the value of RANKSHIM_DRIVER in the step that --check starts. That
+// step has no driver, and its tasks must not start steps of their own.
 const checkOnly = "none"
 
 func drive(out *printer, joiner agent.Joiner, startup *agent.Startup, problem error) int {
@@ -20,7 +21,7 @@ func drive(out *printer, joiner agent.Joiner, startup *agent.Startup, problem er
 	if err = cmp.Or(problem, err); err != nil {
 		return out.exit(agent.Common(err))
 	}
-	if joiner.Task.Check { // on the spares too
+	if joiner.Task.Check { // one step on all nodes, so that the spares are checked too
 		argv, env := joiner.Task.Srun(nodes, agent.OwnCommand())
 		file, err := findCommand(argv[0], joiner.Task.Env)
 		if err = cmp.Or(err, startup.BeforeExec()); err == nil {

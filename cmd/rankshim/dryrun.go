@@ -43,7 +43,7 @@ type dryVariable struct {
 
 func (p *printer) showDryRun(spec *launch.Spec) error {
 	d := dryRun{Launcher: spec.ID.Launcher, Node: spec.ID.Node, Task: spec.ID.Rank, Tasks: spec.ID.Size, Warnings: []string{}}
-	var advice []string // which --strict lets pass in a real run too
+	var advice []string // warnings that --strict does not make fatal, as in a real run
 	for i, runner := range spec.Runners {
 		placement, warnings, err := spec.PlanLocally(i)
 		if err != nil {

@@ -42,7 +42,7 @@ type parser[T any] interface {
 	parse(text string, tag reflect.StructTag) (value T, want string)
 }
 
-// An option is a flag with one value. The last word wins, even over a mistake.
+// An option is a flag with one value. The last one given wins, even over a bad one.
 type option[T any, P parser[T]] struct {
 	value T
 	valid bool // the user gave it

@@ -73,7 +73,7 @@ func (f *flags) parse(args []string) error {
 }
 
 func (f *flags) readTwins() error {
-	if slices.ContainsFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "RANKSHIM_") }) { // it is slow
+	if slices.ContainsFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "RANKSHIM_") }) { // envconfig is slow
 		return envconfig.Process("rankshim", f)
 	}
 	return nil

@@ -31,7 +31,7 @@ func pasted(args, command []string) string {
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
 		if name == "RANKSHIM_OVERRIDES" {
-			value = strings.ReplaceAll(value, "\r", " ") // which it means there
+			value = strings.ReplaceAll(value, "\r", " ") // it separates words there, and does no harm
 		}
 		if isRead(name) {
 			if odd := words.Pasted(value); odd != "" {

@@ -49,7 +49,7 @@ func identify(f *flags, problem error, limit waiting.Limit) (_ launch.Task, spok
 	return task, spokePMI, err
 }
 
-// prepare returns the task even with an error, for the rendezvous at which it is told.
+// prepare returns the task even with an error, so that it can take the error to the rendezvous.
 func prepare(f *flags, task launch.Task, limit waiting.Limit) (launch.Task, *launch.Spec, error) {
 	resolved, err := withFile(limit, "--config", task.ConfigFile, func() (*config.Result, error) { return config.Resolve(f.configRequest(task.ID.Rank)) })
 	if err != nil {
@@ -99,7 +99,7 @@ func probeMachine(task launch.Task) launch.Machine {
 	if task.LogDir != "" {
 		m.WorkDir, _ = os.Getwd()
 	}
-	// Half the timeout at most, so that the rank still arrives to tell of it.
+	// Half the timeout at most, so that a stuck driver is reported at the rendezvous.
 	driver := gpu.NewDriver(task.Timeout / 2)
 	self := task.Self
 	self.Env = task.Env.List()

@@ -77,7 +77,7 @@ func parseTorchrun(args []string) (line torchrunLine, rest []string, problem err
 	for _, o := range torchrunOptions {
 		variable := "PET_" + strings.ToUpper(strings.ReplaceAll(o.name, "-", "_"))
 		v := torchrunValue{variable, os.Getenv(variable)}
-		if v.text == "" || slices.Contains([]string{"help", "logs-specs", "numa-binding"}, o.name) { // these have none
+		if v.text == "" || slices.Contains([]string{"help", "logs-specs", "numa-binding"}, o.name) { // torchrun has no variable for these
 			continue
 		}
 		if n, err := strconv.Atoi(v.text); o.bare && err != nil {

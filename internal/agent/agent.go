@@ -55,15 +55,15 @@ type loop struct {
 	spec       *launch.Spec
 	task       *control.Task
 	out        *supervise.Output     // nil if the task will exec
-	supervisor *supervise.Supervisor // nil also in a driver
+	supervisor *supervise.Supervisor // nil if the task will exec, and in a driver
 	mpi        *discover.MPIUse
 	watch      atomic.Pointer[watch] // nil between attempts
 	input      input
 	stopCheck  func()
 
 	clock   clock
-	queue   []control.Event    // answers to actions, and
-	answers chan control.Event // those that take time
+	queue   []control.Event    // answers to actions that finish at once
+	answers chan control.Event // answers to actions that run in the background
 	outcome *Outcome
 }
 

@@ -36,7 +36,7 @@ func (l *loop) check() {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		_ = cmd.Wait() // the state tells
+		_ = cmd.Wait() // ProcessState has the outcome
 		var e control.Checked
 		switch status := cmd.ProcessState.Sys().(syscall.WaitStatus); {
 		case status.Signaled():

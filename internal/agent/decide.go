@@ -58,7 +58,8 @@ func (j Joiner) decide(spec *launch.Spec, roll rendezvous.Roll) (*control.Job, [
 	return job, replies, nil
 }
 
-// adopt gives a driver's spec the step's runners, and takes the driver off the roll.
+// adopt copies the runners that rank 0 has sent into the driver's spec. It removes
+// the driver from the members, since it has no workers to plan.
 func (d *driver) adopt(spec *launch.Spec, roll rendezvous.Roll) (rendezvous.Roll, reply, error) {
 	var first joinRequest
 	if json.Unmarshal(roll.Members[0].Note, &first) != nil || first.Outline == nil || len(first.Outline.Runners) <= d.next.Attempt.Runner {
@@ -73,7 +74,8 @@ func (d *driver) adopt(spec *launch.Spec, roll rendezvous.Roll) (rendezvous.Roll
 	return roll, reply{RunID: d.runID, First: d.next.Attempt, Resumed: resumed}, nil
 }
 
-// planJob plans the runners from the current one on. Their troubles are told when they are due.
+// planJob plans the runners from the current one on. A later runner's warnings and
+// error are kept until it is about to start.
 func (j Joiner) planJob(spec *launch.Spec, roll rendezvous.Roll, current int, planned *plan.Plan) *control.Job {
 	job := &control.Job{Runners: make([]control.Runner, len(spec.Runners))}
 	for _, m := range roll.Members {

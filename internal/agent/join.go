@@ -45,7 +45,7 @@ type Joined struct {
 	job        *control.Job // on the server's task
 	first      control.Attempt
 	resumed    bool // an earlier step was of the same launch
-	checked    bool // --before has succeeded here, in such a step
+	checked    bool // --before has succeeded on this node, in an earlier step
 }
 
 // reply is what the server sends each task.
@@ -95,7 +95,7 @@ func (j Joiner) Join(ctx context.Context, spec *launch.Spec) (*Joined, error) {
 // Fail takes this task's problem to the rendezvous, so that the other ranks do
 // not wait for it, and a problem that all have is told once.
 func (j Joiner) Fail(ctx context.Context, problem error) error {
-	j.Task.Timeout = min(j.Task.Timeout, waiting.FirstReport) // its own news is worth more than a long search
+	j.Task.Timeout = min(j.Task.Timeout, waiting.FirstReport) // do not hold the error back for long if there is no server
 	_, err := j.findAndJoin(ctx, rendezvous.Config{Err: &rendezvous.Failure{Reason: problem.Error(), Status: Status(problem)}})
 	return cmp.Or(err, problem)
 }

@@ -1,6 +1,6 @@
 package agent
 
-// The verdict's file. The first one written stands, and none is ever half there.
+// The verdict's file. If two tasks write one, the first is kept.
 
 import (
 	"errors"

@@ -34,8 +34,8 @@ type Startup struct {
 	rehandle []func() // give each back to Go's runtime
 	timer    *time.Timer
 	signals  chan os.Signal
-	caught   chan struct{} // closed when catching has begun, and
-	idle     chan struct{} // when it has ended
+	caught   chan struct{} // closed when catching has begun
+	idle     chan struct{} // closed when catching has ended
 	got      os.Signal
 }
 

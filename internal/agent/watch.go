@@ -33,7 +33,7 @@ type watched struct {
 }
 
 func (l *loop) newWatch(p launch.Placement, trainers []launch.Trainer) *watch {
-	// Room for every look that can be under way, so that none outlives the attempt.
+	// Buffered, so that a look that finishes after the attempt does not block for ever.
 	w := &watch{looked: make(chan control.Looked, 8), workers: make([]*watched, len(trainers))}
 	for i, t := range trainers {
 		if pid := l.supervisor.PID(i); pid != 0 {
@@ -69,7 +69,7 @@ func (w *watch) drop(worker int) {
 	}
 }
 
-// forget is for the end of a suspension, which is no hang.
+// forget clears the histories after a suspension, which would look like a hang.
 func (w *watch) forget() {
 	for _, worker := range w.running() {
 		if worker != nil {
@@ -120,7 +120,7 @@ func saveStacks(workers []*watched, all bool) []control.Event {
 		if !all && len(summary.Stack) == 0 {
 			continue
 		}
-		_ = os.MkdirAll(filepath.Dir(worker.stacks), 0o777) // the write tells
+		_ = os.MkdirAll(filepath.Dir(worker.stacks), 0o777) // if it fails, so does the write
 		if err := os.WriteFile(worker.stacks, []byte(words.Printable(sample.Stacks())), 0o666); err != nil {
 			return []control.Event{control.Warned{Topic: "stacks", Text: "the stacks are not saved: " + err.Error()}}
 		}

@@ -122,7 +122,7 @@ func (l *loop) rankFile(p launch.Placement, process plan.Process, extension stri
 func (l *loop) child(p launch.Placement, t launch.Trainer) supervise.Child {
 	s := l.spec
 	c := supervise.Child{GPU: t.GPU, File: t.File, Argv: t.Argv}
-	// With peers, its last words may be needed, and 2>&1 puts them on stdout.
+	// With several processes, stdout is read too: under 2>&1 it has the evidence for the blame.
 	c.Direct = p.Plan.WorldSize+p.Plan.Servers == 1
 	c.Hide = s.ShowRanks != nil && (t.Role != plan.Worker || !slices.Contains(s.ShowRanks, t.Index))
 	if s.BindCPUs {

@@ -1,6 +1,6 @@
 // Each upper-case top-level key becomes a variable. One that exec would reject
 // is left out with a warning, since the resolved file still holds it; a plain
-// variable has no such second home, so there it is an error.
+// variable is in no file, so for that it is an error.
 
 package config
 

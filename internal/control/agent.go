@@ -86,7 +86,8 @@ func (a *agent) step(event Event) {
 	case Checked:
 		a.checked(e)
 	case Spawned:
-		// The sender lists processes, then signals them. Both take as long as a spawn does.
+		// Slurm lists a step's processes and then signals them, so it can miss a new
+		// worker. On a busy node, each of the two may take as long as the spawn did.
 		a.startingUntil = a.now + 2*(a.now-a.spawnedAt)
 		a.watch.next.start(a.now + a.lookPeriod())
 	case Looked:
@@ -143,7 +144,8 @@ func (a *agent) receive(m Message) {
 	case m.Start != nil:
 		a.start(*m.Start)
 	case m.Stop != nil:
-		// The coordinator will think again when it hears of our latest signal.
+		// A stop that was sent before the coordinator heard of our latest signal is
+		// ignored. It sends another when it does.
 		crossed := m.Stop.Signals < a.signals && a.level <= await && m.Stop.How != killNow
 		if !crossed || m.Stop.How == await {
 			a.stopAfter(m.Stop.How, m.Stop.Look)
@@ -162,7 +164,7 @@ func (a *agent) receive(m Message) {
 		a.conclude(*m.Verdict)
 	case m.Finish:
 		a.alone = true
-		if a.next != nil { // in another step, and srun need not complain of this one
+		if a.next != nil { // the job goes on in a new step, so srun should report no failure
 			a.status = 0
 		}
 	}
@@ -250,11 +252,12 @@ func (a *agent) exited(e Exited) {
 	if e.Detail != "" && !e.Failed {
 		exit.How += ": " + e.Detail
 	}
-	// Our TERM may have found it dying already.
+	// A KILL that we did not send is a failure of its own, even after our TERM.
 	if e.Sent != 0 && (e.Signal != KILL.String() || e.Sent == KILL) {
 		end.Kind = stopped
 	}
-	// NCCL's watchdog aborts, with more text after its reason than is kept.
+	// NCCL's watchdog aborts, and prints so much that its reason is cut off. So an
+	// abort after a long wait counts as a timeout.
 	last, seen := a.watch.last[e.Worker]
 	end.TimedOut = timedOut(e.Words.Error) || e.Signal == "SIGABRT" && !end.Raised && last.Waiting() && last.Still >= time.Minute
 	end.Exit = exit

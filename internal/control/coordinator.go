@@ -16,7 +16,7 @@ type phase int
 const (
 	preparing  phase = iota // ports are being claimed
 	running                 // the workers have been told to start
-	concluding              // the verdict waits for its turn; see contest
+	concluding              // another task may report the same failure; see contest
 	cleaning                // the verdict is out, and leftovers and output are being dealt with
 	requeueing
 	finished

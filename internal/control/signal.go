@@ -2,8 +2,9 @@ package control
 
 // Signals from outside. Workers that have had one may be saving a checkpoint, so
 // the exit of one must not stop the others. That holds for good after TERM or
-// INT, and with --requeue after USR1 or USR2. Trainers often survive the other signals, so there it holds only if a
-// worker exits within ten grace periods; otherwise the signal is forgotten.
+// INT, and with --requeue after USR1 or USR2. Trainers often survive the other
+// signals, so there it holds only if a worker exits within ten grace periods;
+// otherwise the signal is forgotten.
 
 import "time"
 

@@ -64,7 +64,7 @@ func (c *coordinator) addEnding(e ending) {
 	r := &c.run
 	r.endings = append(r.endings, e)
 	switch {
-	case e.Kind == cancelled: // the job never was whole, so there is nothing to save
+	case e.Kind == cancelled: // some workers never started, so there is no checkpoint to wait for
 		r.awaiting, r.stopped = false, true
 		c.stopAll()
 	case !r.failed && r.signal.active(c.now):
@@ -89,7 +89,7 @@ func (c *coordinator) delay(e ending) time.Duration {
 		return 0
 	case Signal(e.Exit.Status - 128).outside():
 		return waitForSignal
-	case e.TimedOut: // the cause has had time enough
+	case e.TimedOut: // the rank that caused it has had the whole timeout to exit
 	case e.secondary():
 		return max(min(waitForCause, c.Grace), minimumWait)
 	}

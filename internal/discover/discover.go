@@ -4,7 +4,7 @@
 // The way is chosen from facts that are the same on every rank: a directory
 // that the user gave; else loopback, if all ranks are on one node; else the
 // launcher's own way; else the master address. That comes last so that a wrong
-// one is refuted at the rendezvous, and is not waited for.
+// one is reported by the rendezvous at once, and not after the timeout.
 package discover
 
 import (

@@ -31,7 +31,7 @@ func viaSlurm(s *search) (*MeetingPoint, error) {
 			continue
 		}
 		p := &MeetingPoint{Way: "Slurm's node " + node, Job: "slurm" + s.ID.Job, Point: rendezvous.Point{Name: node, Host: mine}}
-		if i > 0 { // a node that alone knows its name has not moved on
+		if i > 0 { // a skipped node that can resolve its own name waits there instead
 			p.Point.Hint = "nothing here has an address for " + hostlist.Fold(tried[:i]) + ", so meet with --rendezvous-dir"
 		}
 		if !mine {

@@ -1,4 +1,4 @@
-// Signs that a loop turns. A healthy loop can show one stack in every sample, but
+// Signs that a loop makes progress. A healthy loop can show one stack in every sample, but
 // its variables change. Their values leave this file only as a hash.
 
 package inspect
@@ -41,7 +41,7 @@ func (py *interpreter) counters(frames []frame) []uint64 {
 		for at := 0; at < len(s.data); at += 8 {
 			addr := s.data.word(at) &^ 1
 			if addr == 0 && in.onStack && py.frameTop == 0 {
-				break // see below
+				break // the call in progress starts here, and what follows is stale
 			}
 			hashes[in.frame] = stall.Mix(hashes[in.frame], addr)
 			if addr != 0 && addr%8 == 0 {

@@ -86,7 +86,7 @@ func (t *Task) completeRunner(file launchfile.Runner) (launchfile.Runner, error)
 		return file, fmt.Errorf("%s lists %d host(s), but there are %d task(s); rankshim never uses ssh, so start a task for each, "+
 			"as with srun --nodes=%[2]d --ntasks-per-node=1 rankshim", t.LaunchFile, hosts, t.ID.Size)
 	}
-	// The rendezvous, which knows every node's name, has the last word.
+	// Provisional: the server matches again, when it knows every node's name.
 	own := file.Hosts[plan.MatchHosts(file.Hosts, plan.LikelyNodes(t.ID))[t.ID.Rank]]
 	file.Workers, file.HostServers, file.Scheduler = own.Workers, own.Servers, own.Scheduler
 	return file, nil

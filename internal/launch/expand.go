@@ -11,7 +11,7 @@ func (s *Spec) expandNotes() []string {
 	if !s.Expand || !slices.ContainsFunc(s.Command, func(arg string) bool { return strings.Contains(arg, "{") }) {
 		return nil
 	}
-	// The names are known before the rendezvous, though not their values. It tells of errors.
+	// The names are known before the rendezvous, though not their values. Errors are reported later.
 	p, _, err := s.PlanLocally(0)
 	var t Trainer
 	if err != nil || len(p.Plan.Processes) == 0 || s.build(&t, p, p.Plan.Processes[0]) != nil {

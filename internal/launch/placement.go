@@ -45,7 +45,7 @@ func (s *Spec) PlanLocally(runner int) (Placement, []string, error) {
 	if err != nil {
 		return Placement{}, nil, err
 	}
-	if s.Traits.Nested { // the outer one has spoken of the GPUs
+	if s.Traits.Nested { // the outer rankshim has warned about the GPUs already
 		warnings = resources.Warnings
 	}
 	p := Placement{

@@ -1,6 +1,6 @@
 package launch
 
-// What this task offers to run. The flags describe one runner; a launch file is
+// What this task will run. The flags describe one runner; a launch file is
 // another way to say the same, and may describe several to run in turn.
 
 import (

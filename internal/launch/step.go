@@ -101,7 +101,7 @@ func (s *Spec) Outline() *Outline {
 	return &Outline{Step: s.Env.Get("SLURM_JOB_ID") + "." + s.Env.Get("SLURM_STEP_ID"), Runners: s.Runners}
 }
 
-// DriverSpec gives the process that starts a step a place after its tasks, with nothing to run.
+// DriverSpec makes the process that starts a step one more task, the last, with nothing to run.
 func (t Task) DriverSpec(tasks int) *Spec {
 	t.ID = bootstrap.Identity{Launcher: "slurm", Rank: tasks, Size: tasks + 1, Node: t.ID.Node, LocalRank: -1}
 	t.Traits, t.Interface = t.ID.Traits(), ""

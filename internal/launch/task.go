@@ -1,6 +1,6 @@
 package launch
 
-// Who this task is, and the user's overrides, less those that would split the job.
+// The task's rank and the user's overrides. What all ranks must agree on cannot be overridden.
 
 import (
 	"fmt"
@@ -24,7 +24,7 @@ const fromRendezvous = "the meeting"
 // agreed are the variables on which all ranks must agree.
 var agreed = []string{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "NODE_RANK", "GROUP_RANK", "GROUP_WORLD_SIZE"}
 
-// Task is enough to go to the rendezvous with, if only to tell of a mistake.
+// Task has what is needed to join the rendezvous, even if only to report an error.
 type Task struct {
 	Settings
 	ID     bootstrap.Identity // with the user's master, wherever that came from

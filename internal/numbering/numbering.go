@@ -68,7 +68,7 @@ func (s *search) run(ctx context.Context) (int, error) {
 			if err == nil {
 				return 0, s.serve(ctx, l)
 			}
-			taken = "this node cannot listen there (" + network.Why(err) + "), and " // another of the job's may be
+			taken = "this node cannot listen there (" + network.Why(err) + "), and " // another torchrun of this job may have the port
 		}
 		m, err := s.ask(ctx, taken)
 		switch {

@@ -1,6 +1,6 @@
 package plan
 
-// Each worker's GPU and CPUs, and what to say when they do not go round.
+// Each worker's GPU and CPUs, and what to say when there are too few.
 
 import (
 	"fmt"
@@ -26,7 +26,7 @@ func chooseDevices(workers []worker) (near [][]int) {
 		switch w.Device = index; {
 		case w.task.DeviceIndexes != nil:
 			w.Device = w.task.DeviceIndexes[nth]
-		case index >= 0 && views[i].Names == nil: // whatever they are, its own workers share them
+		case index >= 0 && views[i].Names == nil: // they cannot be compared with other tasks', so deal them out within this one
 			w.Device = nth % len(views[i].Entries)
 		}
 		w.Sole = index >= 0 && w.task.Workers == 1 && (views[i].Names == nil || viewers[strings.Join(views[i].Names, ",")] == 1)

@@ -10,7 +10,7 @@ import (
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
-// maxOnNode bounds what is allocated on the word of a launcher's variables.
+// maxOnNode bounds what a wrong size in a launcher's variables can make us allocate.
 const maxOnNode = 1 << 16
 
 // unseen counts the tasks and nodes that a plan leaves out. Each task is taken

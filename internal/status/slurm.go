@@ -142,7 +142,7 @@ func (q *query) step(id string, nodes []string) {
 	}
 	if err == nil {
 		q.read(bufio.NewScanner(out))
-		_ = cmd.Wait() // the answers tell
+		_ = cmd.Wait() // a node that failed shows as a missing answer
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
