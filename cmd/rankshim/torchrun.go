@@ -132,7 +132,8 @@ func (f *flags) takeRendezvousConf(conf torchrunValue) error {
 	for item := range strings.FieldsFuncSeq(conf.text, func(r rune) bool { return r == ',' }) {
 		key, text, _ := strings.Cut(item, "=")
 		key, text = strings.TrimSpace(key), strings.TrimSpace(text)
-		switch isHost, isBool := words.Bool(text); {
+		isHost, isBool := words.Bool(text)
+		switch {
 		case text == "" || key == "is_host" && !isBool:
 			return fmt.Errorf("%s is not a list such as join_timeout=600,is_host=1", conf)
 		case key == "join_timeout" || key == "timeout":

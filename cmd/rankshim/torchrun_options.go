@@ -131,7 +131,8 @@ func findTorchrunOption(typed string) (found torchrunOption, _ error) {
 		if o.isNamed(typed) {
 			return o, nil
 		}
-		if all = append(all, "--"+o.name); len(name) > 2 && strings.HasPrefix("--"+o.name, name) {
+		all = append(all, "--"+o.name)
+		if len(name) > 2 && strings.HasPrefix("--"+o.name, name) {
 			found, started = o, append(started, "--"+o.name)
 		}
 	}

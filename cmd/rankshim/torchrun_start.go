@@ -49,7 +49,8 @@ func numberTorchrunNode(f *flags, limit waiting.Limit) (err error) {
 	if nodes == 1 {
 		return nil
 	}
-	if port := c10dPort; !f.MasterPort.valid {
+	if !f.MasterPort.valid {
+		port := c10dPort
 		if t.static {
 			port = staticPort
 		}

@@ -80,7 +80,8 @@ func (r *tomlReader) reach(node *yaml.Node, e *unstable.Node, fresh *yaml.Node) 
 		}
 		entry := tomlEntry{node, string(key.Node().Data)}
 		if r.entries[entry] == nil {
-			if r.entries[entry] = fresh; !key.IsLast() {
+			r.entries[entry] = fresh
+			if !key.IsLast() {
 				r.entries[entry] = r.newTable()
 			}
 			node.Content = append(node.Content, r.scalar(strTag, entry.key), r.entries[entry])

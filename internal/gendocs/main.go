@@ -81,7 +81,8 @@ func bash(help string) string {
 	var names, valued []string
 	cases := ""
 	for _, f := range flags(help) {
-		if names = append(names, f.name); f.arg != "" {
+		names = append(names, f.name)
+		if f.arg != "" {
 			valued = append(valued, f.name)
 		}
 		if list := choices(help, f); list != "" {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/hostlist"
-	"github.com/rankshim/rankshim/internal/plan"
 	"github.com/rankshim/rankshim/internal/words"
 )
 
@@ -105,5 +104,5 @@ func (s *Spec) Outline() *Outline {
 func (t Task) DriverSpec(tasks int) *Spec {
 	t.ID = bootstrap.Identity{Launcher: "slurm", Rank: tasks, Size: tasks + 1, Node: t.ID.Node, LocalRank: -1}
 	t.Traits, t.Interface = t.ID.Traits(), ""
-	return &Spec{Task: t, Runners: []Runner{{Rules: plan.Rules{}}}}
+	return &Spec{Task: t, Runners: []Runner{{}}}
 }

@@ -52,8 +52,10 @@ func positions(f field, devices []int, visible []string) ([]int, error) {
 			if found[i] = slices.Index(visible, strconv.Itoa(device)); found[i] < 0 {
 				return nil, f.errorf("has device %d, which is not visible; select from %s", device, strings.Join(visible, ","))
 			}
-		} else if found[i] = device; device >= len(visible) {
+		} else if device >= len(visible) {
 			return nil, f.errorf("has device %d, which is not visible; select from 0 to %d", device, len(visible)-1)
+		} else {
+			found[i] = device
 		}
 	}
 	return found, nil

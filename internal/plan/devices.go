@@ -23,7 +23,8 @@ func chooseDevices(workers []worker) (near [][]int) {
 	for i, index := range bootstrap.DeviceIndexes(views) {
 		w := workers[i]
 		nth := w.Index - w.task.plan.Processes[0].Index
-		switch w.Device = index; {
+		w.Device = index
+		switch {
 		case w.task.DeviceIndexes != nil:
 			w.Device = w.task.DeviceIndexes[nth]
 		case index >= 0 && views[i].Names == nil: // they cannot be compared with other tasks', so deal them out within this one

@@ -147,7 +147,8 @@ func (q *query) step(id string, nodes []string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	first, _, _ := strings.Cut(complaints.String(), "\n")
-	if q.complaint = cmp.Or(q.complaint, first); err != nil {
+	q.complaint = cmp.Or(q.complaint, first)
+	if err != nil {
 		q.complaint = err.Error()
 	}
 }

@@ -68,13 +68,11 @@ func OnNode(ranks []Rank, node string) []Rank {
 }
 
 func identify(p inspect.Found) Rank {
-	number := func(names ...string) int {
-		n, _ := strconv.Atoi(cmp.Or(p.Getenv(names[0]), p.Getenv(names[len(names)-1])))
-		return n
-	}
-	process := plan.Process{Role: plan.Role(cmp.Or(p.Getenv("RANKSHIM_ROLE"), string(plan.Worker))), Index: number("RANK", "RANKSHIM_ROLE_INDEX")}
+	index, _ := strconv.Atoi(cmp.Or(p.Getenv("RANK"), p.Getenv("RANKSHIM_ROLE_INDEX")))
+	size, _ := strconv.Atoi(p.Getenv("WORLD_SIZE"))
+	process := plan.Process{Role: plan.Role(cmp.Or(p.Getenv("RANKSHIM_ROLE"), string(plan.Worker))), Index: index}
 	return Rank{
-		Job: Job{RunID: p.Getenv("RANKSHIM_RUN_ID"), SlurmJob: p.Getenv("SLURM_JOB_ID"), Size: number("WORLD_SIZE")},
+		Job: Job{RunID: p.Getenv("RANKSHIM_RUN_ID"), SlurmJob: p.Getenv("SLURM_JOB_ID"), Size: size},
 		Summary: stall.Summary{PID: p.PID, Rank: stall.Rank{
 			Name: process.String(), Role: string(process.Role), Index: process.Index,
 			Node: p.Getenv("RANKSHIM_NODE_NAME"), Serves: process.Role != plan.Worker,

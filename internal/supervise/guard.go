@@ -105,7 +105,8 @@ func (g *guard) kill() {
 }
 
 func (g *guard) stop() {
-	if g.kill(); g.pid > 0 {
+	g.kill()
+	if g.pid > 0 {
 		_, _ = syscall.Wait4(g.pid, nil, 0, nil)
 	}
 }
