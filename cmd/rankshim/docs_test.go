@@ -53,6 +53,7 @@ func TestEveryExampleParses(t *testing.T) {
 	texts["--help"] = help()
 	examples := 0
 	for file, text := range texts {
+		text = strings.ReplaceAll(text, "\\\n", "")
 		for _, m := range regexp.MustCompile(`(?m)^ *(?:\$ )?(?:(?:srun|mpirun) .*?)?\brankshim (-.*?)(?: +#.*)?$`).FindAllStringSubmatch(text, -1) {
 			args, err := words.Split(m[1])
 			if err == nil {
