@@ -136,9 +136,14 @@ func readThread(pid, tid int, s stat) stall.Thread {
 	return t
 }
 
+// timeRun adds a nanosecond for each time slice. In a virtual machine a short one
+// can count as no time at all, because stolen time is taken off it.
 func timeRun(dir string) time.Duration {
-	nanoseconds, _, _ := strings.Cut(readFile(dir+"/schedstat"), " ")
-	return time.Duration(number(nanoseconds))
+	fields := strings.Fields(readFile(dir + "/schedstat"))
+	if len(fields) < 3 {
+		return 0
+	}
+	return time.Duration(number(fields[0]) + number(fields[2]))
 }
 
 // blockedIn falls back on the wait channel, which needs fewer rights than the system call.

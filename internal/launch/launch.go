@@ -103,7 +103,7 @@ func (s *Settings) Validate() error {
 	case s.SrunArgs != nil && s.SpareNodes < 0:
 		return errors.New("--srun-args is for the step that --spare-nodes starts; add --spare-nodes=0, or give srun its flags")
 	case s.LaunchFile != "" && heter:
-		return errors.New("--launch-file gives the roles; remove --servers and the --heter flags, or the file")
+		return errors.New("--launch-file gives the roles; remove the --heter flags, or the file")
 	case s.LaunchFile == "" && s.Scheduler:
 		return errors.New("--scheduler is for a Hetu file with only shared:; add --launch-file, or use --framework=dmlc, which starts one")
 	case s.LaunchFile == "" && s.Servers > 0 && !s.needs().Servers:

@@ -39,7 +39,7 @@ type Thread struct {
 	ID      int
 	State   string        // the kernel's letter, such as R, S, D or T
 	Call    string        // the system call that it is in, or else its wait channel
-	Ran     time.Duration // exact, so every wake-up changes it; 0 if unknown
+	Ran     time.Duration // CPU time, which every wake-up changes; 0 if unknown
 	Stack   []Frame       // innermost first
 	Globals uint64        // changes when a module that it is running assigns a variable
 }
