@@ -21,6 +21,7 @@ import (
 // A watch lasts for one attempt. Its methods may be called on nil.
 type watch struct {
 	looked chan control.Looked
+	size   int // the world size, which differs between a launch file's runners
 
 	mu      sync.Mutex
 	workers []*watched // nil where one has ended
@@ -34,7 +35,7 @@ type watched struct {
 
 func (l *loop) newWatch(p launch.Placement, trainers []launch.Trainer) *watch {
 	// Buffered, so that a look that finishes after the attempt does not block for ever.
-	w := &watch{looked: make(chan control.Looked, 8), workers: make([]*watched, len(trainers))}
+	w := &watch{looked: make(chan control.Looked, 8), size: p.Plan.WorldSize, workers: make([]*watched, len(trainers))}
 	for i, t := range trainers {
 		if pid := l.supervisor.PID(i); pid != 0 {
 			rank := stall.Rank{Name: t.String(), Role: string(t.Role), Index: t.Index, Node: l.spec.ID.Node, Serves: t.Serves}
@@ -133,12 +134,13 @@ func saveStacks(workers []*watched, all bool) []control.Event {
 func (l *loop) status() []status.Rank {
 	var ranks []status.Rank
 	var known []stall.Summary
-	for _, worker := range l.watch.Load().running() {
+	w := l.watch.Load()
+	for _, worker := range w.running() {
 		if worker != nil {
 			summary, _ := worker.Latest()
 			known = append(known, summary)
 			ranks = append(ranks, status.Rank{
-				Job:     status.Job{RunID: l.Placement.RunID, SlurmJob: os.Getenv("SLURM_JOB_ID"), Size: l.Placement.Plan.WorldSize},
+				Job:     status.Job{RunID: l.Placement.RunID, SlurmJob: os.Getenv("SLURM_JOB_ID"), Size: w.size},
 				Summary: stall.Summary{Rank: summary.Rank, PID: worker.pid},
 			})
 		}
