@@ -115,7 +115,7 @@ func TestProgressAndSignalsDuringTheWait(t *testing.T) {
 		}
 	}
 	wantMatch(t, mpi.Wait(t).Stderr, "still waiting after 10s: rank 0 has not published.*\n.*timed out after 11s")
-	wantMatch(t, hydra.Wait(t).Stderr, "timed out after 1s: not every rank has reached Hydra's barrier")
+	wantMatch(t, hydra.Wait(t).Stderr, "timed out after 1s: not every rank has reached the PMI barrier")
 }
 
 func TestRandomStartOrder(t *testing.T) {
