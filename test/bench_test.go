@@ -171,13 +171,16 @@ func BenchmarkFailure(b *testing.B) {
 func BenchmarkWatching(b *testing.B) {
 	clustertest.Need(b, clustertest.Torch)
 	c := clustertest.New(b, options{Nodes: 1, NoSlurm: true})
-	s := measure(b, c, "node1", `export OMP_NUM_THREADS=1 RANKSHIM_RENDEZVOUS_DIR=meet
-		train="`+clustertest.Tool(clustertest.Torch, "bin/python")+` `+clustertest.Path(b, "test/testdata/bench/steps.py")+`"
-		for round in 1 2 3; do
+	s := samples{}
+	for range 3 { // in one script they would outlast the cluster's time limit
+		for name, rows := range measure(b, c, "node1", `export OMP_NUM_THREADS=1 RANKSHIM_RENDEZVOUS_DIR=meet
+			train="`+clustertest.Tool(clustertest.Torch, "bin/python")+` `+clustertest.Path(b, "test/testdata/bench/steps.py")+`"
 			for rank in {0..7}; do RANK=$rank WORLD_SIZE=8 rankshim $train alone & done; wait
 			rankshim --nproc-per-node=8 $train watched
-			rankshim --nproc-per-node=8 --hang-timeout=5 $train closely
-		done`)
+			rankshim --nproc-per-node=8 --hang-timeout=5 $train closely`) {
+			s[name] = append(s[name], rows...)
+		}
+	}
 	for _, name := range []string{"watched", "closely"} {
 		b.ReportMetric(s.median(name)/s.median("alone"), name+"-steps/alone")
 		b.ReportMetric(s.quantile(name, 1, 0.5), name+"-%core")
