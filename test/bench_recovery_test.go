@@ -12,8 +12,8 @@ import (
 	"github.com/rankshim/rankshim/internal/clustertest"
 )
 
-// Two ranks train and one node is spare. All rivals get 10 s to notice silence:
-// rankshim by its flags, torchrun by the trainer's collective timeout.
+// Two ranks train and one node is spare. A hang is noticed after 10 s: by rankshim's
+// flag, or by the trainer's collective timeout. torchrun gives a silent node only 3 s.
 func BenchmarkRecovery(b *testing.B) {
 	clustertest.Need(b, clustertest.Torch)
 	python, trainer := clustertest.Tool(clustertest.Torch, "bin/python"), clustertest.Path(b, "test/testdata/bench/recover.py")
