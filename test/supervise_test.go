@@ -201,7 +201,7 @@ func TestSilentNodes(t *testing.T) {
 			}
 			wantOnce(t, r, 125, fmt.Sprintf("^rankshim: ranks %s on %s vanished: no word from it for 4s$", tc.ranks, tc.node))
 			wantMatch(t, must(t, c, login, "cat logs/*/verdict.json"), fmt.Sprintf(
-				`^\{\s+"status": 125,\s+"failure": \{\s+"name": "rank %c",\s+"role": "worker",\s+"index": %[1]c,\s+"node": "%s",\s+"how": .*\s+"status": 125\s+\}`,
+				`^\{\s+"status": 125,\s+"failure": \{\s+"name": "rank %c",\s+"role": "worker",\s+"index": %[1]c,\s+"node": "%s",\s+"how": .*\s+"status": 125,\s+"vanished": true\s+\}`,
 				tc.ranks[0], tc.node))
 			wantNothingLeft(t, c, "node1", "node2", "node3")
 		})

@@ -106,7 +106,7 @@ func (p *printer) notice(n control.Notice) string {
 func (p *printer) verdict(attempt control.Attempt, v control.Verdict) string {
 	f := v.Failure
 	who, lost := f.Name, v.Lost
-	if strings.HasPrefix(f.How, control.HowVanished) && lost != "" && !strings.Contains(lost, ",") {
+	if f.Vanished && lost != "" && !strings.Contains(lost, ",") {
 		who, lost = lost, ""
 	}
 	if f.Node != "" {

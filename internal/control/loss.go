@@ -6,7 +6,6 @@ package control
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hostlist"
@@ -42,7 +41,7 @@ func (c *coordinator) lose(e Lost) {
 }
 
 func (c *coordinator) vanished(task int) Exit {
-	return c.Job.first(c.attempt.Runner, task).with(StatusOwn, HowVanished+c.lossText(c.tasks[task].loss))
+	return c.Job.first(c.attempt.Runner, task).vanish(c.lossText(c.tasks[task].loss))
 }
 
 // lossIsClear is false while more tasks may be about to fall silent. That is
@@ -96,14 +95,14 @@ func (c *coordinator) lossVerdict(v Verdict) Verdict {
 			first = task
 		}
 	}
-	if v.Failure != nil && !strings.HasPrefix(v.Failure.How, HowVanished) {
+	if v.Failure != nil && !v.Failure.Vanished {
 		v.Lost = nameAll(lost)
 		return v
 	}
 	cause := c.vanished(first)
 	switch {
 	case c.wasFrozen():
-		cause, lost = c.Job.first(c.attempt.Runner, c.Task).with(StatusOwn, HowVanished+c.lossText(Silent)), c.plans()[c.Task].Processes
+		cause, lost = c.Job.first(c.attempt.Runner, c.Task).vanish(c.lossText(Silent)), c.plans()[c.Task].Processes
 		v.Stopped = ""
 	case c.isolated():
 		cause = nobody(StatusOwn, "lost contact between "+c.Node+" and all other nodes ("+hostlist.Fold(c.silentNodes())+") for "+c.NodeTimeout.String())
@@ -137,7 +136,7 @@ func (a *agent) loseCoordinator(loss Loss) {
 	if a.final {
 		return
 	}
-	v := failure(a.leader.First.with(StatusOwn, HowVanished+a.lossText(loss)))
+	v := failure(a.leader.First.vanish(a.lossText(loss)))
 	v.Lost = a.leader.All
 	if loss == Dropped { // the coordinator has said so
 		v = failure(nobody(StatusOwn, "has ended without "+a.Node+", which was silent for "+a.NodeTimeout.String()))
@@ -184,7 +183,6 @@ func (a *agent) stopAlone(ended string) {
 	}
 }
 
-// lossText goes after HowVanished.
 func (s *shared) lossText(loss Loss) string {
 	if loss == Closed {
 		return "its connection closed"

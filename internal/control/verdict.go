@@ -42,14 +42,15 @@ type Exit struct {
 	Log    string   `json:"log,omitempty"`
 	Stderr []string `json:"stderr,omitempty"`
 	Stdout []string `json:"stdout,omitempty"` // only if it was hidden, or has the traceback
+	// Vanished says that no end was seen: the process was lost with its task.
+	Vanished bool `json:"vanished,omitempty"`
 }
 
 // BeforeName is the Name of an Exit of the --before command.
 const BeforeName = "--before"
 
-// How a failure begins where the text of a verdict depends on it.
+// Words that several failures share.
 const (
-	HowVanished   = "vanished: "
 	HowNotStarted = "could not start: "
 	howUnkillable = "left a process that outlived SIGKILL"
 )
@@ -61,6 +62,11 @@ func identify(p plan.Process, node string) Exit {
 func (e Exit) with(status int, how string) Exit {
 	e.Status, e.How = status, how
 	return e
+}
+
+func (e Exit) vanish(why string) Exit {
+	e.Vanished = true
+	return e.with(StatusOwn, "vanished: "+why)
 }
 
 func (e Exit) process() plan.Process { return plan.Process{Role: plan.Role(e.Role), Index: e.Index} }
