@@ -46,7 +46,7 @@ func (j Joiner) decide(spec *launch.Spec, roll rendezvous.Roll) (*control.Job, [
 	tasks := first.Tasks
 	if spec.Stays() {
 		job = j.planJob(spec, roll, r.First.Runner, first)
-		r.Coordinator, tasks = job.Leader(r.First.Runner, spec.ID.Rank), job.Runners[r.First.Runner].Tasks
+		r.Coordinator, tasks = job.CoordinatorInfo(r.First.Runner, spec.ID.Rank), job.Runners[r.First.Runner].Tasks
 	}
 	replies := make([][]byte, len(tasks))
 	for task := range replies {

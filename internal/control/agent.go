@@ -19,8 +19,8 @@ const (
 
 type agent struct {
 	*shared
-	phase  phase // never concluding
-	leader *Leader
+	phase       phase // never concluding
+	coordinator *CoordinatorInfo
 	agentAttempt
 
 	signals    int // from outside, in the whole job
@@ -68,11 +68,11 @@ func (a *agent) step(event Event) {
 	}
 	switch e := event.(type) {
 	case Received:
-		if e.From == a.leader.Task && !a.alone {
+		if e.From == a.coordinator.Task && !a.alone {
 			a.receive(e.Message)
 		}
 	case Lost:
-		if e.Task == a.leader.Task && !a.alone {
+		if e.Task == a.coordinator.Task && !a.alone {
 			a.loseCoordinator(e.Loss)
 		}
 	case Signalled:
@@ -98,7 +98,7 @@ func (a *agent) step(event Event) {
 		a.swept(e)
 	case Warned:
 		a.report(Message{Warned: &e})
-		if a.alone && a.Task == a.leader.Deputy {
+		if a.alone && a.Task == a.coordinator.Deputy {
 			a.do(Notice{Kind: Trouble, Text: e.Text})
 		}
 	}
@@ -132,14 +132,14 @@ func (a *agent) deadline() time.Duration {
 
 func (a *agent) report(m Message) {
 	if !a.alone {
-		a.send(a.leader.Task, m)
+		a.send(a.coordinator.Task, m)
 	}
 }
 
 func (a *agent) receive(m Message) {
 	switch {
 	case m.Prepare != nil:
-		a.leader = m.Prepare.Assignment.Coordinator
+		a.coordinator = m.Prepare.Assignment.Coordinator
 		a.prepare(m.Prepare.Attempt, m.Prepare.Assignment)
 	case m.Start != nil:
 		a.start(*m.Start)

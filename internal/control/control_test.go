@@ -84,7 +84,7 @@ type script struct {
 
 func newScript(cfg Config) *script {
 	cfg.Job = &Job{Nodes: []string{"n"}, Runners: []Runner{{Tasks: []plan.TaskPlan{{Processes: []plan.Process{{Role: plan.Worker}}}}}}}
-	cfg.Assignment = Assignment{cfg.Job.Runners[0].Tasks[0], cfg.Job.Leader(0, 0)}
+	cfg.Assignment = Assignment{cfg.Job.Runners[0].Tasks[0], cfg.Job.CoordinatorInfo(0, 0)}
 	s := new(script)
 	s.Task, _ = NewTask(cfg)
 	s.feed(Claimed{})
@@ -192,7 +192,7 @@ func BenchmarkHangJudgement(b *testing.B) {
 				}}}
 			}
 			for b.Loop() { // from the start, through a hang, to its verdict
-				c, _ := NewTask(Config{Job: job, HangTimeout: time.Minute, Assignment: Assignment{job.Runners[0].Tasks[0], job.Leader(0, 0)}})
+				c, _ := NewTask(Config{Job: job, HangTimeout: time.Minute, Assignment: Assignment{job.Runners[0].Tasks[0], job.CoordinatorInfo(0, 0)}})
 				for task := range tasks {
 					c.Step(0, Received{task, Message{Ready: &readyMessage{}}})
 				}

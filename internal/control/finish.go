@@ -88,8 +88,8 @@ func (c *coordinator) prepareNext() {
 			c.do(Notice{Kind: Warning, Text: text})
 		}
 	}
-	leader := c.Job.Leader(c.attempt.Runner, c.Task)
+	info := c.Job.CoordinatorInfo(c.attempt.Runner, c.Task)
 	c.toEach(func(task int) Message {
-		return Message{Prepare: &prepareMessage{c.attempt, Assignment{runner.Tasks[task], leader}}}
+		return Message{Prepare: &prepareMessage{c.attempt, Assignment{runner.Tasks[task], info}}}
 	})
 }

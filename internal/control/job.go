@@ -26,25 +26,25 @@ type Runner struct {
 // Assignment is one task's part in a runner.
 type Assignment struct {
 	plan.TaskPlan
-	Coordinator *Leader `json:",omitempty"`
+	Coordinator *CoordinatorInfo `json:",omitempty"`
 }
 
-// Leader is what an agent needs to know in case the coordinator is lost.
-type Leader struct {
+// CoordinatorInfo is what an agent needs to know in case the coordinator is lost.
+type CoordinatorInfo struct {
 	Task   int    `json:"task"`
 	Deputy int    `json:"deputy"` // the task that then reports
 	First  Exit   `json:"first"`  // its lowest rank
 	All    string `json:"all"`    // such as "ranks 0-7"
 }
 
-// Leader describes the coordinator, which is on the given task.
-func (j *Job) Leader(runner, task int) *Leader {
+// CoordinatorInfo describes the coordinator, which is on the given task.
+func (j *Job) CoordinatorInfo(runner, task int) *CoordinatorInfo {
 	// On another node if there is one, or it would be lost with the coordinator.
 	deputy := slices.IndexFunc(j.Nodes, func(node string) bool { return node != j.Nodes[task] })
 	if deputy < 0 {
 		deputy = (task + 1) % len(j.Nodes)
 	}
-	return &Leader{Task: task, Deputy: deputy, First: j.first(runner, task), All: nameAll(j.Runners[runner].Tasks[task].Processes)}
+	return &CoordinatorInfo{Task: task, Deputy: deputy, First: j.first(runner, task), All: nameAll(j.Runners[runner].Tasks[task].Processes)}
 }
 
 // first stands for a whole task.

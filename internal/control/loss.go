@@ -113,7 +113,7 @@ func (c *coordinator) lossVerdict(v Verdict) Verdict {
 
 // contested returns nil unless the deputy may be reporting our own loss.
 func (c *coordinator) contested(v Verdict) *contest {
-	task := c.Job.Leader(c.attempt.Runner, c.Task).Deputy
+	task := c.Job.CoordinatorInfo(c.attempt.Runner, c.Task).Deputy
 	deputy := c.tasks[task]
 	if !deputy.lost || deputy.loss == Closed || c.Pool != nil {
 		return nil
@@ -129,15 +129,15 @@ func (c *coordinator) contested(v Verdict) *contest {
 // loseCoordinator is the agent's side. It comes to the verdict by itself.
 func (a *agent) loseCoordinator(loss Loss) {
 	a.alone = true
-	deputy := a.Task == a.leader.Deputy && loss != Dropped
+	deputy := a.Task == a.coordinator.Deputy && loss != Dropped
 	if deputy && !a.Driven && !a.signal.active(a.now) && (!a.final || a.status != 0) {
 		a.cancelStep(loss)
 	}
 	if a.final {
 		return
 	}
-	v := failure(a.leader.First.vanish(a.lossText(loss)))
-	v.Lost = a.leader.All
+	v := failure(a.coordinator.First.vanish(a.lossText(loss)))
+	v.Lost = a.coordinator.All
 	if loss == Dropped { // the coordinator has said so
 		v = failure(nobody(StatusOwn, "has ended without "+a.Node+", which was silent for "+a.NodeTimeout.String()))
 	}
@@ -149,7 +149,7 @@ func (a *agent) loseCoordinator(loss Loss) {
 	if loss == Silent {
 		turn = deputyTurn
 	}
-	apart := a.SeparateLogs && a.Node != a.leader.First.Node
+	apart := a.SeparateLogs && a.Node != a.coordinator.First.Node
 	switch {
 	case a.Driven && loss != Closed:
 		// The job goes on elsewhere, and two attempts must not train at once.
@@ -167,7 +167,7 @@ func (a *agent) loseCoordinator(loss Loss) {
 	case !a.SeparateLogs && loss != Dropped:
 		a.linger.start(a.now + turn + linger)
 	}
-	a.stopAlone(a.leader.All)
+	a.stopAlone(a.coordinator.All)
 	a.conclude(verdictMessage{Verdict: v})
 }
 

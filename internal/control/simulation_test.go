@@ -129,7 +129,7 @@ func TestSimulationFindsFaults(t *testing.T) {
 		{"a signal is never forgotten", "signal.go", "if sig == TERM || sig == INT ||", "if true ||", "want the attempts"},
 		{"TERM cancels the KILL", "agent.go", "	a.signals++\n", "	a.signals++\n	a.escalate = timer{}\n", "never ended"},
 		{"a rank that lost its peer is blamed", "blame.go", "return !e.secondary() })", "return true })", "blames"},
-		{"a thawed task has its own say", "loss.go", "a.leader.Deputy && loss != Dropped\n", "a.leader.Deputy || loss == Dropped\n", "told"},
+		{"a thawed task has its own say", "loss.go", "a.coordinator.Deputy && loss != Dropped\n", "a.coordinator.Deputy || loss == Dropped\n", "told"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			source, err := os.ReadFile(c.file)
@@ -189,10 +189,10 @@ func (w *world) mustBeSaved() bool {
 func (w *world) connected(t *simTask) bool { return t.finished && !t.severed }
 
 func (w *world) checkStatus() {
-	leader := w.tasks[w.coordinator]
+	coordinator := w.tasks[w.coordinator]
 	for _, t := range w.tasks {
 		for _, other := range w.tasks[:t.index] {
-			if w.connected(t) && w.connected(other) && t.status != other.status && (!leader.killed || !w.chaos) {
+			if w.connected(t) && w.connected(other) && t.status != other.status && (!coordinator.killed || !w.chaos) {
 				w.fail("task %d ended with %d, and task %d with %d", other.index, other.status, t.index, t.status)
 			}
 		}

@@ -84,7 +84,7 @@ func NewTask(cfg Config) (*Task, []Action) {
 	if cfg.Job != nil {
 		t.coordinator = newCoordinator(&t.shared)
 	}
-	t.agent = agent{shared: &t.shared, leader: cfg.Assignment.Coordinator}
+	t.agent = agent{shared: &t.shared, coordinator: cfg.Assignment.Coordinator}
 	t.agent.prepare(cfg.First, cfg.Assignment)
 	return t, t.flush()
 }

@@ -99,13 +99,13 @@ func newWorld(s *scenario, d dice, trace func(string)) *world {
 	w.struckAt = never
 	w.files = map[file]Verdict{}
 	job := &Job{Nodes: s.nodes, Runners: s.runners}
-	leader := job.Leader(s.config.First.Runner, s.coordinator)
+	coordinator := job.CoordinatorInfo(s.config.First.Runner, s.coordinator)
 	for i, node := range s.nodes {
 		t := &simTask{index: i, alarm: never}
 		w.tasks = append(w.tasks, t)
 		cfg := s.config
 		cfg.Task, cfg.Node, cfg.FirstOnNode = i, node, i == 0 || s.nodes[i-1] != node
-		cfg.Assignment = Assignment{s.runners[0].Tasks[i], leader}
+		cfg.Assignment = Assignment{s.runners[0].Tasks[i], coordinator}
 		cfg.RunsBefore = cfg.Before && cfg.FirstOnNode && len(cfg.Assignment.Processes) > 0
 		if i == s.coordinator {
 			cfg.Job, cfg.Pool = job, s.pool
@@ -281,10 +281,10 @@ func (w *world) inject(f fault) {
 			w.peers(t, func(peer, agent *simTask) { w.giveUp(peer, t, agent, late(), true) })
 		}
 	case cutNode, cutNodeBarely, blipNode:
-		leader := w.tasks[w.coordinator]
+		coordinator := w.tasks[w.coordinator]
 		for _, agent := range w.tasks {
-			if (w.nodes[agent.index] == w.nodes[f.task]) != (w.nodes[leader.index] == w.nodes[f.task]) {
-				w.cut(f, leader, agent, late)
+			if (w.nodes[agent.index] == w.nodes[f.task]) != (w.nodes[coordinator.index] == w.nodes[f.task]) {
+				w.cut(f, coordinator, agent, late)
 			}
 		}
 	case suspendJob:
@@ -298,18 +298,18 @@ func (w *world) inject(f fault) {
 	}
 }
 
-func (w *world) cut(f fault, leader, agent *simTask, late func() time.Duration) {
+func (w *world) cut(f fault, coordinator, agent *simTask, late func() time.Duration) {
 	for _, d := range []*direction{&agent.up, &agent.down} {
 		d.cutUntil = max(d.cutUntil, w.now+f.span)
 	}
 	switch {
 	case f.kind == cutNode:
-		w.giveUp(leader, agent, agent, late(), false)
-		w.giveUp(agent, leader, agent, late(), false)
+		w.giveUp(coordinator, agent, agent, late(), false)
+		w.giveUp(agent, coordinator, agent, late(), false)
 	case f.kind == cutNodeBarely && w.oneIn(2):
-		w.giveUp(leader, agent, agent, f.span-100*ms, true)
+		w.giveUp(coordinator, agent, agent, f.span-100*ms, true)
 	case f.kind == cutNodeBarely:
-		w.giveUp(agent, leader, agent, f.span-100*ms, true)
+		w.giveUp(agent, coordinator, agent, f.span-100*ms, true)
 	}
 }
 
