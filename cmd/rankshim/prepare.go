@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/config"
@@ -123,15 +124,23 @@ func probeMachine(task launch.Task) launch.Machine {
 	if !task.DryRun { // which may be on a login node
 		m.Interfaces = network.CheckSettings(task.Env.Get)
 	}
-	m.Flags, m.Script = os.Args[1:len(os.Args)-len(task.Command)], readScript(task.Script(m.Devices))
+	m.Flags = os.Args[1 : len(os.Args)-len(task.Command)]
+	m.Script = readScript(task.Script(m.Devices), min(task.Timeout/4, waiting.FirstReport/2))
 	return m
 }
 
-// readScript gives the start of a plain file. Reading a FIFO would take the trainer's input.
-func readScript(path string) string {
+// readScript gives up silently on a slow file server, since the text only serves notes.
+func readScript(path string, timeout time.Duration) string {
 	if path == "" {
 		return ""
 	}
+	limit := waiting.NewLimit(context.Background(), timeout, func(string) {})
+	text, _ := waiting.For(limit, path, func(context.Context) (string, error) { return readStart(path), nil })
+	return text
+}
+
+// readStart reads only a plain file. Reading a FIFO would take the trainer's input.
+func readStart(path string) string {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return ""
 	}
