@@ -27,11 +27,12 @@ func startWorkers(t *testing.T, c *cluster, host, launch string) *clustertest.Jo
 // signalSupervisor signals the one rankshim on a host.
 func signalSupervisor(t *testing.T, c *cluster, host, signal string) {
 	t.Helper()
-	i := slices.IndexFunc(c.Processes(host), isRankshim)
+	processes := c.Processes(host)
+	i := slices.IndexFunc(processes, isRankshim)
 	if i < 0 {
-		t.Fatalf("no rankshim on %s: %v", host, c.Processes(host))
+		t.Fatalf("no rankshim on %s: %v", host, processes)
 	}
-	must(t, c, host, fmt.Sprintf("kill -%s %d", signal, c.Processes(host)[i].PID))
+	must(t, c, host, fmt.Sprintf("kill -%s %d", signal, processes[i].PID))
 }
 
 func isRankshim(p clustertest.Process) bool {

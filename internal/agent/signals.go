@@ -31,8 +31,8 @@ type Startup struct {
 	Context context.Context // ends when one comes
 
 	watched  []syscall.Signal
-	rehandle []func() // give each back to Go's runtime
-	timer    *time.Timer
+	rehandle []func()    // give each back to Go's runtime
+	timer    *time.Timer // nil if catching began at once
 	signals  chan os.Signal
 	caught   chan struct{} // closed when catching has begun
 	idle     chan struct{} // closed when catching has ended
@@ -46,25 +46,18 @@ func WatchStartup(catchNow bool) *Startup {
 	// Go would swallow the first two, and print its stacks for QUIT.
 	s.watched = []syscall.Signal{syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGQUIT}
 	s.rehandle = []func(){proc.Unhandle(syscall.SIGUSR1), proc.Unhandle(syscall.SIGUSR2), proc.SetDefault(syscall.SIGQUIT)}
-	wait := longWait
-	if catchNow {
-		wait = 0
-	}
 	if os.Getpid() == 1 {
-		s.watched, wait = append(s.watched, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP), 0
+		s.watched, catchNow = append(s.watched, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP), true
 	}
-	s.timer = time.AfterFunc(wait, func() {
-		defer close(s.idle)
-		s.catch()
-		for sig := range s.signals {
-			s.got = sig
-			cancel(endedBy(sig.(syscall.Signal)))
-		}
-	})
+	if catchNow {
+		s.catch(cancel)
+	} else {
+		s.timer = time.AfterFunc(longWait, func() { s.catch(cancel) })
+	}
 	return s
 }
 
-func (s *Startup) catch() {
+func (s *Startup) catch(cancel context.CancelCauseFunc) {
 	defer close(s.caught)
 	for i, sig := range s.watched {
 		if proc.Ignored(sig) && sig != syscall.SIGQUIT {
@@ -75,6 +68,13 @@ func (s *Startup) catch() {
 			s.rehandle[i]()
 		}
 	}
+	go func() {
+		defer close(s.idle)
+		for sig := range s.signals {
+			s.got = sig
+			cancel(endedBy(sig.(syscall.Signal)))
+		}
+	}()
 }
 
 func endedBy(sig syscall.Signal) error {
@@ -88,7 +88,7 @@ func endedBy(sig syscall.Signal) error {
 // stop ends the watch. It calls takeOver first, so that there is no moment in
 // which a signal would vanish.
 func (s *Startup) stop(takeOver func()) {
-	catching := !s.timer.Stop()
+	catching := s.timer == nil || !s.timer.Stop()
 	if catching {
 		<-s.caught
 	}
