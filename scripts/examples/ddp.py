@@ -5,6 +5,7 @@ It reads only PyTorch's usual variables, so it runs under any launcher that sets
 """
 
 import argparse
+import gc
 import hashlib
 import os
 import sys
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # if first imported after init_process_group, it holds the group for good
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
@@ -57,6 +59,16 @@ def digest(model: nn.Module) -> str:
     return hashlib.sha256(repr(weights).encode()).hexdigest()[:16]
 
 
+def finish() -> None:
+    """Ends Gloo's threads, which can abort the process if they still run while Python shuts down.
+
+    They end only when nothing holds the process group, so let go of the DistributedDataParallel model first.
+    """
+    gc.collect()
+    dist.barrier()
+    dist.destroy_process_group()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=20)
@@ -74,8 +86,7 @@ def main() -> None:
         f"rank={dist.get_rank()} world_size={dist.get_world_size()}"
         f" master_addr={os.environ['MASTER_ADDR']} weights={digest(model)}\n"
     )
-    dist.barrier()
-    dist.destroy_process_group()
+    finish()
 
 
 if __name__ == "__main__":

@@ -36,6 +36,10 @@ def main() -> None:
     sys.stdout.write(f"rank={rank} host={socket.gethostname()} sum={total} weights={digest(model)}\n")
     trainer.accelerator.end_training()
 
+    # Remove this on GPUs. Gloo's threads outlive the training, and can abort the process while Python shuts down.
+    sys.stdout.flush()
+    os._exit(0)
+
 
 if __name__ == "__main__":
     main()

@@ -9,7 +9,7 @@ from types import FrameType
 
 import torch
 import torch.distributed as dist
-from ddp import resume, save
+from ddp import finish, resume, save
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
@@ -61,9 +61,8 @@ def main() -> None:
     if dist.get_rank() == 0:
         save(args.checkpoint, model, step)
     say(f"saved step {step}")
-    dist.barrier()
-    dist.destroy_process_group()
 
 
 if __name__ == "__main__":
     main()
+    finish()

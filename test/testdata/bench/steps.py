@@ -31,5 +31,6 @@ while more.item():
     dist.broadcast(more, 0)
 elapsed = time.monotonic() - began
 if dist.get_rank() == 0:
-    print(sys.argv[1], steps / elapsed, 100 * (parent_cpu_seconds() - cpu) / elapsed, parent_peak_kib())
+    print(sys.argv[1], steps / elapsed, 100 * (parent_cpu_seconds() - cpu) / elapsed, parent_peak_kib(), flush=True)
 dist.destroy_process_group()
+os._exit(0)  # Gloo's threads still run, and can abort the process while Python shuts down

@@ -1,5 +1,6 @@
 """One ZeRO stage 2 step with DeepSpeed. Each rank updates a part of the weights."""
 
+import os
 import socket
 
 import deepspeed
@@ -25,3 +26,4 @@ engine.step()
 (total,) = set(model.weight.flatten().tolist())
 print(f"rank={rank} host={socket.gethostname()} sum={total:g}\n", end="", flush=True)
 deepspeed.comm.destroy_process_group()
+os._exit(0)  # Gloo's threads still run, and can abort the process while Python shuts down

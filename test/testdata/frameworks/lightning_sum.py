@@ -1,6 +1,7 @@
 """Trains, then each rank adds its number plus one to a sum over all ranks."""
 
 import argparse
+import os
 import socket
 import sys
 import time
@@ -53,3 +54,5 @@ trainer = lightning.Trainer(
     enable_model_summary=False,
 )
 trainer.fit(Model(), DataLoader(torch.ones(8, 2)))
+sys.stdout.flush()
+os._exit(0)  # Gloo's threads still run, and can abort the process while Python shuts down
