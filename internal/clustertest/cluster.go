@@ -20,6 +20,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -172,7 +173,8 @@ func (c *Cluster) startInit() error {
 // onSwitch returns a command that runs beside process 1.
 func (c *Cluster) onSwitch(argv ...string) *exec.Cmd {
 	enter := []string{"--target", strconv.Itoa(c.init.Process.Pid), "--pid", "--mount", "--net", "--wdns=" + c.state.path}
-	cmd := exec.Command("nsenter", append(enter, argv...)...)
+	// If the tests run under nohup or in a script's background, they have signals ignored.
+	cmd := exec.Command("env", slices.Concat([]string{"--default-signal", "nsenter"}, enter, argv)...)
 	cmd.Env = c.environ()
 	return cmd
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -37,6 +39,24 @@ func TestLaunchers(t *testing.T) {
 			wantLines(t, r, "node1", "node2")
 		})
 	}
+}
+
+func TestEachJobFindsTheFirstNodeFree(t *testing.T) {
+	epilog := filepath.Join(t.TempDir(), "epilog")
+	if err := os.WriteFile(epilog, []byte("#!/bin/sh\nsleep 0.5\n"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	c := New(t, Options{SlurmConf: []string{"Epilog=" + epilog}})
+	for range 2 {
+		wantLines(t, c.Run(t, Login, "srun -n1 hostname"), "node1")
+	}
+}
+
+func TestIgnoredSignalsStayOutside(t *testing.T) {
+	c := New(t, Options{Nodes: 1, NoSlurm: true})
+	signal.Ignore(syscall.SIGHUP)
+	defer signal.Reset(syscall.SIGHUP)
+	wantLines(t, c.Run(t, "node1", `sh -c 'kill -HUP $$'; echo $?`), "129")
 }
 
 func TestQuirks(t *testing.T) {

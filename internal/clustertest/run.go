@@ -46,6 +46,9 @@ func (c *Cluster) Run(t testing.TB, host, script string) Result {
 // test ends, it is stopped.
 func (c *Cluster) Background(t testing.TB, host, script string) *Job {
 	t.Helper()
+	if !c.options.NoSlurm && submits.MatchString(script) {
+		c.awaitCompletingJobs()
+	}
 	j := &Job{script: script, dir: c.newJobDir(t), done: make(chan struct{})}
 	j.cmd = c.Command(host, "setsid", "bash", "-c", script)
 	create := func(name string) *os.File {

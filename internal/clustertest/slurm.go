@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
+	"time"
 )
 
 // bf_interval is short because heterogeneous jobs start only on a backfill
@@ -100,6 +102,18 @@ func (c *Cluster) startSlurm() error {
 		return fmt.Errorf("the nodes did not all join Slurm\n%s", c.SlurmLogs())
 	}
 	return nil
+}
+
+var submits = regexp.MustCompile(`\b(srun|sbatch|salloc)\b`)
+
+// awaitCompletingJobs lets the last job give back its nodes. srun returns before that, and
+// the next job would get other nodes than its test expects. A dead node never finishes, so the wait is short.
+func (c *Cluster) awaitCompletingJobs() {
+	end := time.Now().Add(5 * time.Second)
+	poll(func() bool {
+		jobs, _ := output(c.Command(Login, "squeue", "--noheader", "--states=completing"))
+		return jobs == "" || time.Now().After(end)
+	})
 }
 
 // SlurmLogs returns what the daemons have logged, for a failing test to show.
