@@ -207,3 +207,29 @@ func BenchmarkHangJudgement(b *testing.B) {
 		})
 	}
 }
+
+// The failure was waiting in the socket, ahead of the news that the deputy has taken over.
+func TestAThawedCoordinatorTellsOnlyWhatIsUntold(t *testing.T) {
+	for _, c := range []struct {
+		name          string
+		saved         Saved
+		dropped, told bool
+	}{
+		{"the deputy's file is there", Saved{Taken}, true, false},
+		{"no file, and the deputy has given up", Saved{Unsaved}, true, false},
+		{"the first file", Saved{Written}, false, true},
+		{"no file, and the deputy has waited", Saved{Unsaved}, false, true},
+	} {
+		one := plan.TaskPlan{Processes: []plan.Process{{Role: plan.Worker}}}
+		job := &Job{Nodes: []string{"a", "b"}, Runners: []Runner{{Tasks: []plan.TaskPlan{one, one}}}}
+		task, _ := NewTask(Config{Node: "a", Job: job, Assignment: Assignment{one, job.CoordinatorInfo(0, 0)}, NodeTimeout: time.Minute})
+		actions := slices.Concat(task.Step(0, Thawed{time.Hour}), task.Step(0, Received{1, Message{Ready: &readyMessage{Err: "no port"}}}))
+		if c.dropped {
+			actions = append(actions, task.Step(ms, Lost{1, Dropped})...)
+		}
+		actions = slices.Concat(actions, task.Step(5*time.Second, Tick{}), task.Step(5*time.Second, c.saved))
+		if told := slices.ContainsFunc(actions, func(a Action) bool { _, ok := a.(Tell); return ok }); told != c.told {
+			t.Errorf("%s: want told %v, got %s", c.name, c.told, describe(actions))
+		}
+	}
+}

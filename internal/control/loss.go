@@ -23,6 +23,9 @@ func (c *coordinator) lose(e Lost) {
 	if e.Loss != Closed {
 		c.giveUp.start(c.now + coordinatorTurn)
 	}
+	if c.contest != nil && e.Loss == Dropped && e.Task == c.deputy() {
+		c.contest.ours = false
+	}
 	c.condemnLost(e.Task)
 	if c.phase != running {
 		return
@@ -111,15 +114,21 @@ func (c *coordinator) lossVerdict(v Verdict) Verdict {
 	return v
 }
 
+func (c *coordinator) deputy() int { return c.Job.CoordinatorInfo(c.attempt.Runner, c.Task).Deputy }
+
 // contested returns nil unless the deputy may be reporting our own loss.
 func (c *coordinator) contested(v Verdict) *contest {
-	task := c.Job.CoordinatorInfo(c.attempt.Runner, c.Task).Deputy
+	task := c.deputy()
 	deputy := c.tasks[task]
-	if !deputy.lost || deputy.loss == Closed || c.Pool != nil {
-		return nil
-	}
 	var turn time.Duration
-	if c.isolated() && !c.wasFrozen() {
+	switch {
+	case c.Pool != nil || v.Failure == nil && !deputy.lost:
+		return nil
+	case !deputy.lost && c.stalled():
+		turn = thawedTurn
+	case !deputy.lost || deputy.loss == Closed:
+		return nil
+	case c.isolated() && !c.wasFrozen():
 		turn = isolatedTurn
 	}
 	apart := c.SeparateLogs && c.Job.Nodes[task] != c.Node

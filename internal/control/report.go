@@ -30,6 +30,8 @@ const (
 	coordinatorTurn = 2 * time.Second
 	deputyTurn      = 5 * time.Second
 	isolatedTurn    = 8 * time.Second
+	// A coordinator that was frozen reads old messages first, and only then that the deputy has given up on it.
+	thawedTurn = time.Second
 )
 
 // Reporter says what a rank does about a failure that all ranks find by
