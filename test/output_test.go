@@ -53,6 +53,7 @@ func TestNoOutputIsLost(t *testing.T) {
 		"a filter":               `rankshim --supervise bash -c 'seq 1000000 > >(gzip >x.gz)' && zcat x.gz | wc -l`,
 		"a slow filter":          `rankshim --supervise bash -c 'exec > >(sleep 2; cat); seq 10000' | sed 'p;p;p;p;p;p;p;p;p' | sed 'p;p;p;p;p;p;p;p;p' | wc -l`,
 		"a filter of a failure":  `rankshim --supervise bash -c 'seq 1000000 > >(gzip >x.gz); exit 1' 2>/dev/null; zcat x.gz | wc -l`,
+		"filters yet to run":     `for i in $(seq 20); do taskset -c "$(ps -o psr= $$ | xargs)" rankshim --supervise bash -c 'echo > >(exec seq 50000)'; done | wc -l`,
 		"a slow reader":          `rankshim --supervise seq 1000000 | { sleep 2; wc -l; }`,
 		"a pipe that won't wait": `rankshim --supervise sh -c 'perl -MFcntl -e "fcntl(STDIN, F_SETFL, O_NONBLOCK)" <&9; seq 1000000' 9>&1 | { sleep 1; wc -l; }`,
 	} {

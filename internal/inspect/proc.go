@@ -220,6 +220,12 @@ func childrenByScan() func(int, stat) []int {
 	return func(pid int, _ stat) []int { return byParent[pid] }
 }
 
+// JustStarted reports whether a process is ready to run, and has yet to run for a clock tick.
+func JustStarted(pid int) bool {
+	s, ok := readStat(procDir(pid))
+	return ok && s.state() == "R" && s.number(14)+s.number(15) == 0
+}
+
 // Catches reports whether a process has a handler for sig.
 func Catches(pid int, sig unix.Signal) bool {
 	mask, _ := strconv.ParseUint(strings.Join(field(readFile(procDir(pid)+"/status"), "SigCgt"), ""), 16, 64)

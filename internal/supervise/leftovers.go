@@ -28,7 +28,8 @@ func (s *Supervisor) Sweep(sig syscall.Signal) control.Swept {
 			continue
 		}
 		groups = append(groups, group)
-		swept.Filters = swept.Filters || s.signalled[group] == 0 && readsPipe(pid)
+		// A shell may exit before the filter that it forked has made the pipe its input.
+		swept.Filters = swept.Filters || s.signalled[group] == 0 && (inspect.JustStarted(pid) || readsPipe(pid))
 		swept.Saving = swept.Saving || s.handlesWorkersSignal(pid, group)
 	}
 	for _, group := range groups {
