@@ -78,8 +78,9 @@ func TestBlame(t *testing.T) {
 // A script drives one task that has the coordinator and one worker.
 type script struct {
 	*Task
-	now  time.Duration
-	seen []string
+	now      time.Duration
+	seen     []string
+	recorded []string
 }
 
 func newScript(cfg Config) *script {
@@ -101,6 +102,8 @@ func (s *script) feed(e Event) (sweep bool) {
 			sweep, note = true, a.Signal.String()
 		case Notice:
 			note = fmt.Sprint("notice", a.Kind)
+		case Record:
+			s.recorded = append(s.recorded, a.Event)
 		case Abandon, Release:
 			note = strings.TrimPrefix(fmt.Sprintf("%T", a), "control.")
 		}
@@ -231,5 +234,21 @@ func TestAThawedCoordinatorTellsOnlyWhatIsUntold(t *testing.T) {
 		if told := slices.ContainsFunc(actions, func(a Action) bool { _, ok := a.(Tell); return ok }); told != c.told {
 			t.Errorf("%s: want told %v, got %s", c.name, c.told, describe(actions))
 		}
+	}
+}
+
+func TestASignalIsRecordedOnce(t *testing.T) {
+	s := newScript(Config{Grace: time.Second, NodeTimeout: time.Minute, Requeue: true, Records: true})
+	s.feed(Signalled{USR1})
+	s.now += 3 * time.Second // another task's may come this late
+	s.feed(Signalled{USR1})
+	s.now += time.Second
+	s.feed(Tick{})
+	s.feed(Exited{})
+	s.feed(Swept{})
+	s.feed(Signalled{TERM}) // from the requeue, before scontrol has returned
+	s.feed(Requeued{Done: true})
+	if want := []string{"signal", "success", "requeue"}; !slices.Equal(s.recorded[1:], want) {
+		t.Errorf("want an attempt and %q, got %q", want, s.recorded)
 	}
 }

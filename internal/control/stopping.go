@@ -17,6 +17,8 @@ const (
 	minimumWait   = 2 * time.Second        // for that, however short the grace period
 	// How long a task waits for its own copy of a signal that another has had.
 	waitForOwnSignal = time.Second
+	// Every task reports a signal, and the reports of this long are recorded as one.
+	sameSignal = 10 * time.Second
 
 	// Exits come in bursts, so the list of who is awaited waits a moment.
 	firstNotice = 250 * time.Millisecond
@@ -135,8 +137,9 @@ func (c *coordinator) noteSignal(task int, sig Signal) {
 	if c.Pool != nil && task == c.Task {
 		c.relays = append(c.relays, relay{sig, c.now + relayDelay})
 	}
-	if c.recorded.signal != sig || !c.recorded.active(c.now) { // one line, although every task has had it
-		c.recorded = recentSignal{sig, c.now + waitForOwnSignal}
+	ours := sig == TERM && c.preemption.requeued // Slurm's answer to our requeue
+	if !ours && (c.recorded.signal != sig || !c.recorded.active(c.now)) {
+		c.recorded = recentSignal{sig, c.now + sameSignal}
 		c.do(Record{Event: "signal", Signal: sig.String(), Node: c.Job.Nodes[task]})
 	}
 }
