@@ -61,7 +61,8 @@ func TestTooFewDescriptorsOrProcesses(t *testing.T) {
 	c := newCluster(t, options{Nodes: 1, NoSlurm: true})
 	r := c.Run(t, "node1", "ulimit -n 100; rankshim --nproc-per-node=64 sleep 1000")
 	wantOnce(t, r, 125, `could not start: .*too many open files; raise the limit on open files \(ulimit -n\)`)
-	r = c.Run(t, "node1", "ulimit -u 40; "+asStranger+"rankshim --nproc-per-node=64 sleep 1000")
+	// A user of its own, since the limit counts a user's processes in all the clusters.
+	r = c.Run(t, "node1", "ulimit -u 50; setpriv --reuid=54322 --regid=54322 --clear-groups rankshim --nproc-per-node=64 sleep 1000")
 	wantOnce(t, r, 125, `could not start: .*raise the limit on processes \(ulimit -u`)
 	wantNothingLeft(t, c, "node1")
 }

@@ -10,7 +10,9 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -76,7 +78,25 @@ func New(out *Output) (*Supervisor, error) {
 	if err := s.guard.start(); err != nil {
 		return nil, fmt.Errorf("cannot start the workers' guard: %w", err)
 	}
+	reserveThreads()
 	return s, nil
+}
+
+// reserveThreads leaves idle threads with Go's runtime. The workers may use up the
+// limit on processes, and Go aborts if it then needs a thread and cannot start one.
+func reserveThreads() {
+	const threads = 8
+	var all sync.WaitGroup
+	all.Add(threads)
+	for range threads {
+		go func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			all.Done()
+			all.Wait()
+		}()
+	}
+	all.Wait()
 }
 
 // Close ends the guard.
