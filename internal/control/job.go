@@ -39,12 +39,15 @@ type CoordinatorInfo struct {
 
 // CoordinatorInfo describes the coordinator, which is on the given task.
 func (j *Job) CoordinatorInfo(runner, task int) *CoordinatorInfo {
-	// On another node if there is one, or it would be lost with the coordinator.
-	deputy := slices.IndexFunc(j.Nodes, func(node string) bool { return node != j.Nodes[task] })
-	if deputy < 0 {
-		deputy = (task + 1) % len(j.Nodes)
+	return &CoordinatorInfo{Task: task, Deputy: j.deputy(task), First: j.first(runner, task), All: nameAll(j.Runners[runner].Tasks[task].Processes)}
+}
+
+// deputy is on another node if there is one, or it would be lost with the coordinator.
+func (j *Job) deputy(coordinator int) int {
+	if task := slices.IndexFunc(j.Nodes, func(node string) bool { return node != j.Nodes[coordinator] }); task >= 0 {
+		return task
 	}
-	return &CoordinatorInfo{Task: task, Deputy: deputy, First: j.first(runner, task), All: nameAll(j.Runners[runner].Tasks[task].Processes)}
+	return (coordinator + 1) % len(j.Nodes)
 }
 
 // first stands for a whole task.

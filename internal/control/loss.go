@@ -23,7 +23,7 @@ func (c *coordinator) lose(e Lost) {
 	if e.Loss != Closed {
 		c.giveUp.start(c.now + coordinatorTurn)
 	}
-	if c.contest != nil && e.Loss == Dropped && e.Task == c.deputy() {
+	if c.contest != nil && e.Loss == Dropped && e.Task == c.Job.deputy(c.Task) {
 		c.contest.ours = false
 	}
 	c.condemnLost(e.Task)
@@ -114,11 +114,9 @@ func (c *coordinator) lossVerdict(v Verdict) Verdict {
 	return v
 }
 
-func (c *coordinator) deputy() int { return c.Job.CoordinatorInfo(c.attempt.Runner, c.Task).Deputy }
-
 // contested returns nil unless the deputy may be reporting our own loss.
 func (c *coordinator) contested(v Verdict) *contest {
-	task := c.deputy()
+	task := c.Job.deputy(c.Task)
 	deputy := c.tasks[task]
 	var turn time.Duration
 	switch {
