@@ -17,7 +17,7 @@ type flags struct {
 	Help    toggle `group:"Inspection" ignored:"true" help:"show this help"`
 	Version toggle `ignored:"true" help:"show the version and the kind of build"`
 	DryRun  toggle `split_words:"true" help:"show the commands and variables for this task; use no network"`
-	Check   toggle `help:"run the rendezvous and show the job as a table; start nothing"`
+	Check   toggle `help:"run the rendezvous and --before, show the job; start no trainer"`
 	Status  toggle `help:"show what each rank of a running job is doing; JOB may follow"`
 	JSON    toggle `help:"print --dry-run, --check or --status as JSON"`
 	Verbose toggle `help:"log each step to stderr; with --status, show stacks"`
