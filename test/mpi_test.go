@@ -68,6 +68,23 @@ func TestMPI(t *testing.T) {
 	}
 }
 
+// One rank's MPI_Init must not come between its neighbour's messages to PMIx.
+func TestSlowPMIxClient(t *testing.T) {
+	clustertest.Need(t, clustertest.Strace)
+	c := newCluster(t, options{NoSlurm: true})
+	const slow = "strace -D -f -b execve -qq -o /dev/null -e trace=sendmsg -e inject=sendmsg:delay_enter=700ms"
+	for _, flavour := range []clustertest.Component{clustertest.OpenMPI4, clustertest.OpenMPI5} {
+		allreduce := clustertest.BuildMPI(t, flavour, "testdata/mpi/allreduce.c")
+		for _, rank := range []int{0, 3} {
+			t.Run(fmt.Sprint(flavour, " rank ", rank), func(t *testing.T) {
+				out := must(t, c, login, fmt.Sprintf(`%s -n 4 sh -c '[ $PMIX_RANK != %d ] || set -- %s "$@"; exec "$@"' sh rankshim %s`,
+					c.Mpirun(t, flavour, "node1:2", "node2:2"), rank, slow, allreduce))
+				wantMatch(t, out, `^(sum=6\n){4}$`)
+			})
+		}
+	}
+}
+
 func TestMPIInsideAnAllocation(t *testing.T) {
 	c := newCluster(t, options{})
 	for _, flavour := range []clustertest.Component{clustertest.OpenMPI4, clustertest.OpenMPI416, clustertest.OpenMPI5, clustertest.MPICH5, clustertest.MVAPICH4} {

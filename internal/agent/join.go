@@ -142,7 +142,7 @@ func (j Joiner) findAndJoin(ctx context.Context, cfg rendezvous.Config) (*rendez
 		point, err = point.Next()
 	}
 	if first != nil && first.Leave != nil {
-		err = cmp.Or(err, first.Leave(err == nil))
+		err = cmp.Or(err, first.Leave())
 	}
 	switch {
 	case err == nil:

@@ -24,6 +24,7 @@ const (
 	OpenMPI4   Component = "openmpi4"
 	Nftables   Component = "nftables"
 	GCC        Component = "gcc"
+	Strace     Component = "strace"
 )
 
 // Slurm2411 is Debian 13's Slurm, unpacked under $RANKSHIM_TEST_TOOLS.
@@ -113,6 +114,8 @@ func (c Component) files() []string {
 		return []string{"nft"}
 	case GCC:
 		return []string{"gcc"}
+	case Strace:
+		return []string{"strace"}
 	default:
 		return []string{Tool(c, ".installed")} // written once the installation is whole
 	}

@@ -41,7 +41,7 @@ func viaDir(s *search) (*MeetingPoint, error) {
 		return nil, fmt.Errorf("cannot write to --rendezvous-dir: %w", err)
 	}
 	p := s.dirPoint(c, true)
-	p.Leave = func(bool) error {
+	p.Leave = func() error {
 		if now, _ := s.readContactInfo(); now.id == c.id {
 			_ = os.Remove(s.contactFile()) // if it stays, it is merely stale
 		}

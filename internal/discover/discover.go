@@ -44,8 +44,8 @@ type MeetingPoint struct {
 	// stale. Next then gives the new one.
 	Watch func(context.Context) error
 	Next  func() (*MeetingPoint, error)
-	// Leave, if set, must be called after the rendezvous, and told whether it succeeded.
-	Leave func(met bool) error
+	// Leave, if set, must be called after the rendezvous, even if that failed.
+	Leave func() error
 }
 
 // NoWay says that no rank can find the others.

@@ -92,15 +92,13 @@ func viaPMIx(s *search, version string) (*MeetingPoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := c.meetingPoint("PMIx", s.ID.Node, s.ID.Rank == 0)
-	// mpirun wants a finalize from whoever connected. The socket then stays open,
-	// across exec too: closing it races with the trainer's own connection.
-	p.Leave = func(met bool) error {
-		if !met {
-			return nil
-		}
-		_, err := waiting.For(s.Limit, "the PMIx server does not answer", func(context.Context) (bool, error) { return true, client.finalize() })
-		return err
+	// mpirun wants a finalize from whoever connected, and keeps what was published.
+	// It must come before the rendezvous: once any trainer on this node has connected,
+	// the server reads all of the job's messages in that trainer's encoding. The socket
+	// stays open, across exec too: closing it races with the trainer's own connection.
+	_, err = waiting.For(s.Limit, "the PMIx server does not answer", func(context.Context) (bool, error) { return true, client.finalize() })
+	if err != nil {
+		return nil, err
 	}
-	return p, nil
+	return c.meetingPoint("PMIx", s.ID.Node, s.ID.Rank == 0), nil
 }

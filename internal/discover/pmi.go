@@ -121,7 +121,7 @@ func viaHydra(s *search) (*MeetingPoint, error) {
 	}
 	fd, _ := PMISocket() // viaPMI has used it
 	// Also after a failure, or Hydra kills the ranks that have yet to hear of it.
-	p.Leave = func(bool) error { return startRelay(fd) }
+	p.Leave = func() error { return startRelay(fd) }
 	return p, nil
 }
 
