@@ -47,7 +47,8 @@ func (c *Cluster) Mpirun(t testing.TB, flavour Component, hostsWithSlots ...stri
 		launcher = Tool(flavour, "bin/mpirun") + openMPI
 		remote = " --mca plm_rsh_agent " + c.RemoteShell() + " -H " + hosts
 	case OpenMPI5:
-		launcher = Tool(flavour, "bin/mpirun") + openMPI
+		// Its launch threads can miss the exit of a short-lived rank, and mpirun then never ends.
+		launcher = Tool(flavour, "bin/mpirun") + openMPI + " --prtemca odls_base_max_threads 0"
 		remote = " --prtemca plm_ssh_agent " + c.RemoteShell() + " -H " + hosts
 	case MPICH5, MVAPICH4:
 		launcher = Tool(flavour, "bin/mpiexec")
