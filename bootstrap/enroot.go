@@ -7,7 +7,7 @@ package bootstrap
 import (
 	"strconv"
 
-	"github.com/rankshim/rankshim/internal/hostlist"
+	"github.com/rankshim/rankshim/internal/sys/hostlist"
 )
 
 func forgetEnrootHook(r *reader) {

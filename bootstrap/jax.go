@@ -6,7 +6,7 @@ import (
 	"cmp"
 	"net"
 
-	"github.com/rankshim/rankshim/internal/words"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 var jaxRuntime = launcher{

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/rankshim/rankshim/internal/words"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 // maxSize bounds what a wrong size in a variable can make us allocate.

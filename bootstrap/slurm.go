@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rankshim/rankshim/internal/hostlist"
+	"github.com/rankshim/rankshim/internal/sys/hostlist"
 )
 
 // Step ids from here up name the batch, extern and interactive steps. Since

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/transport"
+	"github.com/rankshim/rankshim/internal/sys/transport"
 )
 
 func TestCloseFlushesAcrossAPartition(t *testing.T) {

@@ -19,8 +19,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/network"
-	"github.com/rankshim/rankshim/internal/transport"
+	"github.com/rankshim/rankshim/internal/sys/network"
+	"github.com/rankshim/rankshim/internal/sys/transport"
 )
 
 const (

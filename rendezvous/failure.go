@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/hostlist"
-	"github.com/rankshim/rankshim/internal/transport"
+	"github.com/rankshim/rankshim/internal/sys/hostlist"
+	"github.com/rankshim/rankshim/internal/sys/transport"
 )
 
 func name(h *transport.Hello) string { return fmt.Sprintf("rank %d on %s", h.Rank, h.Node) }

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/transport"
+	"github.com/rankshim/rankshim/internal/sys/transport"
 )
 
 const (

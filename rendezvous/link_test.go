@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/transport"
+	"github.com/rankshim/rankshim/internal/sys/transport"
 )
 
 var errClosed = transport.ErrClosed

@@ -16,10 +16,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/hostlist"
-	"github.com/rankshim/rankshim/internal/network"
-	"github.com/rankshim/rankshim/internal/port"
-	"github.com/rankshim/rankshim/internal/transport"
+	"github.com/rankshim/rankshim/internal/sys/hostlist"
+	"github.com/rankshim/rankshim/internal/sys/network"
+	"github.com/rankshim/rankshim/internal/sys/port"
+	"github.com/rankshim/rankshim/internal/sys/transport"
 )
 
 const (

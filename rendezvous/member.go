@@ -10,8 +10,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/network"
-	"github.com/rankshim/rankshim/internal/transport"
+	"github.com/rankshim/rankshim/internal/sys/network"
+	"github.com/rankshim/rankshim/internal/sys/transport"
 )
 
 type member struct {

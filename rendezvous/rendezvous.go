@@ -15,8 +15,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/network"
-	"github.com/rankshim/rankshim/internal/transport"
+	"github.com/rankshim/rankshim/internal/sys/network"
+	"github.com/rankshim/rankshim/internal/sys/transport"
 )
 
 // Config describes one member. Job, Rank, Size and Point are enough.

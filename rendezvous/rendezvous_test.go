@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/transport"
+	"github.com/rankshim/rankshim/internal/sys/transport"
 )
 
 // A loopbackJob runs on real sockets. Its last rank is the server.

@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/network"
-	"github.com/rankshim/rankshim/internal/transport"
+	"github.com/rankshim/rankshim/internal/sys/network"
+	"github.com/rankshim/rankshim/internal/sys/transport"
 )
 
 const (

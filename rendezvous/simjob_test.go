@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/transport"
+	"github.com/rankshim/rankshim/internal/sys/transport"
 )
 
 type simJob struct {

@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rankshim/rankshim/internal/network"
-	"github.com/rankshim/rankshim/internal/port"
-	"github.com/rankshim/rankshim/internal/transport"
+	"github.com/rankshim/rankshim/internal/sys/network"
+	"github.com/rankshim/rankshim/internal/sys/port"
+	"github.com/rankshim/rankshim/internal/sys/transport"
 )
 
 type system struct {

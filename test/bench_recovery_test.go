@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/clustertest"
+	"github.com/rankshim/rankshim/internal/testing/clustertest"
 )
 
 // Two ranks train and one node is spare. A hang is noticed after 10 s: by rankshim's

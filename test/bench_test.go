@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rankshim/rankshim/internal/clustertest"
+	"github.com/rankshim/rankshim/internal/testing/clustertest"
 )
 
 // samples collects lines of "NAME NUMBER...".

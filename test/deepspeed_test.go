@@ -5,7 +5,7 @@ package test
 import (
 	"testing"
 
-	"github.com/rankshim/rankshim/internal/clustertest"
+	"github.com/rankshim/rankshim/internal/testing/clustertest"
 )
 
 func TestDeepSpeedZeRO(t *testing.T) {

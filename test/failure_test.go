@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rankshim/rankshim/internal/clustertest"
+	"github.com/rankshim/rankshim/internal/testing/clustertest"
 )
 
 // srun4 runs rankshim on two nodes by two tasks, each after a line of shell.

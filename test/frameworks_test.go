@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rankshim/rankshim/internal/clustertest"
+	"github.com/rankshim/rankshim/internal/testing/clustertest"
 )
 
 // frameworkEnv keeps each rank to one thread, and JAX and TensorFlow from

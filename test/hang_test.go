@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rankshim/rankshim/internal/clustertest"
-	"github.com/rankshim/rankshim/internal/control"
+	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/testing/clustertest"
 )
 
 const torchCases = "test/testdata/hangs/torch_cases.py"

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rankshim/rankshim/internal/clustertest"
+	"github.com/rankshim/rankshim/internal/testing/clustertest"
 )
 
 // killNode kills everything on a node at once, Slurm's daemons included.

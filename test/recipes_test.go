@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rankshim/rankshim/internal/clustertest"
+	"github.com/rankshim/rankshim/internal/testing/clustertest"
 )
 
 // completes is a shell function like batch that also fails if the job did.

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rankshim/rankshim/internal/clustertest"
+	"github.com/rankshim/rankshim/internal/testing/clustertest"
 )
 
 func releaseFile(t *testing.T, pattern string) string {

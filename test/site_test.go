@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rankshim/rankshim/internal/clustertest"
+	"github.com/rankshim/rankshim/internal/testing/clustertest"
 )
 
 func TestPlatforms(t *testing.T) {

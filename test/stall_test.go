@@ -18,9 +18,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/clustertest"
-	"github.com/rankshim/rankshim/internal/inspect"
-	"github.com/rankshim/rankshim/internal/stall"
+	"github.com/rankshim/rankshim/internal/hang/inspect"
+	"github.com/rankshim/rankshim/internal/hang/stall"
+	"github.com/rankshim/rankshim/internal/testing/clustertest"
 )
 
 const (

@@ -9,17 +9,17 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/rankshim/rankshim/internal/environ"
-	"github.com/rankshim/rankshim/internal/hostlist"
-	"github.com/rankshim/rankshim/internal/launch"
-	"github.com/rankshim/rankshim/internal/plan"
-	"github.com/rankshim/rankshim/internal/words"
+	"github.com/rankshim/rankshim/internal/start/environ"
+	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/sys/hostlist"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 // oddlyLate is how far behind most nodes one must be to get a row of its own.
 const oddlyLate = 2.0 // seconds
 
-func (p *printer) showCheck(spec *launch.Spec, report *plan.CheckReport) error {
+func (p *printer) showCheck(spec *spec.Spec, report *plan.CheckReport) error {
 	if report == nil {
 		return nil
 	}

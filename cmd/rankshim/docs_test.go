@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/rankshim/rankshim/bootstrap"
-	"github.com/rankshim/rankshim/internal/words"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 var update = goflag.Bool("update", false, "rewrite the flags in docs/reference.md")
@@ -71,7 +71,7 @@ func TestEveryExampleParses(t *testing.T) {
 
 func TestDocsNameWhatExists(t *testing.T) {
 	docs, source := readAll(t, "README.md", "docs/*.md"), ""
-	for file, text := range readAll(t, "cmd/*/*.go", "bootstrap/*.go", "rendezvous/*.go", "internal/*/*.go") {
+	for file, text := range readAll(t, "cmd/*/*.go", "bootstrap/*.go", "rendezvous/*.go", "internal/*/*.go", "internal/*/*/*.go") {
 		if !strings.HasSuffix(file, "_test.go") {
 			source += text
 		}

@@ -6,10 +6,10 @@ import (
 	"cmp"
 
 	"github.com/rankshim/rankshim/internal/agent"
-	"github.com/rankshim/rankshim/internal/control"
-	"github.com/rankshim/rankshim/internal/discover"
-	"github.com/rankshim/rankshim/internal/proc"
-	"github.com/rankshim/rankshim/internal/slurm"
+	"github.com/rankshim/rankshim/internal/start/discover"
+	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/sys/proc"
+	"github.com/rankshim/rankshim/internal/sys/slurm"
 )
 
 // checkOnly is the value of RANKSHIM_DRIVER in the step that --check starts. That

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/rankshim/rankshim/internal/control"
-	"github.com/rankshim/rankshim/internal/environ"
-	"github.com/rankshim/rankshim/internal/hostlist"
-	"github.com/rankshim/rankshim/internal/launch"
-	"github.com/rankshim/rankshim/internal/words"
+	"github.com/rankshim/rankshim/internal/start/environ"
+	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/sys/hostlist"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 type dryRun struct {
@@ -41,7 +41,7 @@ type dryVariable struct {
 	Removed bool   `json:"removed,omitempty"`
 }
 
-func (p *printer) showDryRun(spec *launch.Spec) error {
+func (p *printer) showDryRun(spec *spec.Spec) error {
 	d := dryRun{Launcher: spec.ID.Launcher, Node: spec.ID.Node, Task: spec.ID.Rank, Tasks: spec.ID.Size, Warnings: []string{}}
 	var advice []string // warnings that --strict does not make fatal, as in a real run
 	for i, runner := range spec.Runners {
@@ -70,7 +70,7 @@ func (p *printer) showDryRun(spec *launch.Spec) error {
 	return p.reportWarnings(spec, d.Warnings)
 }
 
-func newDryProcess(runner string, t launch.Trainer, bind bool) dryProcess {
+func newDryProcess(runner string, t spec.Trainer, bind bool) dryProcess {
 	d := dryProcess{Runner: runner, Role: string(t.Role), Index: t.Index, Command: append([]string{}, t.Argv...), name: t.String()}
 	if bind {
 		d.CPUs = t.CPUs

@@ -9,8 +9,8 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/rankshim/rankshim/internal/config"
-	"github.com/rankshim/rankshim/internal/launch"
+	"github.com/rankshim/rankshim/internal/start/config"
+	"github.com/rankshim/rankshim/internal/start/spec"
 )
 
 type flags struct {
@@ -43,19 +43,19 @@ type flags struct {
 	VirtualLocalRank toggle `group:"GPUs and CPUs" split_words:"true" help:"show each rank only its own GPU, with LOCAL_RANK=0"`
 	BindCpus         toggle `split_words:"true" help:"give each rank its own CPUs, near its GPU"`
 
-	NprocPerNode workers  `group:"Supervision" split_words:"true" arg:"N|gpu" help:"start N workers, or one per GPU; also cpu or auto"`
-	Supervise    toggle   `help:"keep running, and end the job at the first failure"`
-	Nnodes       count    `arg:"N" min:"1" max:"1048576" help:"the number of nodes, if there is no launcher"`
-	NodeRank     count    `split_words:"true" arg:"N" max:"1048576" help:"this node's number, from 0, if there is no launcher"`
-	Grace        duration `arg:"TIME" unset:"30s" help:"time between SIGTERM and SIGKILL"`
-	HangTimeout  duration `split_words:"true" arg:"TIME" min:"5s" help:"end a job that hangs this long, with status 124"`
-	NodeTimeout  duration `split_words:"true" arg:"TIME" min:"1s" unset:"30s" help:"a node silent for this long is lost"`
-	MaxRestarts  count    `split_words:"true" arg:"N" max:"1048576" help:"after a failure, restart the job up to N times"`
-	LogDir       text     `split_words:"true" arg:"DIR" help:"save each rank's output and the job's result in DIR"`
-	TagOutput    toggle   `split_words:"true" help:"prefix each output line with its rank and host"`
-	EndWith      ranks    `split_words:"true" arg:"RANKS" help:"end the job once these ranks have succeeded"`
-	StdinRank    count    `split_words:"true" arg:"RANK" max:"2147483647" help:"send standard input to this rank only"`
-	ShowRanks    ranks    `split_words:"true" arg:"RANKS" help:"show only these ranks' stdout, as in 0,4-7"`
+	NprocPerNode workerCount `group:"Supervision" split_words:"true" arg:"N|gpu" help:"start N workers, or one per GPU; also cpu or auto"`
+	Supervise    toggle      `help:"keep running, and end the job at the first failure"`
+	Nnodes       count       `arg:"N" min:"1" max:"1048576" help:"the number of nodes, if there is no launcher"`
+	NodeRank     count       `split_words:"true" arg:"N" max:"1048576" help:"this node's number, from 0, if there is no launcher"`
+	Grace        duration    `arg:"TIME" unset:"30s" help:"time between SIGTERM and SIGKILL"`
+	HangTimeout  duration    `split_words:"true" arg:"TIME" min:"5s" help:"end a job that hangs this long, with status 124"`
+	NodeTimeout  duration    `split_words:"true" arg:"TIME" min:"1s" unset:"30s" help:"a node silent for this long is lost"`
+	MaxRestarts  count       `split_words:"true" arg:"N" max:"1048576" help:"after a failure, restart the job up to N times"`
+	LogDir       text        `split_words:"true" arg:"DIR" help:"save each rank's output and the job's result in DIR"`
+	TagOutput    toggle      `split_words:"true" help:"prefix each output line with its rank and host"`
+	EndWith      ranks       `split_words:"true" arg:"RANKS" help:"end the job once these ranks have succeeded"`
+	StdinRank    count       `split_words:"true" arg:"RANK" max:"2147483647" help:"send standard input to this rank only"`
+	ShowRanks    ranks       `split_words:"true" arg:"RANKS" help:"show only these ranks' stdout, as in 0,4-7"`
 
 	Before     command `group:"Long runs" arg:"COMMAND" help:"run this once on each node before any trainer starts"`
 	Requeue    toggle  `help:"after SIGUSR1 or SIGUSR2, wait for the workers, then requeue"`
@@ -77,8 +77,8 @@ type flags struct {
 	notes    []string
 }
 
-func (f *flags) settings() launch.Settings {
-	s := launch.Settings{
+func (f *flags) settings() spec.Settings {
+	s := spec.Settings{
 		Check: f.Check.value, DryRun: f.DryRun.value, Strict: f.Strict.value,
 		Timeout: f.Timeout.value, NodeTimeout: f.NodeTimeout.value,
 		MasterAddr: strings.Trim(f.MasterAddr.value, "[]"), MasterPort: f.MasterPort.value,

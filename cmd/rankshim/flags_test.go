@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rankshim/rankshim/internal/plan"
+	"github.com/rankshim/rankshim/internal/start/plan"
 )
 
 func TestEveryFlagHasItsTwin(t *testing.T) {

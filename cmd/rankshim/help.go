@@ -10,8 +10,8 @@ import (
 	"text/tabwriter"
 
 	"github.com/rankshim/rankshim/bootstrap"
-	"github.com/rankshim/rankshim/internal/framework"
-	"github.com/rankshim/rankshim/internal/gpu"
+	"github.com/rankshim/rankshim/internal/start/framework"
+	"github.com/rankshim/rankshim/internal/sys/gpu"
 )
 
 // version is set by scripts/release.

@@ -20,14 +20,14 @@ import (
 	"runtime"
 
 	"github.com/rankshim/rankshim/internal/agent"
-	"github.com/rankshim/rankshim/internal/control"
-	"github.com/rankshim/rankshim/internal/discover"
-	"github.com/rankshim/rankshim/internal/environ"
-	"github.com/rankshim/rankshim/internal/gpu"
-	"github.com/rankshim/rankshim/internal/launch"
-	"github.com/rankshim/rankshim/internal/proc"
-	"github.com/rankshim/rankshim/internal/supervise"
-	"github.com/rankshim/rankshim/internal/waiting"
+	"github.com/rankshim/rankshim/internal/start/discover"
+	"github.com/rankshim/rankshim/internal/start/environ"
+	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/supervise/workers"
+	"github.com/rankshim/rankshim/internal/sys/gpu"
+	"github.com/rankshim/rankshim/internal/sys/proc"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
 )
 
 // What a trainer inherits from us belongs to one thread; see package proc.
@@ -40,8 +40,8 @@ func main() {
 		os.Exit(gpu.Helper(os.Stdout))
 	case discover.RelayName:
 		os.Exit(discover.Relay(os.Args[1:]))
-	case supervise.GuardName:
-		os.Exit(supervise.Guard())
+	case workers.GuardName:
+		os.Exit(workers.Guard())
 	}
 	os.Exit(run(os.Args[1:]))
 }
@@ -89,7 +89,7 @@ func run(args []string) int {
 		}
 	}
 
-	var spec *launch.Spec
+	var spec *spec.Spec
 	if problem == nil {
 		joiner.Task, spec, problem = prepare(f, task, limit)
 	}
@@ -109,7 +109,7 @@ func run(args []string) int {
 }
 
 // start meets the other tasks, and then becomes the trainer, or supervises.
-func start(out *printer, joiner agent.Joiner, spec *launch.Spec, startup *agent.Startup) int {
+func start(out *printer, joiner agent.Joiner, spec *spec.Spec, startup *agent.Startup) int {
 	joined, err := joiner.Join(startup.Context, spec)
 	if err != nil {
 		defer requeueAfter(err, joiner)
@@ -133,7 +133,7 @@ func start(out *printer, joiner agent.Joiner, spec *launch.Spec, startup *agent.
 }
 
 // execBootstrapped is for ranks that another program has brought together.
-func execBootstrapped(out *printer, spec *launch.Spec, startup *agent.Startup) error {
+func execBootstrapped(out *printer, spec *spec.Spec, startup *agent.Startup) error {
 	p, warnings, err := spec.PlanLocally(0)
 	if err == nil && (spec.ID.Rank == 0 || spec.Strict) {
 		err = out.reportWarnings(spec, warnings)
@@ -148,7 +148,7 @@ func execBootstrapped(out *printer, spec *launch.Spec, startup *agent.Startup) e
 }
 
 // become execs the task's one trainer. It returns only on failure.
-func become(out *printer, spec *launch.Spec, p launch.Placement, startup *agent.Startup) error {
+func become(out *printer, spec *spec.Spec, p spec.Placement, startup *agent.Startup) error {
 	trainers, err := spec.Trainers(p)
 	if err != nil {
 		return agent.Common(err)

@@ -12,9 +12,9 @@ import (
 
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/agent"
-	"github.com/rankshim/rankshim/internal/control"
-	"github.com/rankshim/rankshim/internal/launch"
-	"github.com/rankshim/rankshim/internal/proc"
+	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/sys/proc"
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
@@ -62,7 +62,7 @@ func (p *printer) trace(format string, args ...any) {
 }
 
 // reportWarnings prints a job's warnings, or under --strict makes them its failure.
-func (p *printer) reportWarnings(spec *launch.Spec, warnings []string) error {
+func (p *printer) reportWarnings(spec *spec.Spec, warnings []string) error {
 	if err := spec.CheckWarnings(warnings); err != nil {
 		return err
 	}

@@ -12,21 +12,21 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/hostlist"
-	"github.com/rankshim/rankshim/internal/launch"
-	"github.com/rankshim/rankshim/internal/plan"
-	"github.com/rankshim/rankshim/internal/words"
+	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/sys/hostlist"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 type (
-	toggle   = option[bool, toggleParser]
-	text     = option[string, textParser]
-	count    = option[int, countParser]
-	counts   = option[[]int, countsParser]
-	workers  = option[int, workersParser]
-	duration = option[time.Duration, durationParser]
-	command  = option[[]string, commandParser]
-	ranks    = option[[]int, ranksParser]
+	toggle      = option[bool, toggleParser]
+	text        = option[string, textParser]
+	count       = option[int, countParser]
+	counts      = option[[]int, countsParser]
+	workerCount = option[int, workersParser]
+	duration    = option[time.Duration, durationParser]
+	command     = option[[]string, commandParser]
+	ranks       = option[[]int, ranksParser]
 )
 
 // flagValue is what every field of flags can do. Set takes the flag, and keeps a
@@ -137,7 +137,7 @@ func (countsParser) parse(text string, tag reflect.StructTag) (all []int, _ stri
 }
 
 func (workersParser) parse(text string, _ reflect.StructTag) (int, string) {
-	n, ok := launch.ParseWorkers(text)
+	n, ok := spec.ParseWorkers(text)
 	if !ok {
 		return 0, fmt.Sprintf("gpu, cpu, auto or a whole number from 1 to %d", plan.MaxProcesses)
 	}

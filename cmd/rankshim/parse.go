@@ -14,8 +14,8 @@ import (
 	"github.com/kelseyhightower/envconfig"
 	"github.com/spf13/pflag"
 
-	"github.com/rankshim/rankshim/internal/config"
-	"github.com/rankshim/rankshim/internal/words"
+	"github.com/rankshim/rankshim/internal/start/config"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 // A flag is one field of flags, as its tags describe it.

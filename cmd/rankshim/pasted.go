@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rankshim/rankshim/internal/words"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 // pasted describes the first such character in what rankshim reads, or returns "".

@@ -13,27 +13,27 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/bootstrap"
-	"github.com/rankshim/rankshim/internal/config"
-	"github.com/rankshim/rankshim/internal/discover"
-	"github.com/rankshim/rankshim/internal/environ"
-	"github.com/rankshim/rankshim/internal/gpu"
-	"github.com/rankshim/rankshim/internal/launch"
-	"github.com/rankshim/rankshim/internal/launchfile"
-	"github.com/rankshim/rankshim/internal/network"
-	"github.com/rankshim/rankshim/internal/proc"
-	"github.com/rankshim/rankshim/internal/slurm"
-	"github.com/rankshim/rankshim/internal/waiting"
+	"github.com/rankshim/rankshim/internal/compat/launchfile"
+	"github.com/rankshim/rankshim/internal/start/config"
+	"github.com/rankshim/rankshim/internal/start/discover"
+	"github.com/rankshim/rankshim/internal/start/environ"
+	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/sys/gpu"
+	"github.com/rankshim/rankshim/internal/sys/network"
+	"github.com/rankshim/rankshim/internal/sys/proc"
+	"github.com/rankshim/rankshim/internal/sys/slurm"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
 )
 
-func identify(f *flags, problem error, limit waiting.Limit) (_ launch.Task, spokePMI bool, err error) {
+func identify(f *flags, problem error, limit waiting.Limit) (_ spec.Task, spokePMI bool, err error) {
 	if f.torchrun != nil {
 		if err := startAsTorchrun(f, problem, limit); err != nil {
-			return launch.Task{}, false, err
+			return spec.Task{}, false, err
 		}
 	}
 	if !f.DryRun.value {
 		if spokePMI, err = discover.AttachPMIPort(f.Launcher.value, limit); err != nil {
-			return launch.Task{}, false, err
+			return spec.Task{}, false, err
 		}
 	}
 	self := bootstrap.Self()
@@ -43,15 +43,15 @@ func identify(f *flags, problem error, limit waiting.Limit) (_ launch.Task, spok
 	}
 	id, err := bootstrap.Detect(self)
 	if err != nil {
-		return launch.Task{}, false, err
+		return spec.Task{}, false, err
 	}
-	task, err := launch.Identify(f.settings(), self, id)
+	task, err := spec.Identify(f.settings(), self, id)
 	task.Notes = append(task.Notes, f.notes...)
 	return task, spokePMI, err
 }
 
 // prepare returns the task even with an error, so that it can take the error to the rendezvous.
-func prepare(f *flags, task launch.Task, limit waiting.Limit) (launch.Task, *launch.Spec, error) {
+func prepare(f *flags, task spec.Task, limit waiting.Limit) (spec.Task, *spec.Spec, error) {
 	resolved, err := withFile(limit, "--config", task.ConfigFile, func() (*config.Result, error) { return config.Resolve(f.configRequest(task.ID.Rank)) })
 	if err != nil {
 		return task, nil, err
@@ -74,7 +74,7 @@ func prepare(f *flags, task launch.Task, limit waiting.Limit) (launch.Task, *lau
 			return task, nil, err
 		}
 	}
-	spec, err := launch.NewSpec(task, runners, machine)
+	spec, err := spec.NewSpec(task, runners, machine)
 	if err != nil || task.DryRun {
 		return task, spec, err
 	}
@@ -95,8 +95,8 @@ func withFile[T any](limit waiting.Limit, flag, path string, work func() (T, err
 		func(context.Context) (T, error) { return work() })
 }
 
-func probeMachine(task launch.Task) launch.Machine {
-	m := launch.Machine{NoDriver: !gpu.NVML, Find: findCommand}
+func probeMachine(task spec.Task) spec.Machine {
+	m := spec.Machine{NoDriver: !gpu.NVML, Find: findCommand}
 	if task.LogDir != "" {
 		m.WorkDir, _ = os.Getwd()
 	}

@@ -20,7 +20,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rankshim/rankshim/internal/clustertest"
+	"github.com/rankshim/rankshim/internal/testing/clustertest"
 )
 
 var release = goflag.Bool("release", false, "add today's interface to testdata/released.txt")

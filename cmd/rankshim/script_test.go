@@ -8,8 +8,8 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/sys/unix"
 
-	"github.com/rankshim/rankshim/internal/clustertest"
-	"github.com/rankshim/rankshim/internal/gpu"
+	"github.com/rankshim/rankshim/internal/sys/gpu"
+	"github.com/rankshim/rankshim/internal/testing/clustertest"
 )
 
 // TestScripts runs the built binary, and needs no GPU, launcher or root.

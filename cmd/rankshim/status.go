@@ -13,11 +13,11 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/bootstrap"
-	"github.com/rankshim/rankshim/internal/hostlist"
-	"github.com/rankshim/rankshim/internal/plan"
-	"github.com/rankshim/rankshim/internal/stall"
-	"github.com/rankshim/rankshim/internal/status"
-	"github.com/rankshim/rankshim/internal/words"
+	"github.com/rankshim/rankshim/internal/hang/stall"
+	"github.com/rankshim/rankshim/internal/hang/status"
+	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/sys/hostlist"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 // maxRows keeps a table on the screen; --verbose and --json have everything.

@@ -13,9 +13,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rankshim/rankshim/internal/launch"
-	"github.com/rankshim/rankshim/internal/plan"
-	"github.com/rankshim/rankshim/internal/words"
+	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 const torchrunName = "torchrun"
@@ -32,7 +32,7 @@ Options:
 
 // torchrun is what the command line says beyond the flags.
 type torchrun struct {
-	launch.Torchrun
+	spec.Torchrun
 	static bool  // the user numbers the nodes
 	isHost *bool // of a c10d endpoint, if the user says
 }
@@ -40,7 +40,7 @@ type torchrun struct {
 // readTorchrun is readFlags for torchrun's command line.
 func readTorchrun(args []string) (*flags, error) {
 	line, rest, problem := parseTorchrun(args)
-	f := &flags{torchrun: &torchrun{Torchrun: launch.Torchrun{
+	f := &flags{torchrun: &torchrun{Torchrun: spec.Torchrun{
 		Role: cmp.Or(line["role"].text, "default"), Prefix: os.Getenv("TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE"),
 	}}}
 	all := f.declare()
@@ -160,11 +160,11 @@ func (f *flags) takeOutput(l torchrunLine) (err error) {
 	return filter.mistake()
 }
 
-func parseStreams(v torchrunValue) (launch.Streams, error) {
+func parseStreams(v torchrunValue) (spec.Streams, error) {
 	if all, ok := words.Int(cmp.Or(v.text, "0"), 0, 3); ok {
-		return launch.Streams{All: launch.Stream(all)}, nil
+		return spec.Streams{All: spec.Stream(all)}, nil
 	}
-	s := launch.Streams{ByRank: map[int]launch.Stream{}}
+	s := spec.Streams{ByRank: map[int]spec.Stream{}}
 	for item := range strings.SplitSeq(v.text, ",") {
 		first, second, _ := strings.Cut(item, ":")
 		rank, rankOK := words.Int(first, 0, plan.MaxProcesses)
@@ -172,7 +172,7 @@ func parseStreams(v torchrunValue) (launch.Streams, error) {
 		if !rankOK || !streamOK {
 			return s, fmt.Errorf("%s is not 0, 1 (stdout), 2 (stderr) or 3 (both), or those by local rank, as in 0:1,1:3", v)
 		}
-		s.ByRank[rank] = launch.Stream(stream)
+		s.ByRank[rank] = spec.Stream(stream)
 	}
 	return s, nil
 }

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rankshim/rankshim/internal/words"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 type torchrunOption struct {

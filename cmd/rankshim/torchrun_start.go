@@ -11,7 +11,7 @@ import (
 
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/numbering"
-	"github.com/rankshim/rankshim/internal/waiting"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
 )
 
 const (

@@ -14,13 +14,13 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/control"
-	"github.com/rankshim/rankshim/internal/discover"
-	"github.com/rankshim/rankshim/internal/launch"
-	"github.com/rankshim/rankshim/internal/port"
-	"github.com/rankshim/rankshim/internal/slurm"
-	"github.com/rankshim/rankshim/internal/status"
-	"github.com/rankshim/rankshim/internal/supervise"
+	"github.com/rankshim/rankshim/internal/hang/status"
+	"github.com/rankshim/rankshim/internal/start/discover"
+	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/supervise/workers"
+	"github.com/rankshim/rankshim/internal/sys/port"
+	"github.com/rankshim/rankshim/internal/sys/slurm"
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
@@ -46,16 +46,16 @@ func (t Text) Tell(say func(string), kind control.NoticeKind, texts []string) {
 // Outcome is how a task's part ends: with a status, or with a trainer to become.
 type Outcome struct {
 	control.Finish
-	Exec *launch.Placement
+	Exec *spec.Placement
 }
 
 type loop struct {
 	Joiner
 	*Joined
-	spec       *launch.Spec
+	spec       *spec.Spec
 	task       *control.Task
-	out        *supervise.Output     // nil if the task will exec
-	supervisor *supervise.Supervisor // nil if the task will exec, and in a driver
+	out        *workers.Output     // nil if the task will exec
+	supervisor *workers.Supervisor // nil if the task will exec, and in a driver
 	mpi        *discover.MPIUse
 	watch      atomic.Pointer[watch] // nil between attempts
 	input      input
@@ -68,7 +68,7 @@ type loop struct {
 }
 
 // Run sees the task through the rest of the job. It must be called from the main thread.
-func (j Joiner) Run(spec *launch.Spec, joined *Joined, startup *Startup) (Outcome, error) {
+func (j Joiner) Run(spec *spec.Spec, joined *Joined, startup *Startup) (Outcome, error) {
 	if !spec.Supervised() || spec.Check {
 		signals, stop := startup.passOn()
 		defer stop()
@@ -76,7 +76,7 @@ func (j Joiner) Run(spec *launch.Spec, joined *Joined, startup *Startup) (Outcom
 	}
 	debug.SetGCPercent(25) // the samples are garbage, and memory matters more than this CPU time
 	port.CloseOnExec()
-	supervisor, err := supervise.New(supervise.NewOutput(max(spec.Grace, control.Patience), spec.ID.Size > 1))
+	supervisor, err := workers.New(workers.NewOutput(max(spec.Grace, control.Patience), spec.ID.Size > 1))
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -91,7 +91,7 @@ func (j Joiner) Run(spec *launch.Spec, joined *Joined, startup *Startup) (Outcom
 	return outcome, err
 }
 
-func (j Joiner) run(spec *launch.Spec, joined *Joined, in inputs, out *supervise.Output, supervisor *supervise.Supervisor) (Outcome, error) {
+func (j Joiner) run(spec *spec.Spec, joined *Joined, in inputs, out *workers.Output, supervisor *workers.Supervisor) (Outcome, error) {
 	l := &loop{
 		Joiner: j, Joined: joined, spec: spec, out: out, supervisor: supervisor,
 		stopCheck: func() {}, clock: clock{last: time.Now()}, answers: make(chan control.Event, 2),

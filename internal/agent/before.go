@@ -9,16 +9,16 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/control"
-	"github.com/rankshim/rankshim/internal/proc"
-	"github.com/rankshim/rankshim/internal/supervise"
+	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/supervise/workers"
+	"github.com/rankshim/rankshim/internal/sys/proc"
 )
 
 // check runs the command beside the loop. stopCheck kills it, and waits a moment.
 func (l *loop) check() {
 	file, env := l.spec.BeforeCommand(l.Placement)
 	ctx, cancel := context.WithCancel(context.Background())
-	output := new(supervise.Tail)
+	output := new(workers.Tail)
 	var cmd *exec.Cmd
 	err := proc.Start(file, l.spec.Before, func(file string, argv []string) error {
 		cmd = exec.CommandContext(ctx, file)

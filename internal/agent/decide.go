@@ -10,13 +10,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/control"
-	"github.com/rankshim/rankshim/internal/launch"
-	"github.com/rankshim/rankshim/internal/plan"
+	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
-func (j Joiner) decide(spec *launch.Spec, roll rendezvous.Roll) (*control.Job, [][]byte, error) {
+func (j Joiner) decide(spec *spec.Spec, roll rendezvous.Roll) (*control.Job, [][]byte, error) {
 	r := reply{}
 	if d := j.driver; d != nil {
 		var err error
@@ -60,7 +60,7 @@ func (j Joiner) decide(spec *launch.Spec, roll rendezvous.Roll) (*control.Job, [
 
 // adopt copies the runners that rank 0 has sent into the driver's spec. It removes
 // the driver from the members, since it has no workers to plan.
-func (d *driver) adopt(spec *launch.Spec, roll rendezvous.Roll) (rendezvous.Roll, reply, error) {
+func (d *driver) adopt(spec *spec.Spec, roll rendezvous.Roll) (rendezvous.Roll, reply, error) {
 	var first joinRequest
 	if json.Unmarshal(roll.Members[0].Note, &first) != nil || first.Outline == nil || len(first.Outline.Runners) <= d.next.Attempt.Runner {
 		return roll, reply{}, errors.New("rank 0 does not describe the job; give every node the same rankshim and launch file")
@@ -76,7 +76,7 @@ func (d *driver) adopt(spec *launch.Spec, roll rendezvous.Roll) (rendezvous.Roll
 
 // planJob plans the runners from the current one on. A later runner's warnings and
 // error are kept until it is about to start.
-func (j Joiner) planJob(spec *launch.Spec, roll rendezvous.Roll, current int, planned *plan.Plan) *control.Job {
+func (j Joiner) planJob(spec *spec.Spec, roll rendezvous.Roll, current int, planned *plan.Plan) *control.Job {
 	job := &control.Job{Runners: make([]control.Runner, len(spec.Runners))}
 	for _, m := range roll.Members {
 		job.Nodes = append(job.Nodes, m.Node)
@@ -103,7 +103,7 @@ func (j Joiner) planJob(spec *launch.Spec, roll rendezvous.Roll, current int, pl
 }
 
 // newRunID makes a name for this launch that no other has.
-func newRunID(spec *launch.Spec) string {
+func newRunID(spec *spec.Spec) string {
 	id := time.Now().UTC().Format("20060102-150405-")
 	if spec.Traits.SlurmStep {
 		id += spec.ID.Job + "-"

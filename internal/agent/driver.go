@@ -15,10 +15,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/control"
-	"github.com/rankshim/rankshim/internal/discover"
-	"github.com/rankshim/rankshim/internal/slurm"
-	"github.com/rankshim/rankshim/internal/supervise"
+	"github.com/rankshim/rankshim/internal/start/discover"
+	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/supervise/workers"
+	"github.com/rankshim/rankshim/internal/sys/slurm"
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
@@ -35,7 +35,7 @@ type driver struct {
 	runID   string
 	step    *step
 	signals chan os.Signal
-	out     *supervise.Output
+	out     *workers.Output
 	ending  sync.WaitGroup // of earlier steps
 }
 
@@ -49,7 +49,7 @@ type step struct {
 // Drive runs the job on an allocation's nodes, and returns its status.
 func (j Joiner) Drive(nodes []string, startup *Startup) (int, error) {
 	d := &driver{Joiner: j, job: slurm.Own(), pool: control.NewPool(nodes, j.Task.SpareNodes), signals: startup.handOver(false)}
-	d.out = supervise.NewOutput(max(j.Task.Grace, control.Patience), true)
+	d.out = workers.NewOutput(max(j.Task.Grace, control.Patience), true)
 	d.Say = d.out.Say
 	defer d.out.Flush(time.Second)
 	defer d.ending.Wait()

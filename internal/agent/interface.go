@@ -3,7 +3,7 @@ package agent
 import (
 	"context"
 
-	"github.com/rankshim/rankshim/internal/network"
+	"github.com/rankshim/rankshim/internal/sys/network"
 	"github.com/rankshim/rankshim/rendezvous"
 )
 

@@ -11,12 +11,12 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/control"
-	"github.com/rankshim/rankshim/internal/discover"
-	"github.com/rankshim/rankshim/internal/launch"
-	"github.com/rankshim/rankshim/internal/plan"
-	"github.com/rankshim/rankshim/internal/proc"
-	"github.com/rankshim/rankshim/internal/waiting"
+	"github.com/rankshim/rankshim/internal/start/discover"
+	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/sys/proc"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
@@ -25,7 +25,7 @@ const bigJob = 256
 
 // Joiner takes a task to the rendezvous.
 type Joiner struct {
-	Task     launch.Task
+	Task     spec.Task
 	SpokePMI bool // see discover.AttachPMIPort
 	Text     Text
 	Say      func(text string)
@@ -37,7 +37,7 @@ type Joiner struct {
 
 // Joined is a task that has met the others.
 type Joined struct {
-	Placement launch.Placement
+	Placement spec.Placement
 	Check     *plan.CheckReport // under --check, on rank 0
 
 	group      *rendezvous.Group
@@ -61,19 +61,19 @@ type reply struct {
 // joinRequest is what each task sends the server.
 type joinRequest struct {
 	plan.TaskResources
-	Outline *launch.Outline `json:",omitempty"` // from rank 0 to a driver
+	Outline *spec.Outline `json:",omitempty"` // from rank 0 to a driver
 }
 
 // Join meets the other tasks.
-func (j Joiner) Join(ctx context.Context, spec *launch.Spec) (*Joined, error) {
-	own := joinRequest{TaskResources: spec.Resources}
-	if j.Point != nil && spec.ID.Rank == 0 {
-		own.Outline = spec.Outline()
+func (j Joiner) Join(ctx context.Context, s *spec.Spec) (*Joined, error) {
+	own := joinRequest{TaskResources: s.Resources}
+	if j.Point != nil && s.ID.Rank == 0 {
+		own.Outline = s.Outline()
 	}
 	data, _ := json.Marshal(own)
 	joined, iface := new(Joined), j.findInterface()
 	group, err := j.findAndJoin(ctx, rendezvous.Config{Note: data, Decide: func(roll rendezvous.Roll) (replies [][]byte, err error) {
-		joined.job, replies, err = j.decide(spec, roll)
+		joined.job, replies, err = j.decide(s, roll)
 		return replies, err
 	}})
 	if err != nil {
@@ -85,7 +85,7 @@ func (j Joiner) Join(ctx context.Context, spec *launch.Spec) (*Joined, error) {
 	}
 	joined.group, joined.assignment, joined.Check = group, r.Assignment, r.Check
 	joined.first, joined.resumed, joined.checked = r.First, r.Resumed, r.Checked
-	joined.Placement = launch.Placement{
+	joined.Placement = spec.Placement{
 		Runner: r.First.Runner, Plan: r.TaskPlan, RunID: r.RunID, NodeRank: group.NodeRank, NodeCount: group.NodeCount,
 		Addr: group.Addr, Interface: iface(group), MasterAddr: group.MasterAddr, MasterPort: group.MasterPort,
 	}

@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/atomicfile"
-	"github.com/rankshim/rankshim/internal/control"
-	"github.com/rankshim/rankshim/internal/supervise"
-	"github.com/rankshim/rankshim/internal/waiting"
+	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/supervise/workers"
+	"github.com/rankshim/rankshim/internal/sys/atomicfile"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
 )
 
 // makeRunDir is done by every task, since the folder may be on each node's own disk.
@@ -30,7 +30,7 @@ func makeRunDir(dir string, link bool) {
 	})
 }
 
-func record(out *supervise.Output, runDir string, r control.Record) {
+func record(out *workers.Output, runDir string, r control.Record) {
 	if runDir == "" {
 		return
 	}

@@ -9,9 +9,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/rankshim/rankshim/internal/atomicfile"
-	"github.com/rankshim/rankshim/internal/control"
-	"github.com/rankshim/rankshim/internal/words"
+	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/sys/atomicfile"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 func (l *loop) save(a control.Save) {

@@ -18,9 +18,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rankshim/rankshim/internal/control"
-	"github.com/rankshim/rankshim/internal/proc"
-	"github.com/rankshim/rankshim/internal/supervise"
+	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/supervise/workers"
+	"github.com/rankshim/rankshim/internal/sys/proc"
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
@@ -129,7 +129,7 @@ func (s *Startup) passOn() (_ <-chan os.Signal, stop func()) {
 // handOver returns the signals for a supervisor, with any that came too late for
 // the rendezvous.
 func (s *Startup) handOver(jobControl bool) chan os.Signal {
-	signals, wanted := make(chan os.Signal, 32), supervise.Outside
+	signals, wanted := make(chan os.Signal, 32), workers.Outside
 	if jobControl {
 		wanted = append(wanted, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH)
 	}

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/rankshim/rankshim/internal/launch"
-	"github.com/rankshim/rankshim/internal/plan"
-	"github.com/rankshim/rankshim/internal/proc"
+	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/sys/proc"
 )
 
 const (
@@ -27,7 +27,7 @@ type input struct {
 }
 
 // stdinWorker returns the position of the process that gets the input, or -1.
-func stdinWorker(spec *launch.Spec, p plan.TaskPlan) int {
+func stdinWorker(spec *spec.Spec, p plan.TaskPlan) int {
 	if spec.StdinRank < 0 {
 		return 0
 	}

@@ -3,14 +3,14 @@ package agent
 import (
 	"cmp"
 
-	"github.com/rankshim/rankshim/internal/launch"
-	"github.com/rankshim/rankshim/internal/supervise"
+	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/supervise/workers"
 )
 
 // showAsTorchrun adds torchrun's choices, which it makes for each stream, to rankshim's own.
-func showAsTorchrun(c *supervise.Child, r *launch.Torchrun, t launch.Trainer) {
-	tag, hide := r.Show(t, launch.Stderr)
+func showAsTorchrun(c *workers.Child, r *spec.Torchrun, t spec.Trainer) {
+	tag, hide := r.Show(t, spec.Stderr)
 	c.ErrTag, c.HideErr = new(cmp.Or(c.Tag, tag)), hide
-	tag, hide = r.Show(t, launch.Stdout)
+	tag, hide = r.Show(t, spec.Stdout)
 	c.Tag, c.Hide = cmp.Or(c.Tag, tag), c.Hide || hide
 }

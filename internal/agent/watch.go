@@ -10,12 +10,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/control"
-	"github.com/rankshim/rankshim/internal/inspect"
-	"github.com/rankshim/rankshim/internal/launch"
-	"github.com/rankshim/rankshim/internal/stall"
-	"github.com/rankshim/rankshim/internal/status"
-	"github.com/rankshim/rankshim/internal/words"
+	"github.com/rankshim/rankshim/internal/hang/inspect"
+	"github.com/rankshim/rankshim/internal/hang/stall"
+	"github.com/rankshim/rankshim/internal/hang/status"
+	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 // A watch lasts for one attempt. Its methods may be called on nil.
@@ -33,7 +33,7 @@ type watched struct {
 	stacks string // the file for them, if any
 }
 
-func (l *loop) newWatch(p launch.Placement, trainers []launch.Trainer) *watch {
+func (l *loop) newWatch(p spec.Placement, trainers []spec.Trainer) *watch {
 	// Buffered, so that a look that finishes after the attempt does not block for ever.
 	w := &watch{looked: make(chan control.Looked, 8), size: p.Plan.WorldSize, workers: make([]*watched, len(trainers))}
 	for i, t := range trainers {

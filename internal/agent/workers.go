@@ -14,15 +14,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rankshim/rankshim/internal/control"
-	"github.com/rankshim/rankshim/internal/discover"
-	"github.com/rankshim/rankshim/internal/launch"
-	"github.com/rankshim/rankshim/internal/plan"
-	"github.com/rankshim/rankshim/internal/port"
-	"github.com/rankshim/rankshim/internal/supervise"
+	"github.com/rankshim/rankshim/internal/start/discover"
+	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/supervise/workers"
+	"github.com/rankshim/rankshim/internal/sys/port"
 )
 
-func (l *loop) placement(start control.Start) launch.Placement {
+func (l *loop) placement(start control.Start) spec.Placement {
 	p := l.Placement
 	p.Runner, p.Restart, p.Plan = start.Attempt.Runner, start.Attempt.Restart, start.Plan
 	p.MasterPort, p.Endpoints = cmp.Or(start.MasterPort, p.MasterPort), start.Endpoints
@@ -92,10 +92,10 @@ func (l *loop) spawn(start control.Start) {
 	trainers, err := l.spec.Trainers(p)
 	if err != nil {
 		for worker := range p.Plan.Processes {
-			l.queue = append(l.queue, supervise.NotStarted(worker, err))
+			l.queue = append(l.queue, workers.NotStarted(worker, err))
 		}
 	}
-	children := make([]supervise.Child, len(trainers))
+	children := make([]workers.Child, len(trainers))
 	for i, t := range trainers {
 		children[i] = l.child(p, t)
 		if i == stdinWorker(l.spec, p.Plan) {
@@ -111,7 +111,7 @@ func (l *loop) spawn(start control.Start) {
 }
 
 // rankFile is a process's file under --log-dir, or "" if there is no such folder.
-func (l *loop) rankFile(p launch.Placement, process plan.Process, extension string) string {
+func (l *loop) rankFile(p spec.Placement, process plan.Process, extension string) string {
 	folder := l.spec.LogFolder(p.RunID, p.Runner)
 	if folder == "" {
 		return ""
@@ -119,9 +119,9 @@ func (l *loop) rankFile(p launch.Placement, process plan.Process, extension stri
 	return filepath.Join(folder, fmt.Sprintf("%s.attempt%d.%s", strings.ReplaceAll(process.String(), " ", ""), p.Restart, extension))
 }
 
-func (l *loop) child(p launch.Placement, t launch.Trainer) supervise.Child {
+func (l *loop) child(p spec.Placement, t spec.Trainer) workers.Child {
 	s := l.spec
-	c := supervise.Child{GPU: t.GPU, File: t.File, Argv: t.Argv}
+	c := workers.Child{GPU: t.GPU, File: t.File, Argv: t.Argv}
 	// With several processes, stdout is read too: under 2>&1 it has the evidence for the blame.
 	c.Direct = p.Plan.WorldSize+p.Plan.Servers == 1
 	c.Hide = s.ShowRanks != nil && (t.Role != plan.Worker || !slices.Contains(s.ShowRanks, t.Index))

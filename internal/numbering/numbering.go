@@ -17,10 +17,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/hostlist"
-	"github.com/rankshim/rankshim/internal/network"
-	"github.com/rankshim/rankshim/internal/transport"
-	"github.com/rankshim/rankshim/internal/waiting"
+	"github.com/rankshim/rankshim/internal/sys/hostlist"
+	"github.com/rankshim/rankshim/internal/sys/network"
+	"github.com/rankshim/rankshim/internal/sys/transport"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/port"
-	"github.com/rankshim/rankshim/internal/transport"
-	"github.com/rankshim/rankshim/internal/waiting"
+	"github.com/rankshim/rankshim/internal/sys/port"
+	"github.com/rankshim/rankshim/internal/sys/transport"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
 )
 
 func job(t *testing.T, nodes int) Request {

@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/bootstrap"
-	"github.com/rankshim/rankshim/internal/plan"
+	"github.com/rankshim/rankshim/internal/start/plan"
 	"github.com/rankshim/rankshim/rendezvous"
 )
 

@@ -1,0 +1,217 @@
+// PaddleRec 1.8's file names, in mode:, the runners to run in turn. A runner's
+// class and devices pick its engine. Only the runners named are checked, and all
+// of them before the first starts. Each runner's variables are built afresh.
+//
+// Several devices turn train into a local collective job, as in PaddleRec. Unlike
+// there, they never turn infer or cluster_train into local training.
+
+package launchfile
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/rankshim/rankshim/internal/start/config"
+)
+
+const (
+	single       = "single"
+	localCluster = "local_cluster"
+	cluster      = "cluster"
+)
+
+// runner is one entry of runner:, with its defaults applied.
+type runner struct {
+	field
+	class, device, fleetMode, strategy string // lower case
+	trainer                            string
+	workers, servers                   int
+	devices                            []int // as the file numbers them; nil if it names none
+}
+
+func readPaddleRec(top field, visible func() []string) ([]Runner, error) {
+	workspace, err := top.get("workspace").text("")
+	if err != nil {
+		return nil, err
+	}
+	known, err := names(top.get("runner"))
+	if err != nil {
+		return nil, err
+	}
+	phases, err := names(top.get("phase"))
+	if err != nil {
+		return nil, err
+	}
+	if dataset := top.get("dataset"); len(dataset.items()) > 0 {
+		if _, err := names(dataset); err != nil {
+			return nil, err
+		}
+	}
+	if f := top.get("hyper_parameters"); f.given() && !f.is(yaml.MappingNode) {
+		return nil, f.errorf("is not a map; give it keys and their values")
+	}
+	modes := top.get("mode").items()
+	if len(modes) == 0 {
+		return nil, top.get("mode").errorf("is missing or empty; use one of %q, or a list of them", known)
+	}
+
+	var runners []Runner
+	for _, mode := range modes {
+		name, err := mode.text("")
+		if err != nil {
+			return nil, err
+		}
+		at := slices.Index(known, name)
+		if at < 0 {
+			return nil, mode.errorf("%.80q names no runner; %s", name, suggest(name, known))
+		} else if slices.Contains(known[at+1:], name) {
+			return nil, mode.errorf("%.80q names two runners; rename one", name)
+		}
+		r, err := readRunner(top.get("runner").items()[at])
+		if err != nil {
+			return nil, err
+		}
+		runner, err := r.resolve(name, workspace, visible)
+		if err != nil {
+			return nil, err
+		}
+		for _, phase := range r.get("phases").items() {
+			if text := config.Text(phase.node); !slices.Contains(phases, phase.node.Value) {
+				runner.Warnings = append(runner.Warnings, phase.sprintf("has %.80q, which names no phase; %s", text, suggest(text, phases)))
+			}
+		}
+		runners = append(runners, runner)
+	}
+	return runners, nil
+}
+
+// names returns the name of each entry of a required list of maps.
+func names(list field) ([]string, error) {
+	if !list.is(yaml.SequenceNode) || len(list.items()) == 0 {
+		return nil, list.errorf("is missing or not a list; give it entries that start with - name:")
+	}
+	var all []string
+	for _, item := range list.items() {
+		name, err := item.get("name").text("")
+		if err != nil {
+			return nil, item.errorf("has an entry without a name; add one")
+		}
+		all = append(all, name)
+	}
+	return all, nil
+}
+
+func readRunner(f field) (r runner, err error) {
+	r.field = f
+	class := f.get("class")
+	if r.class, err = class.choice("", "train", "infer", "local_cluster_train", "cluster_train"); r.class == "online_learning" {
+		return r, class.errorf("online_learning is one that PaddleRec cannot run; use cluster_train with runner_class_path")
+	}
+	// Keep the first error, and read on.
+	text := func(value string, e error) string { err = cmp.Or(err, e); return value }
+	number := func(value int, e error) int { err = cmp.Or(err, e); return value }
+	r.device = text(f.get("device").choice("cpu", "cpu", "gpu"))
+	r.fleetMode = text(f.get("fleet_mode").choice("ps", "ps", "collective", "pslib"))
+	r.strategy = text(f.get("distribute_strategy").choice("async", "async", "sync", "half_async", "geo"))
+	r.trainer = text(f.get("trainer_class").text("GeneralTrainer"))
+	r.workers = number(f.get("worker_num").number(1, 1))
+	r.servers = number(f.get("server_num").number(1, 1))
+	if err != nil {
+		return r, err
+	}
+	if r.device == "gpu" {
+		r.devices, err = selectedDevices(f.get("selected_gpus"))
+	} else if r.fleetMode == "collective" {
+		err = f.get("fleet_mode").errorf("collective needs a GPU; set device: gpu, or fleet_mode: ps")
+	}
+	return r, err
+}
+
+func (r runner) engine() (string, error) {
+	switch {
+	case r.class == "cluster_train":
+		return cluster, nil
+	case r.class == "infer" && len(r.devices) > 1:
+		return "", r.get("selected_gpus").errorf("has %d devices, but infer runs on a single one; select one", len(r.devices))
+	case r.class != "local_cluster_train" && len(r.devices) <= 1:
+		return single, nil
+	case r.device == "gpu" && r.fleetMode != "collective" && r.get("fleet_mode").given():
+		return "", r.get("fleet_mode").errorf("%s cannot use GPUs in a local cluster; set fleet_mode: collective, or device: cpu", r.fleetMode)
+	}
+	return localCluster, nil
+}
+
+func (r runner) resolve(name, workspace string, visible func() []string) (Runner, error) {
+	out := Runner{Name: name, Framework: "paddle", Workers: 1, NoGPU: r.device != "gpu", JobWorkers: -1, JobServers: -1}
+	engine, err := r.engine()
+	if err != nil {
+		return out, err
+	}
+	out.OneTask = engine != cluster
+	if r.device == "gpu" {
+		if out.DeviceIndexes, err = positions(r.get("selected_gpus"), r.devices, visible()); err != nil {
+			return out, err
+		}
+		out.Workers = len(out.DeviceIndexes)
+	}
+	export := func(name, value string) { err = cmp.Or(err, out.export(r.field, name, value)) }
+	warn := func(key, message string) { out.Warnings = append(out.Warnings, r.get(key).sprintf("%s", message)) }
+
+	executor, threads, fleetMode := "train", "2", strings.ToUpper(r.fleetMode)
+	switch engine {
+	case single:
+		out.Framework = ""
+		fleetMode, _ = r.get("fleet_mode").text("ps") // as written; checked already
+		if r.class == "infer" {
+			executor = "infer"
+			var epochs int
+			if epochs, err = r.get("epochs").number(1, 0); epochs > 1 {
+				warn("epochs", "is above 1, so inference repeats itself; set it to 1")
+			}
+		}
+	case localCluster:
+		if r.device == "gpu" {
+			fleetMode = "COLLECTIVE"
+			export("PADDLEREC_GPU_NUMS", strconv.Itoa(out.Workers))
+		} else {
+			fleetMode, out.Workers, out.Servers = "PS", r.workers, r.servers
+		}
+		export("selected_gpus", joinDevices(r.devices))
+		export("worker_num", strconv.Itoa(out.Workers))
+		export("server_num", strconv.Itoa(r.servers))
+		export("CPU_NUM", threads)
+		export("CLUSTER_INSTANCE", "1")
+	case cluster:
+		if r.devices == nil {
+			out.Workers, out.DeviceIndexes = -1, nil
+		}
+		if r.fleetMode != "collective" {
+			out.Servers = r.servers
+		}
+		if r.get("worker_num").given() {
+			warn("worker_num", "is ignored by cluster_train; the launcher's tasks, --nproc-per-node or selected_gpus decide")
+		}
+		threads = cmp.Or(os.Getenv("CPU_NUM"), threads)
+		export("engine_role", "WORKER")
+		// Under the default, MPI, every worker would read every input file.
+		export("PADDLEREC_CLUSTER_TYPE", cmp.Or(os.Getenv("PADDLEREC_CLUSTER_TYPE"), "K8S"))
+	}
+	if engine != single {
+		export("train.trainer.strategy", r.strategy)
+		export("log_dir", "logs")
+	}
+	export("mode", name)
+	export("workspace", workspace)
+	export("fleet_mode", fleetMode)
+	export("train.trainer.trainer", r.trainer)
+	export("train.trainer.engine", engine)
+	export("train.trainer.executor_mode", executor)
+	export("train.trainer.threads", threads)
+	export("train.trainer.platform", "LINUX")
+	return out, err
+}

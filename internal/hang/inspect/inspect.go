@@ -1,0 +1,138 @@
+// Package inspect looks at running processes: /proc, and the stacks of CPython
+// 3.9 to 3.14. It never stops, signals or writes to a process, and holds no
+// descriptor between calls.
+package inspect
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"sync/atomic"
+
+	"github.com/rankshim/rankshim/internal/hang/stall"
+)
+
+// A Reader samples one worker, and caches what it has learnt of its processes.
+type Reader struct {
+	pid     int
+	reading atomic.Bool
+
+	processes map[int]*process
+	trainer   *process
+	position  uint64 // the trainer's, in the last sample
+}
+
+// NewReader does no work, and cannot fail.
+func NewReader(pid int) *Reader { return &Reader{pid: pid} }
+
+// Sample reads the worker. A trainer that has moved since the last sample is
+// healthy, so its threads and descendants are left out.
+//
+// Reading memory can block, as on a page of a dead file system. While an earlier
+// call is still blocked, Sample returns what /proc alone says.
+func (r *Reader) Sample() stall.Sample { return r.sample(true) }
+
+func (r *Reader) sample(mayBeBrief bool) stall.Sample {
+	if !r.reading.CompareAndSwap(false, true) {
+		var s stall.Sample
+		for _, m := range family(r.pid) {
+			p := readProcess(m.pid, m.stat)
+			p.NoStacks = "reading its memory blocks"
+			s.Processes = append(s.Processes, p)
+		}
+		return s
+	}
+	defer r.reading.Store(false)
+	if mayBeBrief {
+		p, moved := r.glance()
+		if moved {
+			return stall.Sample{Processes: []stall.Process{p}, Brief: true}
+		}
+	}
+	return r.readAll()
+}
+
+// glance reads the trainer's main thread. Until a process has loaded a framework,
+// it may be only a wrapper, and the search for the trainer has to go on.
+func (r *Reader) glance() (p stall.Process, moved bool) {
+	if r.trainer == nil || !r.trainer.libs.framework {
+		return p, false
+	}
+	s, ok := readStat(procDir(r.trainer.pid))
+	if !ok || s.program() != r.trainer.program {
+		return p, false
+	}
+	p = readProcess(r.trainer.pid, s)
+	r.trainer.readMain(&p)
+	before := r.position
+	r.position = stall.Position(p.Main.Stack)
+	return p, p.NoStacks == "" && r.position != before
+}
+
+func (r *Reader) readAll() stall.Sample {
+	var all []stall.Process
+	seen := map[int]*process{}
+	best, bestFit := 0, 0
+	for i, m := range family(r.pid) {
+		p := r.processes[m.pid]
+		if p == nil || p.program != m.stat.program() {
+			p = newProcess(m.pid, m.stat)
+		}
+		seen[m.pid] = p
+		out := readProcess(m.pid, m.stat)
+		// Once the trainer is found, only a process that is not known as Python yet matters.
+		if bestFit < fitsFramework || p.python == nil {
+			p.refresh(m.stat)
+		}
+		out.Threads = p.readOthers(p.readMain(&out))
+		all = append(all, out)
+		if fit := p.fit(); fit > bestFit {
+			best, bestFit = i, fit
+		}
+	}
+	r.processes, r.trainer = seen, nil
+	if len(all) == 0 {
+		return stall.Sample{}
+	}
+	trainer := all[best]
+	r.trainer, r.position = seen[trainer.PID], stall.Position(trainer.Main.Stack)
+	return stall.Sample{Processes: slices.Insert(slices.Delete(all, best, best+1), 0, trainer)}
+}
+
+// The trainer is the outermost process that fits best.
+const (
+	fitsNothing = iota
+	fitsPython  // or may be: it cannot be read
+	fitsFramework
+)
+
+func (p *process) fit() int {
+	switch {
+	case p.libs.framework:
+		return fitsFramework
+	case errors.Is(p.why, errNotPython):
+		return fitsNothing
+	}
+	return fitsPython
+}
+
+type member struct {
+	pid  int
+	stat stat
+}
+
+// family lists a process and its descendants, parents first.
+func family(root int) (members []member) {
+	childrenOf := children
+	if _, err := os.Stat("/proc/thread-self/children"); err != nil {
+		childrenOf = childrenByScan()
+	}
+	for queue := []int{root}; len(queue) > 0 && len(members) < maxProcesses; queue = queue[1:] {
+		s, ok := readStat(procDir(queue[0]))
+		if ok && (s.state() != "Z" || s.threads() > 1 || queue[0] == root) {
+			members = append(members, member{queue[0], s})
+			queue = append(queue, childrenOf(queue[0], s)...)
+		}
+	}
+	return members
+}

@@ -1,0 +1,130 @@
+// A path is a key followed by any of .name, ["name"], ['name'], [name] and [3].
+// The unquoted [name] is what is left when a shell eats the quotes. Whether a
+// step is a key or an index is told by what it reaches into.
+
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/rankshim/rankshim/internal/sys/words"
+)
+
+type path []string
+
+// parsePath reads a path from the start of text, up to an =, a := after a ],
+// or the end.
+func parsePath(text string) (p path, rest string, err error) {
+	rest = text
+	for len(p) == 0 || rest != "" && rest[0] != '=' && !strings.HasPrefix(rest, ":=") {
+		var step string
+		switch {
+		case strings.HasPrefix(rest, "["):
+			if step, rest, err = parseSubscript(rest); err != nil {
+				return nil, "", err
+			}
+		case len(p) > 0 && rest[0] != '.':
+			return nil, "", errors.New(`only ., [ or = may follow a ], as in a[0].b["c"]=value`)
+		default:
+			if len(p) > 0 {
+				rest = rest[1:]
+			}
+			end := strings.IndexAny(rest+"=", ".[=")
+			if step, rest = rest[:end], rest[end:]; step == "" {
+				return nil, "", errors.New("a key's name is missing; write a path as a.b[0].c")
+			}
+		}
+		p = append(p, step)
+	}
+	return p, rest, nil
+}
+
+func parseSubscript(text string) (step, rest string, err error) {
+	s := scanner{text: text, pos: len("[")}
+	if s.skipSpace(); s.atQuote() {
+		if step, err = s.quoted(); err == nil && s.take(']') {
+			return step, text[s.pos:], nil
+		}
+	} else if step, rest, ok := strings.Cut(text[s.pos:], "]"); ok && step != "" {
+		return strings.TrimSpace(step), rest, nil
+	}
+	return "", "", errors.New(`a subscript is empty or not closed; write it as ["name"] or [3]`)
+}
+
+func (p path) String() string {
+	var b strings.Builder
+	for i, step := range p {
+		if _, err := strconv.Atoi(step); err == nil {
+			b.WriteString("[" + step + "]")
+		} else if step == "" || strings.ContainsAny(step, ".[]= ") {
+			b.WriteString("[" + strconv.Quote(step) + "]")
+		} else if i > 0 {
+			b.WriteString("." + step)
+		} else {
+			b.WriteString(step)
+		}
+	}
+	return brief(b.String())
+}
+
+// find returns the node that p names in the named file's tree.
+func (p path) find(node *yaml.Node, file string) (*yaml.Node, error) {
+	for i, step := range p {
+		switch node.Kind {
+		case yaml.MappingNode:
+			k := keyIndex(node, step)
+			if k < 0 {
+				return nil, fmt.Errorf("%s has no key %s; %s", file, p[:i+1], p.suggest(i, node))
+			}
+			node = node.Content[k+1]
+		case yaml.SequenceNode:
+			size := len(node.Content)
+			k, err := strconv.Atoi(step)
+			if size == 0 {
+				return nil, fmt.Errorf("%s is an empty list; replace it whole", p[:i])
+			} else if err != nil || k >= size || k < -size {
+				return nil, fmt.Errorf("%s is a list of %d; use an index from 0 to %d", p[:i], size, size-1)
+			}
+			node = node.Content[(k+size)%size] // -1 is the last, as in Python
+		default:
+			return nil, fmt.Errorf("%s is neither a map nor a list; replace it whole", p[:i])
+		}
+	}
+	return node, nil
+}
+
+// suggest says what might have been meant where mapping lacks step i.
+func (p path) suggest(i int, mapping *yaml.Node) string {
+	var keys []string
+	for k := 0; k < len(mapping.Content); k += 2 {
+		keys = append(keys, mapping.Content[k].Value)
+	}
+	near := words.Nearest(p[i], keys)
+	if dotted := strings.Join(p[i:], "."); keyIndex(mapping, dotted) >= 0 {
+		near = dotted
+	}
+	switch {
+	case near != "" && i == 0 && !isVariableName(near):
+		return fmt.Sprintf("did you mean %s, which --set reaches?", path{near})
+	case near != "":
+		return fmt.Sprintf("did you mean %s?", append(p[:i:i], near))
+	case len(keys) == 0:
+		return "that map is empty, so replace it whole"
+	}
+	return "the keys there are " + brief(strings.Join(keys, ", "))
+}
+
+// keyIndex returns the position in mapping.Content of a key, or -1.
+func keyIndex(mapping *yaml.Node, name string) int {
+	for i := 0; i < len(mapping.Content); i += 2 {
+		if mapping.Content[i].Value == name {
+			return i
+		}
+	}
+	return -1
+}

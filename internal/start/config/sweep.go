@@ -1,0 +1,119 @@
+// RANKSHIM_OVERRIDES holds overrides and nothing else, and is applied last.
+// A lock is checked by comparing what it covers after each of those overrides,
+// so no spelling gets around it: not a parent, a child, --set or --env.
+
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/rankshim/rankshim/internal/sys/words"
+)
+
+func (r *resolver) applySweep(sweep string, lockNames []string) error {
+	locks := make([]lock, len(lockNames))
+	for i, name := range lockNames {
+		var err error
+		if locks[i], err = r.newLock(name); err != nil {
+			return fmt.Errorf("--lock %s: %w", brief(name), err)
+		}
+	}
+	edits, err := parseSweep(sweep)
+	if err != nil {
+		return fmt.Errorf("%s: %w", sweepVariable, err)
+	}
+	for _, edit := range edits {
+		for i := range locks {
+			locks[i].before = r.covered(locks[i].path, edit)
+		}
+		if err := r.apply(edit, sweepVariable); err != nil {
+			return fmt.Errorf("%s: %w", sweepVariable, err)
+		}
+		for _, l := range locks {
+			if r.covered(l.path, edit) != l.before {
+				return fmt.Errorf("%s: %s changes %s, which is locked; take it out of the sweep or drop the --lock",
+					sweepVariable, edit.spelling(), brief(l.name))
+			}
+		}
+	}
+	return nil
+}
+
+func parseSweep(sweep string) ([]Edit, error) {
+	args, err := words.SplitOverrides(sweep)
+	if err != nil {
+		return nil, err
+	}
+	var edits []Edit
+	for i := 0; i < len(args); i++ {
+		if IsKey(args[i]) {
+			edits = append(edits, Edit{Key, args[i][len("--"):]})
+			continue
+		}
+		flag, text, joined := strings.Cut(args[i], "=")
+		kind := Set
+		if flag == "--env" {
+			kind = Env
+		} else if flag != "--set" {
+			return nil, fmt.Errorf("%s is not an override; use --KEY=value, --set PATH=value or --env NAME=value, and quote spaces",
+				brief(words.Quote(args[i])))
+		}
+		if !joined {
+			if i++; i == len(args) {
+				return nil, fmt.Errorf("%s has nothing after it; write %[1]s NAME=value", flag)
+			}
+			text = args[i]
+		}
+		edits = append(edits, Edit{kind, text})
+	}
+	return edits, nil
+}
+
+type lock struct {
+	name   string
+	path   path
+	before snapshot
+}
+
+// snapshot is what a lock covers, as the trainer would get it.
+type snapshot struct {
+	inFile   string
+	variable string
+	exported bool
+}
+
+func (r *resolver) newLock(name string) (lock, error) {
+	v, exported := r.vars.byName[name]
+	plain := exported && v.node == nil || isLaunchVariable(name)
+	if plain || r.root == nil && name != "" && !strings.ContainsAny(name, "[=") {
+		return lock{name: name, path: path{name}}, nil
+	}
+	p, rest, err := parsePath(name)
+	switch {
+	case err != nil:
+	case rest != "":
+		err = fmt.Errorf("a lock takes no value; remove %s", brief(rest))
+	case r.root == nil:
+		err = errors.New(noConfig)
+	default:
+		_, err = p.find(r.root, r.file)
+	}
+	return lock{name: name, path: p}, err
+}
+
+func (r *resolver) covered(p path, edit Edit) snapshot {
+	var s snapshot
+	if r.root != nil {
+		if node, err := p.find(r.root, r.file); err == nil {
+			s.inFile = fingerprint(node)
+		}
+	}
+	// Under a lock on OPT["eps"] the variable OPT may change with another of
+	// its entries, but --env would replace it whole.
+	if v, ok := r.vars.byName[p[0]]; ok && (len(p) == 1 || edit.Kind == Env) {
+		s.variable, s.exported = v.value(), true
+	}
+	return s
+}

@@ -1,0 +1,79 @@
+package spec
+
+// What this task tells the others of its surroundings, for package plan to compare.
+
+import (
+	"cmp"
+	"fmt"
+	"hash/fnv"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/sys/words"
+)
+
+// jobWide are the settings that a right job has on every node or on none.
+var jobWide = []string{
+	"OVERRIDES", "CONFIG", "EXPAND", "RANK_ARGS", "FRAMEWORK", "CHECK", "MAX_RESTARTS",
+	"HANG_TIMEOUT", "REQUEUE", "END_WITH", "SERVERS", "HETER_WORKERS", "HETER_DEVICES", "LAUNCH_FILE",
+}
+
+// perNode may differ between nodes that are started one by one, but not under one command line.
+var perNode = []string{"NPROC_PER_NODE", "VIRTUAL_LOCAL_RANK", "BEFORE", "LOG_DIR"}
+
+func (t *Task) site(m Machine) plan.Site {
+	site := plan.Site{Interfaces: m.Interfaces, Settings: map[string]bool{}}
+	names := jobWide
+	if !t.Traits.SeparateLogs {
+		names = slices.Concat(jobWide, perNode)
+	}
+	for _, name := range names {
+		byFlag := slices.ContainsFunc(m.Flags, func(arg string) bool {
+			flag, _, _ := strings.Cut(arg, "=")
+			return strings.EqualFold(strings.ReplaceAll(flag, "-", "_"), "__"+name)
+		})
+		if byFlag || isOn(t.Env.Get("RANKSHIM_"+name)) {
+			site.Settings["RANKSHIM_"+name] = !byFlag
+		}
+	}
+	if len(site.Settings) == 0 {
+		site.Settings = nil
+	}
+	if t.Traits.SeparateLogs && t.ID.Size > 1 && t.ID.Job == "" && t.ID.MasterPort == 0 && t.RendezvousDir == "" && t.Secret == "" {
+		sum := fnv.New64a()
+		sum.Write([]byte(strings.Join(t.Command[min(1, len(t.Command)):], "\x00")))
+		// By name, since one person may have another uid on each host.
+		site.User = fmt.Sprintf("%.100s", cmp.Or(t.Env.Get("USER"), t.Env.Get("LOGNAME")))
+		site.Program, site.Arguments = fmt.Sprintf("%.200s", program(t.Command)), fmt.Sprintf("%x", sum.Sum64())
+	}
+	return site
+}
+
+// isOn is true of a variable that is neither empty nor a word for false.
+func isOn(value string) bool {
+	on, isBool := words.Bool(value)
+	return on || !isBool && value != ""
+}
+
+// program names what a command runs: the script or module, where there is one.
+func program(command []string) string {
+	for i, arg := range command {
+		if ext := filepath.Ext(arg); (ext == ".py" || ext == ".sh") && arg[0] != '-' || i > 0 && command[i-1] == "-m" {
+			return filepath.Base(arg)
+		}
+		if strings.HasPrefix(arg, "--") || i == 0 && !isInterpreter(arg) { // the rest are the program's own
+			break
+		}
+	}
+	if len(command) == 0 {
+		return ""
+	}
+	return filepath.Base(command[0])
+}
+
+func isInterpreter(file string) bool {
+	name := filepath.Base(file)
+	return strings.HasPrefix(name, "python") || slices.Contains([]string{"sh", "bash", "env"}, name)
+}

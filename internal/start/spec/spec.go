@@ -1,0 +1,197 @@
+package spec
+
+// What this task will run. The flags describe one runner; a launch file is
+// another way to say the same, and may describe several to run in turn.
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/internal/compat/launchfile"
+	"github.com/rankshim/rankshim/internal/start/config"
+	"github.com/rankshim/rankshim/internal/start/environ"
+	"github.com/rankshim/rankshim/internal/start/framework"
+	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/sys/network"
+)
+
+// Machine is what has been found out about this node.
+type Machine struct {
+	Devices bootstrap.Devices
+	Near    []string // with --bind-cpus, the CPU ranges near each device
+	Cores   [][]int
+	// DriverError is why the driver could not list the GPUs, and NoDriver that this
+	// build cannot ask.
+	DriverError error
+	NoDriver    bool
+	WorkDir     string
+	// TooLong is the variable, if any, that lists more GPUs than the driver shows.
+	TooLong    string
+	Interfaces []network.BadSetting
+	Flags      []string // rankshim's own arguments
+	Script     string   // the text of [Task.Script]
+	// Find looks a command up in an environment's PATH.
+	Find func(name string, env *environ.Env) (string, error)
+}
+
+// Spec is all that a task knows before the rendezvous.
+type Spec struct {
+	Task
+	Runners []Runner
+	// Resources covers all the runners, and has the task's warnings.
+	Resources plan.TaskResources
+
+	beforeFile string
+	workDir    string
+}
+
+// Runner is one job to plan and run.
+type Runner struct {
+	Name  string
+	Rules plan.Rules
+
+	vars       []config.Var
+	frameworks framework.Set
+	workers    int
+	fanOut     bool
+	noGPU      bool
+	devices    bootstrap.Devices
+	env        *environ.Env
+	files      map[plan.Role]string // each role's command
+}
+
+// NewSpec takes the launch file's runners, or none if there is no file.
+func NewSpec(t Task, stated []launchfile.Runner, m Machine) (*Spec, error) {
+	if t.Nodes > 0 && t.Nodes != t.ID.Size || t.NodeRank >= 0 && t.NodeRank != t.ID.Rank {
+		return nil, fmt.Errorf("--nnodes and --node-rank disagree with the launcher (%s), which made this task %d of %d; "+
+			"remove them, and start one task per node", t.ID.Launcher, t.ID.Rank, t.ID.Size)
+	}
+	if stated == nil {
+		stated = []launchfile.Runner{{Workers: -1, Servers: t.Servers, Scheduler: t.needs().Scheduler, JobWorkers: -1, JobServers: -1}}
+	}
+	s := &Spec{Task: t, workDir: m.WorkDir}
+	if t.Before != nil && !t.DryRun {
+		var err error
+		if s.beforeFile, err = m.Find(t.Before[0], t.Env); err != nil {
+			return nil, fmt.Errorf("--before: %w", err)
+		}
+	}
+	warnings := slices.Clone(t.Warnings)
+	if m.DriverError != nil {
+		warnings = append(warnings, "no GPUs are known on "+t.ID.Node+": "+m.DriverError.Error())
+	}
+	if m.TooLong != "" {
+		warnings = append(warnings, fmt.Sprintf("%s=%.200s lists GPUs that the driver does not show on %s, so only %d are counted; "+
+			"correct it, or leave it to the scheduler", m.TooLong, t.Env.Get(m.TooLong), t.ID.Node, len(m.Devices.Entries)))
+	}
+	var all []plan.TaskResources
+	for i, file := range stated {
+		file, err := t.completeRunner(file)
+		if err != nil {
+			return nil, err
+		}
+		r, resources, err := t.newRunner(file, m)
+		if err != nil {
+			return nil, err
+		}
+		// A dry run may be on a login node, which need not have the trainer.
+		if r.files, err = t.findCommands(r.env, m); err != nil && !t.DryRun {
+			return nil, err
+		} else if err != nil {
+			warnings = append(warnings, err.Error())
+		}
+		r.Rules.Runner = i
+		s.Runners, all, warnings = append(s.Runners, r), append(all, resources), append(warnings, file.Warnings...)
+	}
+	s.Resources = all[0]
+	s.Resources.Later, s.Resources.Config = all[1:], t.configDigest
+	s.Resources.Devices, s.Resources.Near, s.Resources.Cores = m.Devices, m.Near, m.Cores
+	s.Resources.Virtual, s.Resources.Bind = t.VirtualLocalRank, t.BindCPUs
+	s.Resources.Warnings = append(warnings, t.mistakes(m.Devices)...)
+	s.Resources.Notes, s.Resources.Site = slices.Concat(t.Notes, s.scriptNotes(m), s.expandNotes()), t.site(m)
+	return s, nil
+}
+
+func (t *Task) newRunner(file launchfile.Runner, m Machine) (r Runner, _ plan.TaskResources, err error) {
+	names := t.Frameworks
+	if file.Framework != "" {
+		names = append(slices.Clone(names), file.Framework)
+	}
+	r = Runner{Name: file.Name, vars: file.Vars, devices: m.Devices, env: t.Env, fanOut: file.Workers >= 0 || t.Workers != OnePerTask}
+	if file.NoGPU {
+		r.devices, r.noGPU = bootstrap.Devices{Variable: m.Devices.Variable}, true
+	}
+	if r.frameworks, err = framework.Choose(names); err != nil {
+		return r, plan.TaskResources{}, err
+	}
+	if len(file.Vars) > 0 {
+		r.env = t.Env.Clone()
+		for _, v := range file.Vars {
+			r.env.From(v.Source).Set(v.Name, v.Value)
+		}
+		t.applyOverrides(r.env)
+	}
+	r.Rules = plan.Rules{
+		Servers: file.Servers, Heter: t.HeterCounts, JobWorkers: file.JobWorkers, JobServers: file.JobServers, Chief: r.frameworks.Needs().Chief,
+		EndWith: t.EndWith, StdinRank: max(t.StdinRank, 0),
+		Hosts: file.Hosts,
+	}
+	r.workers, err = t.countWorkers(file, len(r.devices.Entries), m)
+	return r, plan.TaskResources{
+		Workers: r.workers, FanOut: r.fanOut, DeviceIndexes: file.DeviceIndexes, NoGPU: file.NoGPU,
+		Servers: file.HostServers, Scheduler: file.Scheduler, Flags: t.sharedFlags(r),
+	}, err
+}
+
+// sharedFlags are those without which tasks could not be of one job.
+func (t *Task) sharedFlags(r Runner) (flags string) {
+	if needs := r.frameworks.Needs(); needs.Endpoints {
+		flags = fmt.Sprintf("--framework=%s --servers=%d --heter-workers=%v ", needs.Name, r.Rules.Servers, t.HeterCounts)
+	}
+	if t.Supervised() {
+		flags += "--supervise "
+	}
+	if t.Check {
+		flags += "--check "
+	}
+	if t.Before != nil {
+		flags += "--before "
+	}
+	return flags
+}
+
+// findCommands fails the job before any rank has started.
+func (t *Task) findCommands(env *environ.Env, m Machine) (map[plan.Role]string, error) {
+	files := map[plan.Role]string{}
+	var problem error
+	for _, role := range plan.Roles {
+		argv := t.commandOf(role)
+		switch {
+		case len(argv) == 0:
+		case role != plan.Worker && t.RoleCommands[role] == nil && t.RoleCommands[plan.Worker] == nil:
+			files[role] = files[plan.Worker]
+		case role == plan.Worker || t.RoleCommands[role] != nil:
+			file, err := m.Find(argv[0], env)
+			files[role], problem = file, cmp.Or(problem, err)
+		default: // the workers have a command of their own, so this may never run
+			file, _ := m.Find(argv[0], env)
+			files[role] = cmp.Or(file, argv[0])
+		}
+	}
+	return files, problem
+}
+
+// LogFolder is the launch's own folder under --log-dir, and for one of several
+// runners a folder below that. It is empty if there are no logs.
+func (s *Spec) LogFolder(runID string, runner int) string {
+	switch {
+	case s.LogDir == "":
+		return ""
+	case len(s.Runners) == 1:
+		return s.RunDir(runID)
+	}
+	return filepath.Join(s.LogDir, runID, fmt.Sprintf("%d-%s", runner+1, filepath.Base(s.Runners[runner].Name)))
+}

@@ -1,0 +1,108 @@
+package spec
+
+// --spare-nodes: the srun command for a step that rankshim starts itself.
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/internal/sys/hostlist"
+	"github.com/rankshim/rankshim/internal/sys/words"
+)
+
+// Allocation returns the nodes of the Slurm job in which this process is to start steps.
+func (t *Task) Allocation() ([]string, error) {
+	nodes, err := hostlist.Expand(t.Env.Get("SLURM_JOB_NODELIST"))
+	switch {
+	case t.ID.Size > 1 || t.Traits.SlurmStep || t.Traits.AlreadyBootstrapped:
+		return nil, errors.New("--spare-nodes starts the step itself; remove the launcher before rankshim, and give srun's flags in --srun-args")
+	case err != nil || len(nodes) == 0 || t.Env.Get("SLURM_JOB_ID") == "":
+		return nil, errors.New("--spare-nodes needs a Slurm allocation; run it in a batch script or under salloc")
+	case t.Env.Get("SLURM_HET_SIZE") != "":
+		return nil, errors.New("--spare-nodes cannot exchange the nodes of a heterogeneous job; use srun rankshim")
+	case t.SpareNodes >= len(nodes):
+		return nil, fmt.Errorf("--spare-nodes=%d leaves none of the job's %d nodes to train on; ask for more nodes", t.SpareNodes, len(nodes))
+	}
+	_, err = t.StepSize(len(nodes) - t.SpareNodes)
+	return nodes, err
+}
+
+// StepSize returns how many tasks a step on so many nodes has.
+func (s *Settings) StepSize(nodes int) (int, error) {
+	for _, name := range [][2]string{{"--nodes", "-N"}, {"--nodelist", "-w"}, {"--exclude", "-x"}, {"--relative", "-r"}, {"--jobid", ""}} {
+		if _, given := srunOption(s.SrunArgs, name[0], name[1]); given {
+			return 0, fmt.Errorf("--srun-args has %s, but rankshim chooses the step's nodes; remove it", name[0])
+		}
+	}
+	text, total := srunOption(s.SrunArgs, "--ntasks", "-n")
+	if !total {
+		perNode, given := srunOption(s.SrunArgs, "--ntasks-per-node", "")
+		if !given {
+			return nodes, nil
+		}
+		text = perNode
+	}
+	count, ok := words.Int(text, 1, 1<<20)
+	switch {
+	case !ok:
+		return 0, fmt.Errorf("--srun-args has %q for a number of tasks; give a whole number", text)
+	case total && count < nodes:
+		return 0, fmt.Errorf("--srun-args asks for %d tasks on %d nodes; give each node one at least, or raise --spare-nodes", count, nodes)
+	case total:
+		return count, nil
+	}
+	return count * nodes, nil
+}
+
+// srunOption finds the last of --long=V, --long V, -sV and -s V.
+func srunOption(args []string, long, short string) (value string, given bool) {
+	for i, arg := range args {
+		switch {
+		case arg == long || arg == short && short != "":
+			value, given = strings.Join(args[i+1:min(i+2, len(args))], ""), true
+		case strings.HasPrefix(arg, long+"="):
+			value, given = arg[len(long)+1:], true
+		case short != "" && strings.HasPrefix(arg, short):
+			value, given = arg[len(short):], true
+		}
+	}
+	return value, given
+}
+
+// Srun returns the command that runs self on these nodes, and its environment.
+func (t *Task) Srun(nodes, self []string) (argv, env []string) {
+	tasks, _ := t.StepSize(len(nodes)) // Allocation has told of a mistake
+	// The last step may linger on a lost node. A site's defaults must not end this one.
+	argv = []string{"srun", "--overlap", "--kill-on-bad-exit=0", "--wait=0", "--export=ALL",
+		"--nodes=" + strconv.Itoa(len(nodes)), "--nodelist=" + hostlist.Fold(nodes), "--ntasks=" + strconv.Itoa(tasks)}
+	if tasks == len(nodes) {
+		argv = append(argv, "--ntasks-per-node=1")
+	}
+	own := t.Env.Clone()
+	// These count the spares too.
+	own.Unset("SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NTASKS_PER_NODE", "SLURM_TASKS_PER_NODE", "SLURM_NNODES", "SLURM_JOB_NUM_NODES")
+	return slices.Concat(argv, t.SrunArgs, self), own.List()
+}
+
+// Outline is what the process that starts a step learns from the step's first
+// task. It cannot work that out itself, since it need not see a GPU or the trainer.
+type Outline struct {
+	Step    string // Slurm's id
+	Runners []Runner
+}
+
+// Outline describes the spec.
+func (s *Spec) Outline() *Outline {
+	return &Outline{Step: s.Env.Get("SLURM_JOB_ID") + "." + s.Env.Get("SLURM_STEP_ID"), Runners: s.Runners}
+}
+
+// DriverSpec makes the process that starts a step one more task, the last, with nothing to run.
+func (t Task) DriverSpec(tasks int) *Spec {
+	t.ID = bootstrap.Identity{Launcher: "slurm", Rank: tasks, Size: tasks + 1, Node: t.ID.Node, LocalRank: -1}
+	t.Traits, t.Interface = t.ID.Traits(), ""
+	return &Spec{Task: t, Runners: []Runner{{}}}
+}

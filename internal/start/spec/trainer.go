@@ -1,0 +1,189 @@
+package spec
+
+// One process's environment and arguments. Later steps win: the launch file,
+// the ranks, the frameworks, the user's overrides, and last the narrowing of
+// the visible GPUs, which starts from the user's list.
+
+import (
+	"path/filepath"
+	"slices"
+
+	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/internal/start/environ"
+	"github.com/rankshim/rankshim/internal/start/framework"
+	"github.com/rankshim/rankshim/internal/start/plan"
+)
+
+// Trainer is a process that is ready to start, whatever its role.
+type Trainer struct {
+	plan.Process
+	File     string
+	Argv     []string
+	Env      *environ.Env
+	GPU      string
+	PMI      bool // it gets the launcher's PMI or PMIx connection
+	Warnings []string
+}
+
+// Trainers returns this task's processes, in the order of its plan.
+func (s *Spec) Trainers(p Placement) ([]Trainer, error) {
+	if s.Torchrun != nil {
+		p = s.asOwnNode(p)
+	}
+	all := make([]Trainer, len(p.Plan.Processes))
+	for i, process := range p.Plan.Processes {
+		if err := s.build(&all[i], p, process); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+func (s *Spec) build(t *Trainer, p Placement, process plan.Process) error {
+	r := &s.Runners[p.Runner]
+	worker := process.Role == plan.Worker
+	*t = Trainer{Process: process, File: r.files[process.Role], Env: r.env.Clone(), PMI: worker && p.Plan.OneWorker()}
+	env, facts := t.Env, s.facts(p, process)
+	if process.Role == plan.Scheduler { // there is one in the job
+		facts.Warn = func(text string) { t.Warnings = append(t.Warnings, text) }
+	}
+	if !s.Traits.AlreadyBootstrapped {
+		s.setRanks(env, p, process)
+	}
+	env.From("one name for the launch").Set("RANKSHIM_RUN_ID", p.RunID)
+	env.From("this node").Set("RANKSHIM_NODE_NAME", s.ID.Node)
+	env.Set("HOSTNAME", s.Self.Hostname)
+	t.setDevice(r.devices)
+	if s.VirtualLocalRank && worker {
+		env.From("--virtual-local-rank").SetInt("RANKSHIM_LOCAL_RANK", process.LocalRank)
+		env.Set("LOCAL_RANK", "0")
+	}
+	narrow := s.VirtualLocalRank && worker && process.Device >= 0
+	if narrow {
+		env.Set("RANKSHIM_DEVICE_INDEX", "0")
+	}
+	if s.Supervised() {
+		t.setSupervised()
+	}
+
+	if worker && !s.Traits.AlreadyBootstrapped {
+		framework.Defaults(env, facts)
+	}
+	if worker && s.Torchrun != nil {
+		s.setTorchrun(env, p)
+	}
+	if err := r.frameworks.Apply(env, facts); err != nil {
+		return err
+	}
+	s.applyOverrides(env)
+	list, listed := env.Lookup(r.devices.Variable)
+	switch {
+	case narrow:
+		env.From("--virtual-local-rank").Set(r.devices.Variable, t.GPU)
+		if listed && env.Get("ZE_AFFINITY_MASK") == list { // Slurm gives every make the same list
+			env.Set("ZE_AFFINITY_MASK", t.GPU)
+		}
+	case s.VirtualLocalRank && worker && !listed && !r.noGPU: // there may be GPUs that we cannot see
+		env.From("--virtual-local-rank").SetInt(r.devices.Variable, process.LocalRank)
+	case process.Role == plan.Server || process.Role == plan.Scheduler:
+		env.From("the GPUs are the workers'").Set(r.devices.Variable, "")
+	}
+	if !s.Traits.AlreadyBootstrapped {
+		bypassProxy(env, p)
+	}
+	env.From("for a nested rankshim").Set(bootstrap.Mark(env.List()))
+
+	t.Argv = s.commandOf(process.Role)
+	s.passIntoContainer(env, t.Argv)
+	if s.Expand && len(t.Argv) > 0 {
+		t.Argv = slices.Concat(t.Argv[:1], env.Expand(t.Argv[1:]))
+	}
+	if s.RankArgs && len(t.Argv) > 0 && worker {
+		t.Argv = environ.SetFlag(environ.SetFlag(t.Argv, "--rank", env.Get("RANK")), "--world-size", env.Get("WORLD_SIZE"))
+	}
+	return env.Check()
+}
+
+func (s *Spec) facts(p Placement, process plan.Process) *framework.Facts {
+	r := &s.Runners[p.Runner]
+	f := &framework.Facts{
+		Process: process, Plan: p.Plan, RunID: p.RunID, NodeRank: p.NodeRank, NodeCount: p.NodeCount,
+		MasterAddr: p.MasterAddr, MasterPort: p.MasterPort, Endpoints: p.Endpoints,
+		Launcher: s.Traits, FanOut: p.Plan.WorldSize != s.ID.Size, Nested: s.Env.Get("RANKSHIM_PARENT") != "",
+		Visible: len(r.devices.Entries), HeterCounts: s.HeterCounts, HeterDevices: s.HeterDevices,
+		HiddenRanks: s.VirtualLocalRank || findContainer(s.commandOf(process.Role), s.Env).cleared,
+		Restart:     p.Restart, MaxRestarts: s.MaxRestarts, Warn: func(string) {},
+	}
+	for _, v := range r.vars {
+		f.LaunchFileVars = append(f.LaunchFileVars, v.Name)
+	}
+	return f
+}
+
+func (s *Spec) setRanks(env *environ.Env, p Placement, process plan.Process) {
+	env.From("not for this process").Unset("RANKSHIM_LOCAL_RANK", "RANKSHIM_ROLE", "RANKSHIM_ROLE_INDEX", "RANKSHIM_RUN_DIR", "RANKSHIM_DRIVER")
+	if dir := s.RunDir(p.RunID); filepath.IsAbs(dir) {
+		env.From("--log-dir").Set("RANKSHIM_RUN_DIR", dir)
+	} else if dir != "" { // the trainer may change its directory
+		env.From("--log-dir").Set("RANKSHIM_RUN_DIR", filepath.Join(s.workDir, dir))
+	}
+	if process.Role == plan.Worker {
+		source := "launcher: " + s.ID.Launcher
+		if s.Runners[p.Runner].fanOut {
+			source = "workers counted over all tasks"
+		}
+		env.From(source).SetInt("RANK", process.Index)
+		env.SetInt("WORLD_SIZE", p.Plan.WorldSize)
+		env.SetInt("LOCAL_RANK", process.LocalRank)
+		env.SetInt("LOCAL_WORLD_SIZE", p.Plan.LocalSize)
+	} else {
+		env.Unset("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
+	}
+	if process.Role != plan.Worker || p.Plan.Servers > 0 {
+		env.From("its role").Set("RANKSHIM_ROLE", string(process.Role))
+		env.SetInt("RANKSHIM_ROLE_INDEX", process.Index)
+	}
+	env.From(fromRendezvous).SetInt("NODE_RANK", p.NodeRank)
+	env.SetInt("GROUP_RANK", p.NodeRank)
+	env.SetInt("GROUP_WORLD_SIZE", p.NodeCount)
+	env.Set("RANKSHIM_NODE_ADDR", p.Addr)
+	if p.Interface != "" {
+		env.Default("GLOO_SOCKET_IFNAME", p.Interface)
+	}
+	if p.Interface != "" && s.Interface != "" {
+		env.Default("NCCL_SOCKET_IFNAME", "="+p.Interface) // without "=", eth1 matches eth10
+	}
+	env.From(s.addrSource).Set("MASTER_ADDR", p.MasterAddr)
+	env.From(s.portSource).SetInt("MASTER_PORT", p.MasterPort)
+}
+
+func (t *Trainer) setDevice(devices bootstrap.Devices) {
+	if t.Device < 0 {
+		t.Env.From("no GPU").Unset("RANKSHIM_DEVICE_INDEX")
+		return
+	}
+	t.GPU = devices.Entries[t.Device]
+	t.Env.From("its place among the visible GPUs").SetInt("RANKSHIM_DEVICE_INDEX", t.Device)
+	if t.LocalRank < 0 && len(devices.Entries) > 1 {
+		t.GPU = environ.Pending
+		t.Env.Set("RANKSHIM_DEVICE_INDEX", environ.Pending)
+	}
+}
+
+func (t *Trainer) setSupervised() {
+	if len(t.CPUs) > 0 {
+		t.Env.From("its share of the CPUs").Default("OMP_NUM_THREADS", environ.Number(len(t.CPUs)))
+	}
+	// Or the last lines of a worker that we stop would die in its buffer.
+	t.Env.From("its output is a pipe").Default("PYTHONUNBUFFERED", "1")
+	if !t.PMI { // the connection is one rank's, and several would corrupt it
+		unsetPMI(t.Env.From("the launcher's connection is not its own"))
+	}
+}
+
+// unsetPMI hides the launcher's PMI or PMIx connection, and the ranks that go with it.
+func unsetPMI(env *environ.Env) {
+	env.UnsetPrefix("PMI_")
+	env.UnsetPrefix("PMIX_")
+	env.UnsetPrefix("MPI_LOCAL")
+}

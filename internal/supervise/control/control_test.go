@@ -1,0 +1,254 @@
+package control
+
+// Short scripted cases, for what the simulation's invariants do not pin down.
+
+import (
+	"fmt"
+	"go/build"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/internal/hang/stall"
+	"github.com/rankshim/rankshim/internal/start/plan"
+)
+
+func TestControlIsPure(t *testing.T) {
+	pkg, err := build.ImportDir(".", 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, path := range pkg.Imports {
+		if top, _, _ := strings.Cut(path, "/"); slices.Contains([]string{"net", "os", "syscall", "golang.org"}, top) {
+			t.Errorf("it imports %s", path)
+		}
+	}
+}
+
+func TestFewRanksReportWithoutARendezvous(t *testing.T) {
+	reporters := 0
+	for rank := range 10000 {
+		tells, wait := Reporter(bootstrap.Identity{Launcher: "slurm", Rank: rank, Size: 10000, LocalRank: rank % 8})
+		if tells {
+			reporters++
+		} else if wait == 0 {
+			t.Fatalf("rank %d would exit before the reporters have spoken", rank)
+		}
+	}
+	if reporters != 16 {
+		t.Errorf("want 16 reporters, got %d", reporters)
+	}
+}
+
+func TestBlame(t *testing.T) {
+	rank := func(index, status int, signal string, at time.Duration) ending {
+		e := identify(plan.Process{Role: plan.Worker, Index: index}, "n").with(status, "ended")
+		e.Signal = signal
+		return ending{Exit: e, at: at, task: index}
+	}
+	lostPeer := func(e ending) ending { e.LostPeer = true; return e }
+	as := func(kind endingKind, e ending) ending { e.Kind = kind; return e }
+	raised := func(e ending) ending { e.Raised = true; return e }
+	for _, c := range []struct {
+		name    string
+		endings []ending
+		want    string
+	}{
+		{"the first", []ending{rank(0, 2, "", 5*ms), rank(1, 3, "", 0)}, "rank 1, 3"},
+		{"a crash close behind", []ending{rank(0, 1, "", 0), rank(1, 139, "SIGSEGV", 900*ms)}, "rank 1, 139"},
+		{"not a crash far behind", []ending{rank(0, 1, "", 0), rank(1, 139, "SIGSEGV", 1100*ms)}, "rank 0, 1"},
+		{"not one that lost its peer", []ending{lostPeer(rank(0, 1, "", 0)), rank(1, 7, "", 9*time.Second)}, "rank 1, 7"},
+		{"not the loss of a task that had told its cause", []ending{rank(1, 7, "", 0), as(vanished, rank(1, 125, "", ms))}, "rank 1, 7"},
+		{"one that we stopped as it exited", []ending{lostPeer(rank(0, 1, "", 0)), as(stopped, rank(1, 143, "SIGTERM", 0)),
+			raised(as(stopped, rank(2, 143, "SIGTERM", 0)))}, "rank 2, 1"},
+		{"not one that only might be", []ending{lostPeer(rank(0, 1, "", 0)), as(stopped, rank(1, 143, "SIGTERM", 0))}, "the job, 1"},
+		{"not our own KILL", []ending{lostPeer(rank(0, 1, "", 0)), as(stopped, rank(1, 137, "SIGKILL", 0))}, "the job, 1"},
+		{"one that left early", []ending{rank(1, 0, "", 0), lostPeer(rank(0, 1, "", time.Second))}, "rank 1, 1"},
+		{"not one that left long ago", []ending{rank(1, 0, "", 0), lostPeer(rank(0, 1, "", time.Hour))}, "rank 0, 1"},
+		{"nobody if all lost a peer", []ending{lostPeer(rank(0, 1, "", 0)), lostPeer(rank(1, 1, "", ms))}, "the job, 1"},
+	} {
+		if v := blame(c.endings, nil, false); fmt.Sprint(v.Failure.Name, ", ", v.Status) != c.want {
+			t.Errorf("%s: want %s, got %s", c.name, c.want, describe(v))
+		}
+	}
+}
+
+// A script drives one task that has the coordinator and one worker.
+type script struct {
+	*Task
+	now      time.Duration
+	seen     []string
+	recorded []string
+}
+
+func newScript(cfg Config) *script {
+	cfg.Job = &Job{Nodes: []string{"n"}, Runners: []Runner{{Tasks: []plan.TaskPlan{{Processes: []plan.Process{{Role: plan.Worker}}}}}}}
+	cfg.Assignment = Assignment{cfg.Job.Runners[0].Tasks[0], cfg.Job.CoordinatorInfo(0, 0)}
+	s := new(script)
+	s.Task, _ = NewTask(cfg)
+	s.feed(Claimed{})
+	s.feed(Spawned{})
+	return s
+}
+
+// feed notes what is done, and returns whether a sweep was asked for.
+func (s *script) feed(e Event) (sweep bool) {
+	for _, action := range s.Step(s.now, e) {
+		note := ""
+		switch a := action.(type) {
+		case Sweep:
+			sweep, note = true, a.Signal.String()
+		case Notice:
+			note = fmt.Sprint("notice", a.Kind)
+		case Record:
+			s.recorded = append(s.recorded, a.Event)
+		case Abandon, Release:
+			note = strings.TrimPrefix(fmt.Sprintf("%T", a), "control.")
+		}
+		if note != "" && !slices.ContainsFunc(s.seen, func(seen string) bool { return strings.HasPrefix(seen, note) }) {
+			s.seen = append(s.seen, fmt.Sprint(note, "@", s.now.Truncate(time.Second)))
+		}
+	}
+	return sweep
+}
+
+func TestCleanup(t *testing.T) {
+	notice := func(kind NoticeKind, at string) string { return fmt.Sprint("notice", kind, "@", at) }
+	for _, c := range []struct {
+		name   string
+		signal Signal
+		left   func(now time.Duration) Swept
+		want   []string
+	}{
+		{"leftovers that outlive KILL", 0, func(now time.Duration) Swept { return Swept{Leftovers: now < 41*time.Second} },
+			[]string{"SIGTERM@0s", "SIGKILL@30s", notice(Unkillable, "40s"), "Abandon@40s", "Release@41s"}},
+		{"a filter that never ends", 0, func(now time.Duration) Swept { return Swept{Leftovers: now < 31*time.Second, Filters: true} },
+			[]string{notice(FilterStopped, "30s"), "SIGTERM@30s", "Release@31s"}},
+		{"a trainer below a wrapper", TERM, func(now time.Duration) Swept { return Swept{Leftovers: now < 10*time.Minute, Saving: true} },
+			[]string{notice(AwaitingLeftovers, "1s"), "Release@10m0s"}},
+		{"a reader that has stalled", 0, func(time.Duration) Swept { return Swept{Output: 9} }, []string{notice(OutputDiscarded, "30s"), "Release@30s"}},
+		{"the same after TERM", TERM, func(time.Duration) Swept { return Swept{Output: 9} }, []string{notice(OutputDiscarded, "2s"), "Release@2s"}},
+		{"a slow reader", 0, func(now time.Duration) Swept { return Swept{Output: int(9 - now/(20*time.Second))} }, []string{"Release@3m0s"}},
+	} {
+		s := newScript(Config{Grace: 30 * time.Second, NodeTimeout: 30 * time.Second})
+		if c.signal != 0 {
+			s.feed(Signalled{c.signal})
+		}
+		for sweep := s.feed(Exited{Status: 1}); ; sweep = s.feed(Tick{}) {
+			for sweep {
+				sweep = s.feed(c.left(s.now))
+			}
+			at, ok := s.Deadline()
+			if !ok {
+				break
+			}
+			s.now = at
+		}
+		if !slices.Equal(s.seen, c.want) {
+			t.Errorf("%s: want %v, got %v", c.name, c.want, s.seen)
+		}
+	}
+}
+
+func TestAHangIsToldOnceAndSoIsItsEnd(t *testing.T) {
+	s := newScript(Config{Grace: 30 * time.Second, NodeTimeout: 30 * time.Second})
+	var said []string
+	for s.now < 30*time.Minute {
+		s.now, _ = s.Deadline()
+		actions := s.Step(s.now, Tick{})
+		for i := 0; i < len(actions); i++ {
+			switch a := actions[i].(type) {
+			case Look: // it hangs from the first minute to the twentieth, and computes before and after
+				still := s.now - time.Minute
+				rank := stall.Summary{Rank: stall.Rank{Name: "rank 0"}, Still: s.now, NoData: s.now}
+				if s.now < 20*time.Minute {
+					rank.Idle = max(still, 0)
+				}
+				actions = append(actions, s.Step(s.now, Looked{Purpose: a.Purpose, Workers: map[int]stall.Summary{0: rank}})...)
+			case Notice:
+				said = append(said, fmt.Sprint(a.Kind, "@", s.now.Truncate(time.Minute)))
+			case Send, Record:
+			default:
+				t.Fatalf("nothing is ended by default, but got %s", describe(a))
+			}
+		}
+	}
+	if want := []string{fmt.Sprint(Hung, "@6m0s"), fmt.Sprint(MovesAgain, "@20m0s")}; !slices.Equal(said, want) {
+		t.Errorf("want %v, got %v", want, said)
+	}
+}
+
+// The time a task must not grow with the job.
+func BenchmarkHangJudgement(b *testing.B) {
+	for _, tasks := range []int{256, 1024, 4096} {
+		b.Run(fmt.Sprint(tasks), func(b *testing.B) {
+			job, looks := &Job{Runners: make([]Runner, 1)}, make([]Message, tasks)
+			for task := range tasks {
+				p := plan.Process{Role: plan.Worker, Index: task}
+				job.Nodes = append(job.Nodes, fmt.Sprint("node", task))
+				job.Runners[0].Tasks = append(job.Runners[0].Tasks, plan.TaskPlan{Processes: []plan.Process{p}})
+				looks[task].Looked = &lookedMessage{Ranks: []stall.Summary{{
+					Rank: identify(p, "").rank(), Still: time.Hour, NoData: time.Hour, Idle: time.Hour,
+					Wait: stall.Collective, Stack: []stall.Frame{{File: "train.py", Line: task % 7}},
+				}}}
+			}
+			for b.Loop() { // from the start, through a hang, to its verdict
+				c, _ := NewTask(Config{Job: job, HangTimeout: time.Minute, Assignment: Assignment{job.Runners[0].Tasks[0], job.CoordinatorInfo(0, 0)}})
+				for task := range tasks {
+					c.Step(0, Received{task, Message{Ready: &readyMessage{}}})
+				}
+				for task := range tasks {
+					c.Step(0, Received{task, looks[task]})
+				}
+				if c.Step(time.Minute, Tick{}); c.coordinator.verdict.Status != StatusHung {
+					b.Fatal("no verdict")
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*tasks), "µs/task")
+		})
+	}
+}
+
+// The failure was waiting in the socket, ahead of the news that the deputy has taken over.
+func TestAThawedCoordinatorTellsOnlyWhatIsUntold(t *testing.T) {
+	for _, c := range []struct {
+		name          string
+		saved         Saved
+		dropped, told bool
+	}{
+		{"the deputy's file is there", Saved{Taken}, true, false},
+		{"no file, and the deputy has given up", Saved{Unsaved}, true, false},
+		{"the first file", Saved{Written}, false, true},
+		{"no file, and the deputy has waited", Saved{Unsaved}, false, true},
+	} {
+		one := plan.TaskPlan{Processes: []plan.Process{{Role: plan.Worker}}}
+		job := &Job{Nodes: []string{"a", "b"}, Runners: []Runner{{Tasks: []plan.TaskPlan{one, one}}}}
+		task, _ := NewTask(Config{Node: "a", Job: job, Assignment: Assignment{one, job.CoordinatorInfo(0, 0)}, NodeTimeout: time.Minute})
+		actions := slices.Concat(task.Step(0, Thawed{time.Hour}), task.Step(0, Received{1, Message{Ready: &readyMessage{Err: "no port"}}}))
+		if c.dropped {
+			actions = append(actions, task.Step(ms, Lost{1, Dropped})...)
+		}
+		actions = slices.Concat(actions, task.Step(5*time.Second, Tick{}), task.Step(5*time.Second, c.saved))
+		if told := slices.ContainsFunc(actions, func(a Action) bool { _, ok := a.(Tell); return ok }); told != c.told {
+			t.Errorf("%s: want told %v, got %s", c.name, c.told, describe(actions))
+		}
+	}
+}
+
+func TestASignalIsRecordedOnce(t *testing.T) {
+	s := newScript(Config{Grace: time.Second, NodeTimeout: time.Minute, Requeue: true, Records: true})
+	s.feed(Signalled{USR1})
+	s.now += 3 * time.Second // another task's may come this late
+	s.feed(Signalled{USR1})
+	s.now += time.Second
+	s.feed(Tick{})
+	s.feed(Exited{})
+	s.feed(Swept{})
+	s.feed(Signalled{TERM}) // from the requeue, before scontrol has returned
+	s.feed(Requeued{Done: true})
+	if want := []string{"signal", "success", "requeue"}; !slices.Equal(s.recorded[1:], want) {
+		t.Errorf("want an attempt and %q, got %q", want, s.recorded)
+	}
+}

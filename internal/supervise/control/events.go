@@ -1,0 +1,248 @@
+package control
+
+// What a task is told, and what it asks to have done.
+
+import (
+	"time"
+
+	"github.com/rankshim/rankshim/internal/hang/stall"
+	"github.com/rankshim/rankshim/internal/start/plan"
+)
+
+// Event is something that has happened to a task.
+type Event interface{ event() }
+
+type (
+	// Tick says only that time has passed.
+	Tick struct{}
+	// Thawed says that this process did not run for a while.
+	Thawed struct{ After time.Duration }
+	// Received is a message from another task.
+	Received struct {
+		From    int
+		Message Message
+	}
+	// Lost says that the connection to another task is gone for good.
+	Lost struct {
+		Task int
+		Loss Loss
+	}
+	// Signalled is a signal from outside.
+	Signalled struct{ Signal Signal }
+	// Claimed answers Claim.
+	Claimed struct {
+		Ports
+		Err string
+	}
+	// Checked answers Check. How is empty after a success.
+	Checked struct {
+		How    string   `json:"how,omitempty"`
+		Output []string `json:"output,omitempty"`
+	}
+	// Requeued answers Requeue.
+	Requeued struct {
+		Done bool
+		Text string
+	}
+	// Spawned answers Spawn, once it has been through all the workers.
+	Spawned struct{}
+	// Exited says that a worker has ended, or could not be started.
+	Exited struct {
+		Worker int // its position in the task's plan
+		Status int
+		Signal string        // what killed it, if anything
+		Sent   Signal        // the last that we sent to stop it, if any
+		Detail string        // why it could not start, or what explains the signal
+		Failed bool          // to start
+		Age    time.Duration // how long ago
+		GPU    string
+		Log    string
+		Words  LastWords
+		// UsedMPI says that a worker here has spoken to the launcher's PMI or PMIx.
+		UsedMPI bool
+	}
+	// Looked answers Look.
+	Looked struct {
+		Purpose Purpose
+		Workers map[int]stall.Summary // those that run, by position
+		UsedMPI bool
+	}
+	// Swept answers Sweep.
+	Swept struct {
+		Leftovers bool // some of the workers' descendants are still there
+		Filters   bool // some of those read a pipe, and should end by themselves
+		Saving    bool // some handle the outside signal that killed their worker
+		Output    int  // bytes that have yet to be written, once there are no leftovers
+	}
+	// Warned is a warning that other tasks probably have too. The first of each
+	// topic is printed.
+	Warned struct {
+		Topic string `json:"topic"`
+		Text  string `json:"text"`
+	}
+	// Saved answers Save.
+	Saved struct{ Result SaveResult }
+)
+
+// Loss is how a connection ended.
+type Loss int
+
+// The kinds of loss.
+const (
+	Closed  Loss = iota // the other process has ended
+	Silent              // nothing came from it for the node timeout
+	Dropped             // it heard nothing from us for that long
+)
+
+// SaveResult is what became of a verdict's file.
+type SaveResult int
+
+// The results of Save.
+const (
+	Unsaved SaveResult = iota // there is no --log-dir, or it failed
+	Written
+	Taken // another task had written it
+)
+
+// LastWords is the end of a worker's output.
+type LastWords struct {
+	Stderr, Stdout []string // to quote
+	Error          string   // the part that is most likely to tell why it ended
+	Raised         bool     // that part is a recent Python traceback
+}
+
+// Action is something for the caller to do. None may block.
+type Action interface{ action() }
+
+// Everybody, as Send.To, is all other tasks.
+const Everybody = -1
+
+type (
+	// Send sends a message to another task.
+	Send struct {
+		To      int
+		Message Message
+	}
+	// Check runs the --before command, until it ends or until Release.
+	Check struct{}
+	// Requeue asks Slurm for that, unless the job has been cancelled or requeued.
+	Requeue struct{ AfterTERM bool }
+	// Claim claims an attempt's ports. The first master port is the rendezvous's.
+	Claim struct {
+		Attempt Attempt
+		Plan    plan.TaskPlan
+	}
+	// Spawn starts the workers.
+	Spawn struct{ Start }
+	// Exec ends the task's part: it is to become its worker.
+	Exec struct{ Start }
+	// Forward passes an outside signal on, unless the workers have had it too.
+	Forward struct {
+		Signal Signal
+		Always bool // some may have started too late to have had it
+	}
+	// Stop signals the process groups of the running workers.
+	Stop struct{ Signal Signal }
+	// Look samples the running workers. After a suspension, it starts afresh.
+	Look struct{ Purpose Purpose }
+	// Sweep looks for leftovers, and sends Signal, if set, to those that have not had it.
+	Sweep struct{ Signal Signal }
+	// Abandon gives up on the processes that have outlived KILL.
+	Abandon struct{}
+	// Release ends an attempt: its ports, descriptors and unwritten output go.
+	Release struct{}
+	// Tell prints a verdict.
+	Tell struct {
+		Attempt Attempt
+		Verdict Verdict
+	}
+	// Save writes a verdict under --log-dir, unless another task has.
+	Save struct {
+		Attempt Attempt
+		Verdict Verdict
+	}
+	// Notice is anything else to print.
+	Notice struct {
+		Kind   NoticeKind `json:"kind"`
+		Who    string     `json:"who,omitempty"`
+		Ended  string     `json:"ended,omitempty"`
+		Signal Signal     `json:"signal,omitempty"`
+		Text   string     `json:"text,omitempty"`
+	}
+	// Finish ends the task.
+	Finish struct {
+		Status     int
+		CancelStep bool
+		Relaunch   *Relaunch
+	}
+)
+
+// Purpose says how hard to look, and whether to save the stacks under --log-dir.
+type Purpose int
+
+// The purposes of a Look.
+const (
+	Routine    Purpose = iota
+	BeforeStop         // one sample; save any Python stacks
+	ForBlame           // a few samples, to see who moves; save all
+	ForRecord          // one sample; save all
+)
+
+// Start is what the workers of an attempt need to be started.
+type Start struct {
+	Attempt Attempt
+	Plan    plan.TaskPlan
+	Ports
+}
+
+// NoticeKind says what a Notice is about.
+type NoticeKind int
+
+// The notices, and the fields that each has.
+const (
+	Warning           NoticeKind = iota // Text
+	Note                                // Text
+	Trouble                             // Text; output is being lost
+	AwaitingWorkers                     // Who, Ended, Signal
+	AwaitingLeftovers                   // Signal
+	Unkillable                          // Who; empty for leftovers
+	Hung                                // Text
+	MovesAgain
+	AwaitingCheck // Who; Text is for how long
+	Requeueing    // Text
+	FilterStopped
+	OutputDiscarded
+)
+
+func (Tick) event()      {}
+func (Thawed) event()    {}
+func (Received) event()  {}
+func (Lost) event()      {}
+func (Signalled) event() {}
+func (Claimed) event()   {}
+func (Spawned) event()   {}
+func (Exited) event()    {}
+func (Looked) event()    {}
+func (Checked) event()   {}
+func (Requeued) event()  {}
+func (Swept) event()     {}
+func (Saved) event()     {}
+func (Warned) event()    {}
+
+func (Send) action()    {}
+func (Claim) action()   {}
+func (Spawn) action()   {}
+func (Exec) action()    {}
+func (Forward) action() {}
+func (Stop) action()    {}
+func (Look) action()    {}
+func (Check) action()   {}
+func (Requeue) action() {}
+func (Record) action()  {}
+func (Sweep) action()   {}
+func (Abandon) action() {}
+func (Release) action() {}
+func (Tell) action()    {}
+func (Save) action()    {}
+func (Notice) action()  {}
+func (Finish) action()  {}

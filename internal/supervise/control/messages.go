@@ -1,0 +1,123 @@
+package control
+
+// What agents and the coordinator say to each other.
+
+import (
+	"time"
+
+	"github.com/rankshim/rankshim/internal/hang/stall"
+	"github.com/rankshim/rankshim/internal/start/plan"
+)
+
+// Message has exactly one field set.
+type Message struct {
+	// From an agent.
+	Ready  *readyMessage  `json:"ready,omitempty"`
+	Exited *ending        `json:"exited,omitempty"`
+	Signal *signalMessage `json:"signal,omitempty"`
+	Looked *lookedMessage `json:"looked,omitempty"`
+	Warned *Warned        `json:"warned,omitempty"`
+	Clean  *cleanMessage  `json:"clean,omitempty"`
+
+	// From the coordinator.
+	Prepare    *prepareMessage `json:"prepare,omitempty"`
+	Start      *Ports          `json:"start,omitempty"`
+	Stop       *stopMessage    `json:"stop,omitempty"`
+	Notice     *Notice         `json:"notice,omitempty"`
+	Verdict    *verdictMessage `json:"verdict,omitempty"`
+	Relay      Signal          `json:"relay,omitempty"` // one that only the coordinator has had
+	SaveStacks bool            `json:"save_stacks,omitempty"`
+	Finish     bool            `json:"finish,omitempty"`
+}
+
+// Attempt names one run of the job's workers.
+type Attempt struct {
+	Runner  int `json:"runner"` // of a launch file, from 0
+	Restart int `json:"restart"`
+}
+
+// Ports is what one task has claimed, or all of them.
+type Ports struct {
+	MasterPort int             `json:"master_port,omitempty"`
+	Endpoints  []plan.Endpoint `json:"endpoints,omitempty"`
+}
+
+// An ending is how one process ended, with what bears on the blame.
+type ending struct {
+	Worker   int            `json:"worker"` // its position in its task's plan
+	Kind     endingKind     `json:"kind"`
+	Exit     Exit           `json:"exit"`
+	Age      time.Duration  `json:"age,omitempty"`
+	LostPeer bool           `json:"lost_peer,omitempty"`
+	TimedOut bool           `json:"timed_out,omitempty"` // in a collective
+	Seen     *stall.Summary `json:"seen,omitempty"`      // at the last look, if it only waited
+	Raised   bool           `json:"raised,omitempty"`
+	UsedMPI  bool           `json:"used_mpi,omitempty"`
+
+	at   time.Duration // on the coordinator's clock
+	task int
+}
+
+type endingKind int
+
+const (
+	byItself   endingKind = iota
+	stopped               // after we told it to
+	unkillable            // not even then
+	cancelled             // a signal came before it was started
+	vanished              // with its task
+)
+
+type readyMessage struct {
+	Ports
+	Err   string   `json:"error,omitempty"`
+	Check *Checked `json:"check,omitempty"`
+}
+
+type cleanMessage struct {
+	Unkillable bool `json:"unkillable,omitempty"` // something has outlived KILL
+}
+
+type signalMessage struct {
+	Signal Signal `json:"signal"`
+	Late   bool   `json:"late,omitempty"`  // the workers were being stopped already
+	Force  bool   `json:"force,omitempty"` // a second interrupt
+}
+
+type lookedMessage struct {
+	Ranks   []stall.Summary `json:"ranks,omitempty"` // none if one has moved
+	Last    bool            `json:"last,omitempty"`  // before they are stopped
+	UsedMPI bool            `json:"used_mpi,omitempty"`
+}
+
+type prepareMessage struct {
+	Attempt    Attempt    `json:"attempt"`
+	Assignment Assignment `json:"assignment"`
+}
+
+type stopMessage struct {
+	How  stopLevel `json:"how"`
+	Look Purpose   `json:"look,omitempty"` // first, unless it is Routine
+	// Signals counts those that the coordinator had heard of from this task. If
+	// there has been another, the two messages have crossed.
+	Signals int `json:"signals"`
+}
+
+// A stopLevel says what becomes of a task's running workers. It only rises.
+type stopLevel int
+
+const (
+	letRun    stopLevel = iota
+	await               // they have had a signal, and may be saving a checkpoint
+	termAwait           // TERM, and then the same
+	termKill            // TERM, and KILL after the grace period
+	killNow
+)
+
+type verdictMessage struct {
+	Attempt Attempt  `json:"attempt"`
+	Verdict Verdict  `json:"verdict"`
+	Next    *Attempt `json:"next,omitempty"` // nil if nothing more starts
+	Report  []string `json:"report,omitempty"`
+	Echo    bool     `json:"echo,omitempty"` // print it here too
+}

@@ -1,0 +1,90 @@
+package control
+
+// The outcome of an attempt. The JSON forms are those of verdict.json.
+
+import (
+	"github.com/rankshim/rankshim/internal/hang/stall"
+	"github.com/rankshim/rankshim/internal/start/plan"
+)
+
+// StatusOwn is the exit status for rankshim's own failures, as in env(1), and
+// for a lost node.
+const StatusOwn = 125
+
+// Verdict is the outcome of an attempt.
+type Verdict struct {
+	Status   int    `json:"status"`
+	Failure  *Exit  `json:"failure,omitempty"`
+	Lost     string `json:"lost,omitempty"`         // such as "ranks 2-3"
+	Followed string `json:"failed_after,omitempty"` // such as "ranks 0-1, server 0"
+	Stopped  string `json:"stopped,omitempty"`
+	Signal   string `json:"outside_signal,omitempty"`
+	Restart  bool   `json:"restart"`
+	// NotRestarted says why, where a restart was asked for and would be expected.
+	NotRestarted string      `json:"not_restarted,omitempty"`
+	Replaced     string      `json:"replaced,omitempty"`  // such as "node2 by node9"
+	BadNodes     string      `json:"bad_nodes,omitempty"` // as sbatch --exclude takes them
+	Hang         *stall.Hang `json:"hang,omitempty"`
+	// Report is a hang's text, which is printed in place of the failure's first line.
+	Report []string `json:"-"`
+}
+
+// Exit is how one process ended. If nobody can be blamed, it is "the job".
+type Exit struct {
+	Name   string   `json:"name"`
+	Role   string   `json:"role,omitempty"`
+	Index  int      `json:"index"`
+	Node   string   `json:"node"`
+	How    string   `json:"how,omitempty"`
+	Status int      `json:"status"`
+	Signal string   `json:"signal,omitempty"`
+	GPU    string   `json:"gpu,omitempty"`
+	Log    string   `json:"log,omitempty"`
+	Stderr []string `json:"stderr,omitempty"`
+	Stdout []string `json:"stdout,omitempty"` // only if it was hidden, or has the traceback
+	// Vanished says that no end was seen: the process was lost with its task.
+	Vanished bool `json:"vanished,omitempty"`
+}
+
+// BeforeName is the Name of an Exit of the --before command.
+const BeforeName = "--before"
+
+// Words that several failures share.
+const (
+	HowNotStarted = "could not start: "
+	howUnkillable = "left a process that outlived SIGKILL"
+)
+
+func identify(p plan.Process, node string) Exit {
+	return Exit{Name: p.String(), Role: string(p.Role), Index: p.Index, Node: node}
+}
+
+func (e Exit) with(status int, how string) Exit {
+	e.Status, e.How = status, how
+	return e
+}
+
+func (e Exit) vanish(why string) Exit {
+	e.Vanished = true
+	return e.with(StatusOwn, "vanished: "+why)
+}
+
+func (e Exit) process() plan.Process { return plan.Process{Role: plan.Role(e.Role), Index: e.Index} }
+
+// nobody is a failure that is no process's fault.
+func nobody(status int, how string) Exit { return Exit{Name: "the job", Status: status, How: how} }
+
+func failure(e Exit) Verdict { return Verdict{Status: e.Status, Failure: &e} }
+
+// nameAll writes "ranks 0-2, server 1".
+func nameAll(processes []plan.Process) string {
+	var ranks []stall.Rank
+	for _, role := range plan.Roles {
+		for _, p := range processes {
+			if p.Role == role {
+				ranks = append(ranks, stall.Rank{Name: role.Noun(), Index: p.Index})
+			}
+		}
+	}
+	return stall.Names(ranks)
+}

@@ -1,0 +1,148 @@
+package workers
+
+// One child process. It gets a session of its own, not just a group: it can then
+// read our terminal, as pdb must, while Ctrl-C still comes to us.
+
+import (
+	"cmp"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/sys/proc"
+)
+
+type worker struct {
+	Child
+	index          int
+	pid            int
+	stdout, stderr *stream // stdout is nil where the child writes straight to a terminal
+	log            *sink
+	sent           syscall.Signal // by us, to stop it
+	ended          bool
+	killedBy       syscall.Signal
+}
+
+// NotStarted is the end of a worker that could not start.
+func NotStarted(worker int, err error) control.Exited {
+	return control.Exited{Worker: worker, Failed: true, Status: proc.StatusOf(err), Detail: err.Error()}
+}
+
+func (s *Supervisor) spawn(w *worker) (err error) {
+	files := []uintptr{uintptr(w.Input), 1, 2}
+	if !w.Stdin {
+		null, err := syscall.Open(os.DevNull, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+		if err != nil {
+			return proc.Explain("open its input", err)
+		}
+		defer func() { _ = syscall.Close(null) }()
+		files[0] = uintptr(null)
+	}
+	w.log = s.openLog(w.Log)
+	w.stderr = &stream{to: s.stderr, log: w.log, tag: *cmp.Or(w.ErrTag, &w.Tag)}
+	if w.HideErr {
+		w.stderr.to = nil
+	}
+	switch {
+	case w.Hide:
+		w.stdout = &stream{log: w.log}
+	case !w.Direct || !s.stdout.terminal || w.Tag != "" || w.log != nil:
+		w.stdout = &stream{to: s.stdout, log: w.log, tag: w.Tag}
+	}
+	for fd, out := range []*stream{1: w.stdout, 2: w.stderr} {
+		if out == nil {
+			continue
+		}
+		end, err := out.open()
+		if err != nil {
+			return proc.Explain("capture its output", err)
+		}
+		defer func() { _ = syscall.Close(end) }()
+		files[fd] = uintptr(end)
+	}
+	undo, err := proc.Bind(w.CPUs)
+	if err != nil {
+		return err
+	}
+	defer undo()
+	if w.Socket != 0 {
+		_, _ = unix.FcntlInt(uintptr(w.Socket), unix.F_SETFD, 0)
+		defer unix.CloseOnExec(w.Socket)
+	}
+	return proc.Start(w.File, w.Argv, func(file string, argv []string) (err error) {
+		w.pid, err = syscall.ForkExec(file, argv, &syscall.ProcAttr{
+			Env: withVariable(w.Env, s.marker), Files: files, Sys: &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL},
+		})
+		return err
+	})
+}
+
+// reapWorker sends the worker's end to Events, once its last words have been read.
+func (s *Supervisor) reapWorker(w *worker) {
+	status, usage, ended := reap(w.pid)
+	if !ended {
+		return
+	}
+	at := time.Now()
+	w.ended = true
+	e := control.Exited{Worker: w.index, Status: status.ExitStatus(), Sent: control.Signal(w.sent), GPU: w.GPU, Log: w.Log}
+	if status.Signaled() {
+		w.killedBy = status.Signal()
+		e.Status, e.Signal = 128+int(w.killedBy), proc.SignalName(w.killedBy)
+	}
+	if e.Status == 128+int(syscall.SIGKILL) && w.sent != syscall.SIGKILL {
+		e.Detail = outOfMemory(ownCgroup(), s.oomKills, usage.Maxrss<<10)
+	}
+	for _, out := range w.streams() {
+		out.hurry()
+	}
+	go func() {
+		if e.Status != 0 {
+			e.Words = w.lastWords()
+		}
+		e.Age = time.Since(at)
+		s.Events <- e
+	}()
+}
+
+func (w *worker) streams() (open []*stream) {
+	for _, s := range []*stream{w.stdout, w.stderr} {
+		if s != nil && s.from != nil {
+			open = append(open, s)
+		}
+	}
+	return open
+}
+
+// finishOutput returns a measure of the output that is still on its way.
+func (w *worker) finishOutput() (pending int) {
+	for _, s := range w.streams() {
+		if !s.finish() {
+			pending++
+		}
+	}
+	if pending == 0 {
+		w.log.close()
+	}
+	return pending + w.log.pending()
+}
+
+func (w *worker) release() {
+	for _, s := range w.streams() {
+		s.abandon()
+	}
+	w.log.discard()
+	w.log.close()
+	if w.ErrorFile != "" {
+		_ = syscall.Unlink(w.ErrorFile) // usually there is none
+	}
+}
+
+func (w *worker) resize() {
+	for _, s := range w.streams() {
+		s.resize()
+	}
+}

@@ -1,0 +1,154 @@
+package slurm
+
+// What rankshim asks of Slurm about its own job.
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rankshim/rankshim/internal/sys/hostlist"
+	"github.com/rankshim/rankshim/internal/sys/words"
+)
+
+// Job is the Slurm job that this process runs in.
+type Job struct {
+	ID string
+	// name is ID, or 41_3 for an array's element, whose ID may stand for the whole array.
+	name     string
+	restarts string
+}
+
+var errNoJob = errors.New("this is not a Slurm job; submit it with sbatch")
+
+// Own reads the environment. ID is empty outside Slurm.
+func Own() Job {
+	j := Job{ID: os.Getenv("SLURM_JOB_ID"), name: os.Getenv("SLURM_JOB_ID"), restarts: cmp.Or(os.Getenv("SLURM_RESTART_COUNT"), "0")}
+	if index := os.Getenv("SLURM_ARRAY_TASK_ID"); index != "" {
+		j.name = os.Getenv("SLURM_ARRAY_JOB_ID") + "_" + index
+	}
+	return j
+}
+
+// A description is scontrol's KEY=value words.
+type description []string
+
+func (j Job) describe() (description, error) {
+	text, err := Run("scontrol", "--oneliner", "show", "job", j.name)
+	_, fields, _ := strings.Cut(text, " UserId=") // after the job's name, which may hold anything
+	return strings.Fields(fields), err
+}
+
+func (d description) get(key string) string { return words.Value(d, key) }
+
+// WhyNoRequeue returns nil if the job can be requeued.
+func (j Job) WhyNoRequeue() error {
+	if j.ID == "" {
+		return errNoJob
+	}
+	d, err := j.describe()
+	switch {
+	case err != nil:
+		return fmt.Errorf("scontrol does not work here (%w); in a container, put rankshim outside it", err)
+	case d.get("BatchFlag") == "0":
+		return errors.New("only batch jobs can be; submit it with sbatch")
+	case d.get("Requeue") == "0":
+		return errors.New("this job has Slurm's Requeue=0; add #SBATCH --requeue")
+	}
+	return nil
+}
+
+// Requeue does nothing if the job was requeued already, as Lightning does, or
+// cancelled: Slurm would start even a finished job again. A TERM counts as a
+// cancellation, unless it came with the time limit.
+func (j Job) Requeue(afterTERM bool) (done bool, text string) {
+	if j.ID == "" { // scontrol must not be left to interpret an empty id
+		return false, "warning: the job could not be requeued: " + errNoJob.Error()
+	}
+	d, err := j.describe()
+	timeUp := d.get("Reason") == "TimeLimit"
+	switch {
+	case err != nil:
+	case d.get("Restarts") != j.restarts || d.get("JobState") == "PENDING":
+		return false, "job " + j.name + " has been requeued already"
+	case !timeUp && (afterTERM || d.get("JobState") != "RUNNING"):
+		return false, "job " + j.name + " is not requeued, since it was told to end"
+	default:
+		_, err = Run("scontrol", "requeue", j.name)
+	}
+	if errors.Is(err, errTerminated) {
+		return j.Requeue(true)
+	}
+	if err != nil {
+		return false, fmt.Sprintf("warning: job %s could not be requeued: %v", j.name, err)
+	}
+	return true, "job " + j.name + " is requeued"
+}
+
+// Drop gives lost nodes back, or Slurm would end the job when it finds them down.
+// The batch script's own node cannot be given back.
+func (j Job) Drop(ctx context.Context, lost []string) (err error) {
+	// Slurm refuses until its accounting database has recorded the last change.
+	for range 6 {
+		if err = j.drop(ctx, lost); err == nil || !strings.Contains(err.Error(), "try again") {
+			break
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(5 * time.Second):
+		}
+	}
+	return err
+}
+
+func (j Job) drop(ctx context.Context, lost []string) error {
+	d, err := j.describe()
+	if err != nil {
+		return err
+	}
+	nodes, _ := hostlist.Expand(d.get("NodeList"))
+	kept := slices.DeleteFunc(slices.Clone(nodes), func(node string) bool {
+		return slices.Contains(lost, node) && (node != d.get("BatchHost") || d.get("BatchFlag") == "0")
+	})
+	if len(kept) == len(nodes) {
+		return nil
+	}
+	// It leaves scripts for the shell in its working directory.
+	dir, err := os.MkdirTemp("", "rankshim-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	_, err = runIn(ctx, dir, "scontrol", "update", "job="+j.name, "nodelist="+hostlist.Fold(kept))
+	return err
+}
+
+// Unreachable lists the nodes on which Slurm cannot start a task now.
+func (j Job) Unreachable(nodes []string) (dead []string) {
+	failed := make([]bool, len(nodes))
+	var probing sync.WaitGroup
+	turns := make(chan struct{}, 64)
+	for i, node := range nodes {
+		turns <- struct{}{}
+		probing.Go(func() {
+			defer func() { <-turns }()
+			ctx, cancel := context.WithTimeout(context.Background(), probeLimit)
+			defer cancel()
+			failed[i] = Overlap(ctx, j.ID, []string{node}, "--export=NONE", "/bin/true").Run() != nil
+		})
+	}
+	probing.Wait()
+	for i, node := range nodes {
+		if failed[i] {
+			dead = append(dead, node)
+		}
+	}
+	return dead
+}
