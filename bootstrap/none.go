@@ -17,9 +17,11 @@ var none = launcher{
 			id.Warning = "running alone in an allocation of " + size + "; to use them all, put srun before rankshim"
 		}
 		if r.get("SLURM_JOB_ID") == "" && r.starter != nil {
-			if starter := r.starter(); starter != "" {
-				id.Warning = "this is a task of " + starter + " whose variables are gone, so it runs alone; " +
-					"keep the environment, put rankshim before the container's command, or add --launcher=none"
+			const gone = " whose variables are gone, so it runs alone; keep the environment, put rankshim before the container's command, or add --launcher=none"
+			if starter, several := r.starter(); starter != "" && several {
+				id.Warning = "this is a task of " + starter + gone
+			} else if starter != "" {
+				id.Note = "this is a task of " + starter + gone
 			}
 		}
 		if r.get("JAX_PROCESS_ID") != "" {

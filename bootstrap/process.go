@@ -22,8 +22,8 @@ type Process struct {
 	amd  bool       // the node has AMD's GPU driver
 
 	// These cost more, and are called only where the environment cannot answer.
-	starter func() string   // see findStarter
-	amdGPUs func() []string // see listAMD
+	starter func() (string, bool) // see findStarter
+	amdGPUs func() []string       // see listAMD
 }
 
 // slurmTask describes the process that Slurm started: this one or an ancestor.
@@ -38,7 +38,7 @@ func Self() Process {
 	p := Process{Env: os.Environ(), task: findTask(os.Getenv("SLURM_TASK_PID"))}
 	p.Hostname, _ = os.Hostname() // uname cannot fail on Linux
 	p.amd = syscall.Access("/dev/kfd", syscall.F_OK) == nil
-	p.starter = func() string { return findStarter("/proc", os.Getppid(), onTerminal("self")) }
+	p.starter = func() (string, bool) { return findStarter("/proc", os.Getppid(), onTerminal("self")) }
 	if p.amd {
 		p.amdGPUs = func() []string { return listAMD("/") }
 	}

@@ -13,8 +13,17 @@ import (
 const maxAncestors = 16
 
 // findStarter names the launcher of which this process is a task, or gives "" if
-// there is none, or the job is known to have one task.
-func findStarter(proc string, parent int, terminal bool) string {
+// there is none, or the job is known to have one task. It may have one all the same,
+// unless several is true.
+func findStarter(proc string, parent int, terminal bool) (starter string, several bool) {
+	// "0::/system.slice/slurmstepd.scope/job_41/step_0/user/task_1"
+	var cgroupStep string
+	for line := range strings.Lines(string(procFile(proc, "self", "cgroup"))) {
+		if job, step, found := strings.Cut(line, "/step_"); found && strings.Contains(job, "slurm") {
+			_, task, _ := strings.Cut(step, "/task_")
+			cgroupStep, several = step, several || strings.IndexAny(task, "123456789") == 0
+		}
+	}
 	// Below a terminal is somebody's shell, as in `srun --pty apptainer shell`.
 	slurmStep := func(step string) string {
 		if step == "" || step[0] < '0' || step[0] > '9' || terminal { // or "batch", "extern", "interactive"
@@ -25,10 +34,10 @@ func findStarter(proc string, parent int, terminal bool) string {
 	var below []string
 	for parent > 0 && len(below) < maxAncestors {
 		pid := strconv.Itoa(parent)
-		var name, starter string
+		var name string
 		switch name, parent = parseStat(procFile(proc, pid, "stat")); strings.TrimSuffix(name, "-wlm") {
 		case "sshd", "sshd-session": // a login, even if Slurm has adopted it into a job
-			return ""
+			return "", false
 		case "slurmstepd": // "slurmstepd: [41.0]"
 			_, step, _ := strings.Cut(string(procFile(proc, pid, "cmdline")), ".")
 			starter = slurmStep(step)
@@ -38,7 +47,7 @@ func findStarter(proc string, parent int, terminal bool) string {
 			starter = "Flux"
 		default:
 			if strings.HasPrefix(name, "flux-broker") { // an instance's script or shell
-				return ""
+				return "", false
 			}
 			below = append(below, pid)
 			continue
@@ -46,17 +55,13 @@ func findStarter(proc string, parent int, terminal bool) string {
 		// The launcher's own child, unless that is this process, still has the variables.
 		if len(below) > 0 {
 			env := strings.Split(string(procFile(proc, below[len(below)-1], "environ")), "\x00")
-			if id, err := Detect(Process{Env: env}); err == nil && id.Size == 1 && (id.Launcher != none.name || index(env)["SLURM_JOB_ID"] != "") {
-				return ""
+			id, err := Detect(Process{Env: env})
+			if err == nil && id.Size == 1 && (id.Launcher != none.name || index(env)["SLURM_JOB_ID"] != "") {
+				return "", false
 			}
+			several = several || id.Size > 1
 		}
-		return starter
+		return starter, several
 	}
-	// "0::/system.slice/slurmstepd.scope/job_41/step_0/user/task_1"
-	for line := range strings.Lines(string(procFile(proc, "self", "cgroup"))) {
-		if job, step, found := strings.Cut(line, "/step_"); found && strings.Contains(job, "slurm") {
-			return slurmStep(step)
-		}
-	}
-	return ""
+	return slurmStep(cgroupStep), several
 }

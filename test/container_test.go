@@ -40,26 +40,30 @@ func TestApptainer(t *testing.T) {
 	})
 	t.Run("rankshim inside", func(t *testing.T) {
 		r := c.Run(t, login, "srun -N2 "+apptainer+"image "+rankshim+" --strict true")
-		wantMessages(t, r, 125, "a task of srun whose variables are gone", "a task of srun whose variables are gone")
+		wantMessages(t, r, 0, "a task of srun whose variables are gone", "a task of srun whose variables are gone")
 	})
 }
 
 func TestClearedEnvironment(t *testing.T) {
 	c := newCluster(t, options{})
 	cleared := " env -i " + clustertest.Rankshim(t) + " --strict "
+	const script = ` bash -c '"$@"; exit' -`
 	for launch, starter := range map[string]string{
-		"srun -n2":                                  "srun",
-		`srun -n2 bash -c '"$@"; exit' -`:           "srun",
+		"srun -n2": "srun",
 		c.Mpirun(t, clustertest.OpenMPI4) + " -n 2": "mpirun",
 		c.Mpirun(t, clustertest.OpenMPI5) + " -n 2": "mpirun",
 		c.Mpirun(t, clustertest.MPICH5) + " -n 2":   "mpirun",
 	} {
+		// Only an ancestor that still has the variables shows that there are other tasks.
 		r := c.Run(t, login, launch+cleared+"echo started")
+		wantMatch(t, r.Stderr, "note: this is a task of "+starter+" whose variables are gone")
+		r = c.Run(t, login, launch+script+cleared+"echo started")
 		wantMatch(t, r.Stderr, "--strict: this is a task of "+starter+" whose variables are gone")
 		if r.Status == 0 || r.Stdout != "" && starter == "srun" {
 			t.Errorf("%s: want a refusal, got %s", launch, r)
 		}
 	}
+	wantOnce(t, c.Run(t, login, "srun -n1"+cleared+"true"), 0, "note: this is a task of srun")
 	for _, script := range []string{
 		"srun -n2" + cleared + "--launcher=none true",
 		"srun -n2" + cleared + "--nnodes=1 true",

@@ -38,8 +38,8 @@ func TestTasksOfTwoJobsMeet(t *testing.T) {
 		return c.Run(t, login, byHand(c, before+" rankshim --nnodes=2 --node-rank=$R --master-addr=node1 "+after, "node1", "node2"))
 	}
 	must(t, c, login, "touch 0.sh 1.sh")
-	wantOnce(t, run("USER=u$R", "true"), 0, `warning: the user is "u0" on node1 but "u1" on node2; .*--master-port`)
-	wantOnce(t, run("", "sh $R.sh"), 0, `warning: the program is "0.sh" on node1 but "1.sh" on node2`)
+	wantOnce(t, run("USER=u$R", "true"), 0, `note: the user is "u0" on node1 but "u1" on node2; .*--master-port`)
+	wantOnce(t, run("", "sh $R.sh"), 0, `note: the program is "0.sh" on node1 but "1.sh" on node2`)
 	wantOnce(t, run("", "--strict sh 0.sh --lr=$R"), 0, "note: the trainer's arguments differ between node1 and node2")
 	wantMessages(t, run("USER=u$R", "--master-port=29500 sh $R.sh"), 0)
 }
@@ -84,7 +84,7 @@ func TestInterfaceSettings(t *testing.T) {
 	c := newCluster(t, options{Nodes: 3, Quirks: map[string]clustertest.Quirk{"node2": {PrivateNetwork: "172.17.0.1/16"}}})
 	wantOnce(t, c.Run(t, login, "GLOO_SOCKET_IFNAME=priv0 srun -N3 rankshim true"), 0,
 		`warning: GLOO_SOCKET_IFNAME=priv0 matches no interface with an address on node\[1,3\]`)
-	wantOnce(t, c.Run(t, login, "NCCL_SOCKET_IFNAME=lo srun -N2 rankshim true"), 0, `warning: NCCL_SOCKET_IFNAME=lo selects loopback.* on node\[1-2\]`)
+	wantOnce(t, c.Run(t, login, "NCCL_SOCKET_IFNAME=lo srun -N2 rankshim true"), 0, `note: NCCL_SOCKET_IFNAME=lo selects loopback.* on node\[1-2\]`)
 	wantMessages(t, c.Run(t, login, "GLOO_SOCKET_IFNAME=eth0 NCCL_SOCKET_IFNAME=bond,eth srun -N3 rankshim --strict true"), 0)
 	if r := c.Run(t, login, "GLOO_SOCKET_IFNAME=bond1 srun -N2 rankshim --strict --check"); r.Status != 125 || !strings.Contains(r.Stderr, "bond1") {
 		t.Errorf("want --check to fail, got %s", r)

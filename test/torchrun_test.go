@@ -97,6 +97,27 @@ func TestTorchrunLinesOnSeveralNodes(t *testing.T) {
 		r := c.Run(t, login, "srun -w node1,node3 -N2 "+line(2, "--rdzv_endpoint node3:29500"))
 		wantSum(t, r, "node1", "node1", "node3")
 	})
+	t.Run("a range under srun", func(t *testing.T) {
+		r := c.Run(t, login, "srun -w node1,node3 -N2 "+strings.Replace(line(1, "--rdzv_endpoint node3:29501"), "1", "1:4", 1))
+		wantLines(t, r, sumLines("node1", "node1", "node3"))
+		wantOnce(t, r, 0, "note: .* runs on the 2 node.* will not change")
+	})
+	t.Run("srun without --nnodes", func(t *testing.T) {
+		r := c.Run(t, login, "srun -N2 ./torchrun --nproc_per_node 2 --no-python printenv WORLD_SIZE")
+		wantMatch(t, r.Stdout, "^(2\n){4}$")
+		wantOnce(t, r, 0, "note: .*2 tasks runs a separate job; for one job, add --nnodes=2")
+	})
+	t.Run("with a spare", func(t *testing.T) {
+		for options, want := range map[string]string{
+			"": "node1/2 node3/2", "--nnodes=1:4 --rdzv_backend=c10d --rdzv_endpoint=node2": "node1/2 node3/2", "--standalone": "node1/1",
+		} {
+			r := c.Run(t, login, "RANKSHIM_SPARE_NODES=1 salloc -Q -N3 --no-kill ./torchrun "+options+` --no-python sh -c '
+				[ $(hostname) != node2 ] || kill -9 $PPID; [ $WORLD_SIZE$TORCHELASTIC_RESTART_COUNT != 20 ] || sleep 100; echo $(hostname)/$WORLD_SIZE'`)
+			if got := strings.Join(lines(r.Stdout), " "); r.Status != 0 || got != want {
+				t.Errorf("torchrun %s: want %s, got %s", options, want, r)
+			}
+		}
+	})
 	t.Run("two on one host", func(t *testing.T) {
 		same := "./torchrun --nnodes 2 --rdzv_backend c10d --rdzv_endpoint localhost --no-python ./show"
 		r := together(t, "node1", same, "node1", same)

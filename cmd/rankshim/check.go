@@ -24,7 +24,7 @@ func (p *printer) showCheck(spec *spec.Spec, report *plan.CheckReport) error {
 		return nil
 	}
 	text := words.Printable(checkText(report))
-	if p.flags.JSON.value {
+	if p.flags.JSON {
 		text = words.JSON(report)
 	}
 	if err := output(text); err != nil {

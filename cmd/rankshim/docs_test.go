@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/internal/start/flags"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
@@ -33,8 +34,8 @@ func readAll(t *testing.T, patterns ...string) map[string]string {
 
 func TestFlagReference(t *testing.T) {
 	table := "| Group | Flag | Meaning |\n|---|---|---|\n"
-	for _, f := range new(flags).declare() {
-		table += fmt.Sprintf("| %s | `%s` | %s |\n", f.group(), strings.ReplaceAll(strings.TrimSpace("--"+f.name+" "+f.arg()), "|", `\|`), f.help())
+	for _, f := range flags.All() {
+		table += fmt.Sprintf("| %s | `%s` | %s |\n", f.Group(), strings.ReplaceAll(strings.TrimSpace("--"+f.Name+" "+f.Arg()), "|", `\|`), f.Help())
 	}
 	const file = "docs/reference.md"
 	text := readAll(t, file)[file]
@@ -57,7 +58,10 @@ func TestEveryExampleParses(t *testing.T) {
 		for _, m := range regexp.MustCompile(`(?m)^ *(?:\$ )?(?:(?:srun|mpirun) .*?)?\brankshim (-.*?)(?: +#.*)?$`).FindAllStringSubmatch(text, -1) {
 			args, err := words.Split(m[1])
 			if err == nil {
-				_, err = readFlags(args)
+				r := read(append([]string{"rankshim"}, args...))
+				if err = r.problem; err == nil && !r.Status && !r.Help {
+					err = r.Validate()
+				}
 			}
 			if examples++; err != nil {
 				t.Errorf("%s: rankshim %s: %v", file, m[1], err)

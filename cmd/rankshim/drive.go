@@ -22,7 +22,7 @@ func drive(out *printer, joiner agent.Joiner, startup *agent.Startup, problem er
 		return out.exit(agent.Common(err))
 	}
 	if joiner.Task.Check { // one step on all nodes, so that the spares are checked too
-		argv, env := joiner.Task.Srun(nodes, agent.OwnCommand())
+		argv, env := joiner.Task.Srun(nodes, joiner.Task.Argv)
 		file, err := findCommand(argv[0], joiner.Task.Env)
 		if err = cmp.Or(err, startup.BeforeExec()); err == nil {
 			err = proc.Exec(file, argv, append(env, discover.DriverVariable+"="+checkOnly))

@@ -59,7 +59,7 @@ func (p *printer) showDryRun(spec *spec.Spec) error {
 		d.Warnings = append(d.Warnings, warnings...)
 	}
 	text := words.Printable(d.String())
-	if p.flags.JSON.value {
+	if p.flags.JSON {
 		text = words.JSON(d)
 	}
 	if err := output(text); err != nil {

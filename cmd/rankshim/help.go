@@ -10,6 +10,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/internal/start/flags"
 	"github.com/rankshim/rankshim/internal/start/framework"
 	"github.com/rankshim/rankshim/internal/sys/gpu"
 )
@@ -17,7 +18,7 @@ import (
 // version is set by scripts/release.
 var version string
 
-const helpHead = `Usage: rankshim [flags] [--KEY=value ...] [--] COMMAND [ARG ...]
+const helpHead = `Usage: rankshim [flags] [--PATH=value ...] [--] COMMAND [ARG ...]
 
 Starts distributed training under srun, mpirun or no launcher. It waits for all
 ranks, then runs COMMAND with RANK, WORLD_SIZE, LOCAL_RANK, MASTER_ADDR and
@@ -29,12 +30,12 @@ Examples:
   srun rankshim --check                             # test an allocation
   rankshim --status 1234                            # what is job 1234 doing?
   mpirun rankshim --LR=0.01 -- ./trainer            # also set LR=0.01
-  srun rankshim --config run.yaml --set model.depth=24 -- python train.py
+  srun rankshim --optim.lr=3e-4 -- python train.py --config run.yaml
   srun rankshim --framework=dmlc --servers=2 -- python train.py
 
-An upper-case --KEY=value sets the environment variable KEY. Everything from
-COMMAND on is passed to COMMAND. Run through a link named torchrun, rankshim
-accepts torchrun's command line.
+--PATH=value changes a key of the YAML, JSON or TOML file that COMMAND names,
+and gives it the changed copy. An upper-case --KEY=value sets the variable KEY.
+Run through a link named torchrun, rankshim accepts torchrun's command line.
 `
 
 const helpTail = `
@@ -49,10 +50,8 @@ Exit status:
   125 if rankshim fails, 126 if COMMAND cannot run, 127 if it is not found.
 `
 
-func describe(f *flags) error {
-	if f.Help.value && f.torchrun != nil {
-		return describeTorchrun()
-	} else if f.Help.value {
+func describe(f *flags.Settings) error {
+	if f.Help {
 		return output(help())
 	}
 	build := "with NVML"
@@ -69,11 +68,11 @@ func help() string {
 	var flagLines strings.Builder
 	// A heading ends the column, so each group is only as wide as its own flags.
 	columns := tabwriter.NewWriter(&flagLines, 0, 0, 2, ' ', 0)
-	for _, f := range new(flags).declare() {
-		if f.group() != "" {
-			_, _ = fmt.Fprintf(columns, "\n%s:\n", f.group())
+	for _, f := range flags.All() {
+		if f.Group() != "" {
+			_, _ = fmt.Fprintf(columns, "\n%s:\n", f.Group())
 		}
-		_, _ = fmt.Fprintf(columns, "  %s\t%s\n", strings.TrimSpace("--"+f.name+" "+f.arg()), f.help())
+		_, _ = fmt.Fprintf(columns, "  %s\t%s\n", strings.TrimSpace("--"+f.Name+" "+f.Arg()), f.Help())
 	}
 	_ = columns.Flush() // a Builder cannot fail
 	text := helpHead + flagLines.String()

@@ -16,7 +16,6 @@ package main
 import (
 	"cmp"
 	"os"
-	"path/filepath"
 	"runtime"
 
 	"github.com/rankshim/rankshim/internal/agent"
@@ -43,34 +42,42 @@ func main() {
 	case workers.GuardName:
 		os.Exit(workers.Guard())
 	}
-	os.Exit(run(os.Args[1:]))
+	os.Exit(run(os.Args))
 }
 
 // run is the one pass. Each step takes values and returns values; only the last
 // changes the process.
 func run(args []string) int {
-	read := readFlags
-	if filepath.Base(os.Args[0]) == torchrunName {
-		read = readTorchrun
-	}
-	f, problem := read(args)
+	r := read(args)
+	f := r.Settings
 	out := &printer{flags: f}
-	if f.Help.value || f.Version.value {
+	switch {
+	case r.print != "":
+		return out.exit(output(r.print))
+	case f.Help || f.Version:
 		return out.exit(describe(f))
-	}
-	if f.Status.value && problem != nil {
-		return out.exit(problem)
-	} else if f.Status.value {
+	case f.Status && r.problem != nil:
+		return out.exit(r.problem)
+	case f.Status:
 		return out.exit(showStatus(f))
 	}
-	startup := agent.WatchStartup(f.Requeue.value)
-	limit := waiting.NewLimit(startup.Context, f.Timeout.value, say)
-	odd := pasted(args, f.command)
-	task, spokePMI, err := identify(f, problem, limit)
+	startup := agent.WatchStartup(f.Requeue)
+	limit := waiting.NewLimit(startup.Context, f.Timeout, say)
+	out.odd = pasted(args[1:], f.Command)
+	resolved, problem := r.resolve(limit)
+	if r.torchrun != nil { // a mistake ends it, since the line may not say where the other nodes are
+		if r.problem == nil {
+			r.problem = r.torchrun.Prepare(limit)
+		}
+		if r.problem != nil {
+			return out.exit(r.problem)
+		}
+	}
+	task, spokePMI, err := identify(f, limit)
 	if err != nil {
-		return out.exit(withPasted(cmp.Or(problem, err), odd))
-	} else if odd != "" {
-		task.Notes = append(task.Notes, odd)
+		return out.exit(cmp.Or(problem, err))
+	} else if out.odd != "" {
+		task.Notes = append(task.Notes, out.odd)
 	}
 	out.id = task.ID
 	out.trace("launcher %s, job %q, %d tasks", task.ID.Launcher, task.ID.Job, task.ID.Size)
@@ -78,11 +85,11 @@ func run(args []string) int {
 		out.tell(control.Note, []string{task.ID.Note})
 	}
 
-	joiner := agent.Joiner{Task: task, SpokePMI: spokePMI, Text: out.text(), Say: say}
+	joiner := agent.Joiner{Task: task, SpokePMI: spokePMI, Text: out.text(), Say: say, Hint: out.odd}
 	switch contact := os.Getenv(discover.DriverVariable); {
 	case task.SpareNodes < 0 || task.DryRun || contact == checkOnly:
 	case contact == "" || !task.Traits.SlurmStep:
-		return drive(out, joiner, startup, withPasted(problem, odd))
+		return drive(out, joiner, startup, problem)
 	default:
 		if joiner.Point, err = discover.OfDriver(contact, task.ID.Node); err != nil {
 			return out.exit(err)
@@ -91,9 +98,8 @@ func run(args []string) int {
 
 	var spec *spec.Spec
 	if problem == nil {
-		joiner.Task, spec, problem = prepare(f, task, limit)
+		joiner.Task, spec, problem = prepare(task, resolved, limit)
 	}
-	problem = withPasted(problem, odd)
 	switch {
 	case problem != nil && (task.DryRun || task.Traits.AlreadyBootstrapped):
 		return out.exit(problem)

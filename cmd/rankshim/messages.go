@@ -12,9 +12,11 @@ import (
 
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/agent"
+	"github.com/rankshim/rankshim/internal/start/flags"
 	"github.com/rankshim/rankshim/internal/start/spec"
 	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/sys/proc"
+	"github.com/rankshim/rankshim/internal/sys/words"
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
@@ -28,7 +30,8 @@ func output(text string) error {
 }
 
 type printer struct {
-	flags *flags
+	flags *flags.Settings
+	odd   string // see pasted
 	id    bootstrap.Identity
 }
 
@@ -49,14 +52,14 @@ func (p *printer) exit(err error) int {
 		tells = tells && !f.Reported
 	}
 	if tells {
-		say(err.Error())
+		say(words.WithHint(err.Error(), p.odd))
 	}
 	time.Sleep(wait)
 	return agent.Status(err)
 }
 
 func (p *printer) trace(format string, args ...any) {
-	if p.flags.Verbose.value {
+	if p.flags.Verbose {
 		say(fmt.Sprintf("rank %d on %s: ", p.id.Rank, p.id.Node) + fmt.Sprintf(format, args...))
 	}
 }
@@ -73,7 +76,7 @@ func (p *printer) reportWarnings(spec *spec.Spec, warnings []string) error {
 func (p *printer) tell(kind control.NoticeKind, texts []string) { p.text().Tell(say, kind, texts) }
 
 func (p *printer) notice(n control.Notice) string {
-	if p.flags.Quiet.value && (n.Kind == control.Warning || n.Kind == control.Note) {
+	if p.flags.Quiet && (n.Kind == control.Warning || n.Kind == control.Note) {
 		return ""
 	}
 	switch n.Kind {
@@ -89,7 +92,7 @@ func (p *printer) notice(n control.Notice) string {
 	case control.Unkillable:
 		return fmt.Sprintf("warning: %s on %s outlived SIGKILL; it may be stuck in a driver", cmp.Or(n.Who, "a worker's child"), p.id.Node)
 	case control.AwaitingCheck:
-		return fmt.Sprintf("still waiting after %s: --before (%s) is running on %s", n.Text, strings.Join(p.flags.Before.value, " "), n.Who)
+		return fmt.Sprintf("still waiting after %s: --before (%s) is running on %s", n.Text, strings.Join(p.flags.Before, " "), n.Who)
 	case control.Requeueing:
 		return n.Text
 	case control.MovesAgain:
@@ -144,7 +147,7 @@ func (p *printer) verdict(attempt control.Attempt, v control.Verdict) string {
 		line("bad nodes, for sbatch: ", "--exclude="+v.BadNodes)
 	}
 	if v.Restart {
-		line("restarting the job: ", fmt.Sprintf("restart %d of %d", attempt.Restart+1, p.flags.maxRestarts()))
+		line("restarting the job: ", fmt.Sprintf("restart %d of %d", attempt.Restart+1, p.flags.MaxRestarts))
 	}
 	return text
 }

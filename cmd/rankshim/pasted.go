@@ -4,10 +4,12 @@ package main
 // launch fails the character is named beside the error, and otherwise in a note.
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
@@ -28,29 +30,44 @@ func pasted(args, command []string) string {
 			return fmt.Sprintf("%.60q holds %s", arg, odd)
 		}
 	}
+	var odd string
+	var names []string
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
-		if name == "RANKSHIM_OVERRIDES" {
+		switch {
+		case !strings.ContainsFunc(value, func(r rune) bool { return r == '\r' || r > unicode.MaxASCII }):
+			continue
+		case name == "RANKSHIM_OVERRIDES":
 			value = strings.ReplaceAll(value, "\r", " ") // it separates words there, and does no harm
+		case !hasPart(name, typed) && strings.HasSuffix(value, "\r") && hasPart(name, alsoRead):
+			value = "\r"
+		case !hasPart(name, typed):
+			continue
 		}
-		if isRead(name) {
-			if odd := words.Pasted(value); odd != "" {
-				return name + " holds " + odd
-			}
+		if found := words.Pasted(value); found != "" && found == cmp.Or(odd, found) {
+			odd, names = found, append(names, name)
 		}
+	}
+	if len(names) > 1 {
+		return strings.Join(names, " and ") + " hold " + odd
+	} else if len(names) == 1 {
+		return names[0] + " holds " + odd
 	}
 	return ""
 }
 
-// isRead knows the variables that people set for rankshim by hand.
-func isRead(name string) bool {
-	return strings.HasPrefix(name, "RANKSHIM_") || strings.HasPrefix(name, "PET_") || strings.HasSuffix(name, "_VISIBLE_DEVICES") ||
-		slices.Contains([]string{"MASTER_ADDR", "MASTER_PORT", "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "PYTHON_EXEC"}, name)
-}
-
-func withPasted(err error, odd string) error {
-	if err == nil || odd == "" {
-		return err
+// The variables that rankshim reads; "^" and "$" are the ends of a name. The first
+// are typed for it by hand. The others may hold prose, such as a job's name.
+var (
+	typed    = []string{"^RANKSHIM_", "^PET_", "_VISIBLE_DEVICES$", "^MASTER_", "^RANK$", "^LOCAL_RANK$", "^NODE_RANK$", "WORLD_SIZE$", "^PYTHON_EXEC$", "_IFNAME$"}
+	alsoRead = []string{
+		"^SLURM", "^OMPI_", "^PMI", "^MPI", "^I_MPI_", "^MV2_", "^HYDRA_", "^FLUX_", "^JSM_", "^LSB_", "^PALS_", "^PBS_", "^SM_", "^SKYPILOT_", "^_CONDOR_",
+		"^JOB_COMPLETION_INDEX$", "^TRAINING_", "^TORCH", "^PYTORCH_VERSION$", "^JAX_", "^TF_CONFIG$", "^DMLC_", "^PADDLE", "^FLAGS_", "^CUDA_", "^ZE_", "^OMP_",
+		"^APPTAINER", "^SINGULARITY", "_proxy$", "_PROXY$", "^PATH$", "^LD_LIBRARY_PATH$", "^TMPDIR$", "^USER$", "^LOGNAME$",
 	}
-	return fmt.Errorf("%w\n  %s", err, odd)
+)
+
+func hasPart(name string, parts []string) bool {
+	name = "^" + name + "$"
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, part) })
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/discover"
 	"github.com/rankshim/rankshim/internal/start/environ"
+	"github.com/rankshim/rankshim/internal/start/flags"
 	"github.com/rankshim/rankshim/internal/start/spec"
 	"github.com/rankshim/rankshim/internal/sys/gpu"
 	"github.com/rankshim/rankshim/internal/sys/network"
@@ -25,37 +26,27 @@ import (
 	"github.com/rankshim/rankshim/internal/sys/waiting"
 )
 
-func identify(f *flags, problem error, limit waiting.Limit) (_ spec.Task, spokePMI bool, err error) {
-	if f.torchrun != nil {
-		if err := startAsTorchrun(f, problem, limit); err != nil {
-			return spec.Task{}, false, err
-		}
-	}
-	if !f.DryRun.value {
-		if spokePMI, err = discover.AttachPMIPort(f.Launcher.value, limit); err != nil {
+func identify(f *flags.Settings, limit waiting.Limit) (_ spec.Task, spokePMI bool, err error) {
+	if !f.DryRun {
+		if spokePMI, err = discover.AttachPMIPort(f.Launcher, limit); err != nil {
 			return spec.Task{}, false, err
 		}
 	}
 	self := bootstrap.Self()
-	self.Launcher = f.Launcher.value
-	if f.MasterPort.valid { // Kubernetes sets it to a URL if a service is called "master"
+	self.Launcher = f.Launcher
+	if f.MasterPort != 0 { // Kubernetes sets it to a URL if a service is called "master"
 		self.Env = slices.DeleteFunc(self.Env, func(v string) bool { return strings.HasPrefix(v, "MASTER_PORT=tcp:") })
 	}
 	id, err := bootstrap.Detect(self)
 	if err != nil {
 		return spec.Task{}, false, err
 	}
-	task, err := spec.Identify(f.settings(), self, id)
-	task.Notes = append(task.Notes, f.notes...)
+	task, err := spec.Identify(*f, self, id)
 	return task, spokePMI, err
 }
 
 // prepare returns the task even with an error, so that it can take the error to the rendezvous.
-func prepare(f *flags, task spec.Task, limit waiting.Limit) (spec.Task, *spec.Spec, error) {
-	resolved, err := withFile(limit, "--config", task.ConfigFile, func() (*config.Result, error) { return config.Resolve(f.configRequest(task.ID.Rank)) })
-	if err != nil {
-		return task, nil, err
-	}
+func prepare(task spec.Task, resolved *config.Result, limit waiting.Limit) (_ spec.Task, _ *spec.Spec, err error) {
 	if task, err = task.Override(resolved); err != nil {
 		return task, nil, err
 	}
@@ -124,7 +115,6 @@ func probeMachine(task spec.Task) spec.Machine {
 	if !task.DryRun { // which may be on a login node
 		m.Interfaces = network.CheckSettings(task.Env.Get)
 	}
-	m.Flags = os.Args[1 : len(os.Args)-len(task.Command)]
 	m.Script = readScript(task.Script(m.Devices), min(task.Timeout/4, waiting.FirstReport/2))
 	return m
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/hang/stall"
 	"github.com/rankshim/rankshim/internal/hang/status"
+	"github.com/rankshim/rankshim/internal/start/flags"
 	"github.com/rankshim/rankshim/internal/start/plan"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 	"github.com/rankshim/rankshim/internal/sys/words"
@@ -47,16 +48,16 @@ type statusRank struct {
 	Stacks   string  `json:"stacks,omitempty"`
 }
 
-func showStatus(f *flags) error {
+func showStatus(f *flags.Settings) error {
 	if os.Getenv(status.StepVariable) != "" {
-		return output(status.Answer(f.Verbose.value))
+		return output(status.Answer(f.Verbose))
 	}
 	id, _ := bootstrap.Detect(bootstrap.Self())
 	onEachNode := id.Size > 1 && !id.Traits().AlreadyBootstrapped
 	if onEachNode && id.LocalRank > 0 {
 		return nil
 	}
-	ranks, silent, err := findRanks(strings.Join(f.command, ""), onEachNode, f.Verbose.value)
+	ranks, silent, err := findRanks(strings.Join(f.Command, ""), onEachNode, f.Verbose)
 	if err != nil {
 		return err
 	}
@@ -76,7 +77,7 @@ func showStatus(f *flags) error {
 		for n < len(ranks) && ranks[n].Job.RunID == ranks[0].Job.RunID {
 			n++
 		}
-		job := newJobStatus(ranks[:n], f.Verbose.value)
+		job := newJobStatus(ranks[:n], f.Verbose)
 		text += job.text() + "\n"
 		job.addTo(&report)
 		ranks = ranks[n:]
@@ -84,7 +85,7 @@ func showStatus(f *flags) error {
 	if silent != nil {
 		text += "no answer from " + hostlist.Fold(silent) + "\n\n"
 	}
-	if f.JSON.value {
+	if f.JSON {
 		return output(words.JSON(report))
 	}
 	return output(words.Printable(strings.TrimSuffix(text, "\n")))

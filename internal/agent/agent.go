@@ -106,9 +106,10 @@ func (j Joiner) run(spec *spec.Spec, joined *Joined, in inputs, out *workers.Out
 		makeRunDir(l.runDir(), l.job != nil)
 	}
 	if l.job != nil && !l.resumed {
-		l.record(control.Record{Event: "launch", Command: os.Args})
+		l.record(control.Record{Event: "launch", Command: spec.Argv})
 	}
 	if supervisor != nil {
+		l.keepConfig()
 		l.takePMI()
 		defer status.Serve(l.status)()
 	}

@@ -136,7 +136,7 @@ func (d *driver) runStep() (Outcome, error) {
 }
 
 func (d *driver) startStep(contact string) error {
-	argv, env := d.Task.Srun(d.pool.Active, OwnCommand())
+	argv, env := d.Task.Srun(d.pool.Active, d.Task.Argv)
 	d.Text.Trace(fmt.Sprint("running ", argv))
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = append(env, discover.DriverVariable+"="+contact), os.Stdin, os.Stdout, os.Stderr
@@ -152,15 +152,6 @@ func (d *driver) startStep(contact string) error {
 	}()
 	d.step = s
 	return nil
-}
-
-// OwnCommand is the command that started this process, fit for another node.
-func OwnCommand() []string {
-	self, err := os.Executable()
-	if err != nil {
-		self = os.Args[0]
-	}
-	return append([]string{self}, os.Args[1:]...)
 }
 
 // watchStart ends the rendezvous at a signal, at srun's exit, or when a node has

@@ -17,6 +17,7 @@ import (
 	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/sys/proc"
 	"github.com/rankshim/rankshim/internal/sys/waiting"
+	"github.com/rankshim/rankshim/internal/sys/words"
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
@@ -28,6 +29,7 @@ type Joiner struct {
 	Task     spec.Task
 	SpokePMI bool // see discover.AttachPMIPort
 	Text     Text
+	Hint     string // for the rendezvous's reports
 	Say      func(text string)
 	// Point is set in a step that a driver has started, and in that driver. The
 	// rendezvous then has one more member than the step has tasks.
@@ -96,7 +98,7 @@ func (j Joiner) Join(ctx context.Context, s *spec.Spec) (*Joined, error) {
 // not wait for it, and a problem that all have is told once.
 func (j Joiner) Fail(ctx context.Context, problem error) error {
 	j.Task.Timeout = min(j.Task.Timeout, waiting.FirstReport) // do not hold the error back for long if there is no server
-	_, err := j.findAndJoin(ctx, rendezvous.Config{Err: &rendezvous.Failure{Reason: problem.Error(), Status: Status(problem)}})
+	_, err := j.findAndJoin(ctx, rendezvous.Config{Err: &rendezvous.Failure{Reason: words.WithHint(problem.Error(), j.Hint), Status: Status(problem)}})
 	return cmp.Or(err, problem)
 }
 
@@ -123,7 +125,7 @@ func (j Joiner) findAndJoin(ctx context.Context, cfg rendezvous.Config) (*rendez
 	cfg.Stay, cfg.NodeTimeout, cfg.SeparateLogs = t.Stays(), t.NodeTimeout, t.Traits.SeparateLogs
 	cfg.Report = func(text string, forAll bool) {
 		if tells, _ := control.Reporter(t.ID); tells || forAll {
-			j.Say(text)
+			j.Say(words.WithHint(text, j.Hint))
 		}
 	}
 	limit := waiting.NewLimit(ctx, t.Timeout, func(text string) { cfg.Report(text, false) })

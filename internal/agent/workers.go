@@ -134,8 +134,11 @@ func (l *loop) child(p spec.Placement, t spec.Trainer) workers.Child {
 	if s.TagOutput {
 		c.Tag = fmt.Sprintf("[%s on %s] ", t.Process, s.ID.Node)
 	}
-	if s.Torchrun != nil && t.Role == plan.Worker {
-		showAsTorchrun(&c, s.Torchrun, t)
+	if s.StandIn != nil && t.Role == plan.Worker { // torchrun chooses for each stream
+		tag, hide := s.StandIn.Show(t.Process, true)
+		c.ErrTag, c.HideErr = new(cmp.Or(c.Tag, tag)), hide
+		tag, hide = s.StandIn.Show(t.Process, false)
+		c.Tag, c.Hide = cmp.Or(c.Tag, tag), c.Hide || hide
 	}
 	c.Log = l.rankFile(p, t.Process, "log")
 	// Not in a folder of our own, which a container with its own /tmp would lack.

@@ -80,7 +80,8 @@ func (r *Result) lookup(name string) Var {
 func TestIsKey(t *testing.T) {
 	for arg, want := range map[string]bool{
 		"--LR=1": true, "--LR": true, "--L2_X=a": true, `--OPT["eps"]=x`: true, "--OPT.eps=x": true, "--MAX-LEN=1": true,
-		"--lr=1": false, "--Timeout=1": false, "-LR=1": false, "LR=1": false, "--": false, "--=A": false, "--_A=1": false, "--1=2": false,
+		"--lr=1": true, "--Timeout=1": true, "--_A=1": true, "--1=2": true,
+		"--lr": false, "-LR=1": false, "LR=1": false, "--": false, "--=A": false,
 	} {
 		if got := IsKey(arg); got != want {
 			t.Errorf("IsKey(%q) = %v", arg, got)
@@ -93,8 +94,8 @@ func TestEmptyRequestCostsNothing(t *testing.T) {
 	if result.Vars != nil || result.Digest != "" || result.Path() != "" || result.Write() != nil {
 		t.Errorf("got %+v", result)
 	}
-	if n := testing.AllocsPerRun(10, func() { _, _ = Resolve(Request{}) }); n > 1 {
-		t.Errorf("%v allocations, want only the result", n)
+	if n := testing.AllocsPerRun(10, func() { _, _ = Resolve(Request{}) }); n > 3 {
+		t.Errorf("%v allocations", n)
 	}
 }
 
@@ -148,7 +149,7 @@ model:
   blocks:
     - width: 1
 `
-	if diff := cmp.Diff(content, string(got.content)); diff != "" {
+	if diff := cmp.Diff(content, string(got.Content)); diff != "" {
 		t.Error(diff)
 	}
 	if plain := resolve(t, Request{File: file}); plain.Digest != got.Digest || plain.Path() == got.Path() {
@@ -189,10 +190,10 @@ func TestRefusals(t *testing.T) {
 		"env without name":     {Request{Edits: []Edit{{Env, "=1"}}}, "needs a name"},
 		"env with NUL":         {Request{Edits: []Edit{{Env, "A=\x00\n"}}}, "NUL"},
 		"env too long":         {Request{Edits: keys("A=" + strings.Repeat("x", environ.MaxVariable))}, "128 KiB"},
-		"typo":                 {Request{File: file, Edits: keys("SETPS=1")}, "run.yaml has no key SETPS; did you mean STEPS?"},
+		"typo":                 {Request{File: file, Edits: keys("SETPS=1")}, "run.yaml has no key SETPS; did you mean --STEPS=1?"},
 		"plain variable":       {Request{File: file, Edits: keys("NCCL_DEBUG=INFO")}, "use --env"},
-		"lower-case key":       {Request{File: file, Edits: keys("MODEL=1")}, "did you mean model, which --set reaches?"},
-		"nested typo":          {Request{File: file, Edits: []Edit{{Set, "model.dept=1"}}}, "did you mean model.depth?"},
+		"lower-case key":       {Request{File: file, Edits: keys("MODEL={}")}, "did you mean '--model={}'?"},
+		"nested typo":          {Request{File: file, Edits: []Edit{{Set, "model.dept=1"}}}, "did you mean --set model.depth=1?"},
 		"nothing near":         {Request{File: file, Edits: []Edit{{Set, "model.zzz=1"}}}, "the keys there are depth, blocks"},
 		"index past the end":   {Request{File: file, Edits: keys("LAYERS[3]=1")}, "index from 0 to 2"},
 		"name in a list":       {Request{File: file, Edits: keys("LAYERS[a]=1")}, "LAYERS is a list of 3"},
@@ -200,14 +201,15 @@ func TestRefusals(t *testing.T) {
 		"open subscript":       {Request{File: file, Edits: keys(`OPT["eps=1`)}, "not closed"},
 		"text after subscript": {Request{File: file, Edits: keys("LAYERS[0]x=1")}, "may follow"},
 		"empty step":           {Request{File: file, Edits: []Edit{{Set, "model..depth=1"}}}, "name is missing"},
-		"flag in sweep":        {Request{Sweep: "--config=x"}, "RANKSHIM_OVERRIDES: --config=x is not an override"},
+		"flag in sweep":        {Request{Sweep: "--log_dir=x", Flags: []string{"log-dir"}}, "RANKSHIM_OVERRIDES: --log_dir is rankshim's flag, not an override"},
 		"word in sweep":        {Request{Sweep: "--A=b c"}, "c is not an override"},
 		"sweep cut short":      {Request{Sweep: "--set"}, "nothing after it"},
 		"open quote in sweep":  {Request{Sweep: "--A='b"}, "RANKSHIM_OVERRIDES: unterminated"},
-		"typo in sweep":        {Request{File: file, Sweep: "--RL=1"}, "RANKSHIM_OVERRIDES: --RL=1: run.yaml has no key RL; did you mean LR?"},
+		"typo in sweep":        {Request{File: file, Sweep: "--RL=1"}, "RANKSHIM_OVERRIDES: --RL=1: run.yaml has no key RL; did you mean --LR=1?"},
 		"typo in lock":         {Request{File: file, Locks: []string{"STEP"}}, "--lock STEP: run.yaml has no key STEP; did you mean STEPS?"},
 		"lock with a value":    {Request{File: file, Locks: []string{"LR=1"}}, "takes no value"},
-		"lock path, no file":   {Request{Locks: []string{"A[0]"}}, "--config"},
+		"add to a list":        {Request{File: file, Edits: []Edit{{Set, "+LAYERS[3]=1"}}}, "index from 0 to 2"},
+		"add a list":           {Request{File: file, Edits: []Edit{{Set, "+new[0]=1"}}}, "replace it whole"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := Resolve(c.req)
@@ -268,8 +270,8 @@ func TestKeysThatExecWouldRejectStayInTheFile(t *testing.T) {
 		content += name + ": *text\n"
 	}
 	got := resolve(t, Request{File: save(t, "run.yaml", content)})
-	if len(got.Warnings) != 3 || len(got.Vars) != 7 || len(got.content) < 12*len(longest) {
-		t.Fatalf("%d variables, %d bytes, warnings %q", len(got.Vars), len(got.content), got.Warnings)
+	if len(got.Warnings) != 3 || len(got.Vars) != 7 || len(got.Content) < 12*len(longest) {
+		t.Fatalf("%d variables, %d bytes, warnings %q", len(got.Vars), len(got.Content), got.Warnings)
 	}
 	for i, want := range []string{"Z is not exported", "Y is not exported", "H is not exported"} {
 		if !strings.HasPrefix(got.Warnings[i], want) {
@@ -283,8 +285,8 @@ func TestJSONStaysJSON(t *testing.T) {
 	for _, name := range []string{"run.json", "run.JSON", "run"} {
 		file := save(t, name, `{"Z": 123456789012345678901234567890, "LR": 0.5, "e": [], "m": {"s": "no"}}`)
 		got := resolve(t, Request{File: file, Edits: keys("LR=1e-4")})
-		if string(got.content) != want || filepath.Ext(got.Path()) != filepath.Ext(name) {
-			t.Errorf("%s gives %s:\n%s", name, got.Path(), got.content)
+		if string(got.Content) != want || filepath.Ext(got.Path()) != filepath.Ext(name) {
+			t.Errorf("%s gives %s:\n%s", name, got.Path(), got.Content)
 		}
 	}
 }

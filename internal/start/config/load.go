@@ -170,7 +170,39 @@ func parseYAML(text string) (*yaml.Node, error) {
 	case len(docs) > 1:
 		return nil, errorAt(docs[1].Line, "a second document starts here; keep one to a file")
 	}
-	return docs[0], nil
+	return docs[0], splitColons(docs[0], false)
+}
+
+// splitColons reads {a:, b: 1} as PyYAML does, where a is null. The library takes
+// the colon for part of the name.
+func splitColons(n *yaml.Node, inBrackets bool) error {
+	inBrackets = inBrackets || n.Style&yaml.FlowStyle != 0
+	for i, child := range n.Content {
+		if err := splitColons(child, inBrackets); err != nil {
+			return err
+		}
+		name, colon := strings.CutSuffix(child.Value, ":")
+		isKey := n.Kind == yaml.MappingNode && i%2 == 0
+		switch {
+		case !inBrackets || !colon || child.Kind != yaml.ScalarNode || child.Style&^yaml.TaggedStyle != 0:
+		case isKey && (child.Line == n.Line && child.Column == n.Column || !endsAt(child, n.Content[i+1])): // [a:: ] and {a:: 1}
+		case isKey:
+			child.Value = strings.TrimSpace(name)
+		case n.Kind == yaml.SequenceNode:
+			key := *child
+			key.Value = strings.TrimSpace(name)
+			*child = yaml.Node{Kind: yaml.MappingNode, Tag: mapTag, Line: key.Line, Content: []*yaml.Node{&key, scalar(nullTag, "")}}
+		default:
+			return errorAt(child.Line, brief(child.Value)+" ends in a colon; put it in quotes")
+		}
+	}
+	return nil
+}
+
+// endsAt is true if no second colon comes between a key and its value.
+func endsAt(key, value *yaml.Node) bool {
+	prefixed := key.Anchor != "" || key.Style != 0 // its column is then the prefix's
+	return value.Tag == nullTag && value.Value == "" && (prefixed || value.Column == key.Column+utf8.RuneCountInString(key.Value))
 }
 
 func emptyBlankLines(text string) string {

@@ -41,8 +41,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		} {
 			t.Run(file+"/"+name, func(t *testing.T) {
 				got := resolve(t, Request{File: save(t, file, change(clean))})
-				if got.Digest != want.Digest || string(got.content) != string(want.content) {
-					t.Errorf("got %s\n%s\nwant %s\n%s", got.Digest, got.content, want.Digest, want.content)
+				if got.Digest != want.Digest || string(got.Content) != string(want.Content) {
+					t.Errorf("got %s\n%s\nwant %s\n%s", got.Digest, got.Content, want.Digest, want.Content)
 				}
 			})
 		}
@@ -93,8 +93,8 @@ func TestOverrideDoesNotFollowAnAlias(t *testing.T) {
 func TestTagsAreCarriedAlong(t *testing.T) {
 	file := save(t, "a.yaml", "A: !!python/tuple [1]\nb: !include x.yaml\n")
 	got := resolve(t, Request{File: file, Edits: keys("A=(2,)")})
-	if string(got.content) != "A: !!python/tuple\n  - 2\nb: !include x.yaml\n" {
-		t.Error(string(got.content))
+	if string(got.Content) != "A: !!python/tuple\n  - 2\nb: !include x.yaml\n" {
+		t.Error(string(got.Content))
 	}
 }
 

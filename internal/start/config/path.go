@@ -11,8 +11,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 type path []string
@@ -69,17 +67,26 @@ func (p path) String() string {
 			b.WriteString(step)
 		}
 	}
-	return brief(b.String())
+	return b.String()
 }
 
-// find returns the node that p names in the named file's tree.
-func (p path) find(node *yaml.Node, file string) (*yaml.Node, error) {
+// A lack is the error of a path whose step at is not among the keys of a map.
+type lack struct {
+	path    path
+	at      int
+	mapping *yaml.Node
+}
+
+func (l *lack) Error() string { return "has no key " + brief(l.path[:l.at+1].String()) }
+
+// find returns the node that p names.
+func (p path) find(node *yaml.Node) (*yaml.Node, error) {
 	for i, step := range p {
 		switch node.Kind {
 		case yaml.MappingNode:
 			k := keyIndex(node, step)
 			if k < 0 {
-				return nil, fmt.Errorf("%s has no key %s; %s", file, p[:i+1], p.suggest(i, node))
+				return nil, &lack{p, i, node}
 			}
 			node = node.Content[k+1]
 		case yaml.SequenceNode:
@@ -96,27 +103,6 @@ func (p path) find(node *yaml.Node, file string) (*yaml.Node, error) {
 		}
 	}
 	return node, nil
-}
-
-// suggest says what might have been meant where mapping lacks step i.
-func (p path) suggest(i int, mapping *yaml.Node) string {
-	var keys []string
-	for k := 0; k < len(mapping.Content); k += 2 {
-		keys = append(keys, mapping.Content[k].Value)
-	}
-	near := words.Nearest(p[i], keys)
-	if dotted := strings.Join(p[i:], "."); keyIndex(mapping, dotted) >= 0 {
-		near = dotted
-	}
-	switch {
-	case near != "" && i == 0 && !isVariableName(near):
-		return fmt.Sprintf("did you mean %s, which --set reaches?", path{near})
-	case near != "":
-		return fmt.Sprintf("did you mean %s?", append(p[:i:i], near))
-	case len(keys) == 0:
-		return "that map is empty, so replace it whole"
-	}
-	return "the keys there are " + brief(strings.Join(keys, ", "))
 }
 
 // keyIndex returns the position in mapping.Content of a key, or -1.

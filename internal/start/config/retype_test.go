@@ -1,7 +1,6 @@
 package config
 
 import (
-	"os"
 	"strings"
 	"testing"
 )
@@ -81,28 +80,19 @@ func TestHydraHeaderIsKept(t *testing.T) {
 		"\n#@package db\n":             "#@package db\n{}\n",
 		"# why\n# @package db\na: 1\n": "a: 1\n", // Hydra does not see it either
 	} {
-		if got := resolve(t, Request{File: save(t, "a.yaml", content)}).content; string(got) != want {
+		if got := resolve(t, Request{File: save(t, "a.yaml", content)}).Content; string(got) != want {
 			t.Errorf("%q became %q", content, got)
 		}
 	}
 }
 
-func TestNoteOnFilesBesideTheOriginal(t *testing.T) {
-	for name, c := range map[string]struct{ file, content, dir, want string }{
-		"base":          {"conf/a.yaml", "_BASE_: ../base.yaml", "", "names ../base.yaml, which lies beside it"},
-		"include":       {"conf/a.yaml", "a: [!include data.txt]", "", "add --resolved-dir conf"},
-		"cured":         {"conf/a.yaml", "_BASE_: ../base.yaml", "conf", ""},
-		"no such file":  {"conf/a.yaml", "a: base.yaml", "", ""},
-		"a key":         {"conf/a.yaml", "data.txt: 1", "", ""},
-		"config in cwd": {"a.yaml", "a: base.yaml", "", "names base.yaml"},
-		"data in cwd":   {"a.yaml", "a: conf/data.txt", "", ""},
+func TestColonsInBracketsAsInPyYAML(t *testing.T) {
+	for _, value := range []string{
+		"{momentum:, lr: 1}", "{a:}", "{a :, b:}", "[a:, b]", "[[a:]]", "{a: {1:, no:}}", "{a:: 1}", "[a:: ]", "{a:: , é:}", "{a:b, 'c:', 'd:': }", "[http://x, a:b]", "{a:\n  , b}",
 	} {
-		t.Run(name, func(t *testing.T) {
-			save(t, "base.yaml", "")
-			must(t, os.Mkdir("conf", 0o777))
-			must(t, os.WriteFile("conf/data.txt", nil, 0o644))
-			must(t, os.WriteFile(c.file, []byte(c.content), 0o644))
-			wantRemark(t, resolve(t, Request{File: c.file, Dir: c.dir, Neighbours: true}).Notes, c.want)
-		})
+		file := save(t, "a.yaml", "opt: "+value+"\n'plain:':\nblock::\n")
+		python(t, "same(load(sys.argv[2]), load(sys.argv[1]))", file, written(t, Request{File: file}).Path())
 	}
+	_, err := Resolve(Request{File: save(t, "a.yaml", "opt: {a: b:, c: 1}")}) // PyYAML refuses it too
+	wantError(t, err, "a.yaml:1: b: ends in a colon")
 }

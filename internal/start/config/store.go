@@ -1,11 +1,12 @@
-// A resolved file is named after its content, so all ranks of a node and all
-// repeats of a launch share one, and racing writers write the same bytes.
+// The resolved file has the original's name, in a folder that looks like the
+// original's: its whole path is made again, with a link to each neighbour on the
+// way. So a relative include, even ../base.yaml, leads where it did.
 //
-// Nothing of rankshim outlives exec to remove it, so whoever adds a file clears
-// out old ones. A file stays if it is among the most recently used, was used in
-// the last hour (its job may still be waiting for ranks), or is named in the
-// environment of a running process. Nothing is removed from a directory that the
-// user chose, where the jobs of other nodes may have files.
+//	/tmp/rankshim-config-1000/HASH/home/me/conf/run.yaml    the copy
+//	/tmp/rankshim-config-1000/HASH/home/me/conf/base.yaml   a link
+//
+// HASH is of the path and the content, so all ranks of a node and all repeats of
+// a launch share one folder, and racing writers write the same bytes.
 
 package config
 
@@ -17,7 +18,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -27,42 +27,73 @@ import (
 )
 
 const (
-	keepFiles = 500
-	keepBytes = 64 << 20
-	keepFor   = time.Hour
-
 	sumBytes = 12
+	// In a folder with more entries, only those that the config mentions are linked.
+	crowded = 256
 )
 
-func storePath(dir string, content []byte, extension string) string {
-	sum := sha256.Sum256(content)
-	owner, name := "rankshim-config-"+strconv.Itoa(os.Geteuid()), fmt.Sprintf("%x%s", sum[:sumBytes], extension)
-	path := filepath.Join(os.TempDir(), owner, name)
-	if dir != "" {
-		path = filepath.Join(dir, owner+"-"+name)
-	}
-	if absolute, err := filepath.Abs(path); err == nil { // the trainer may change directory
-		return absolute
-	}
-	return path
+type store struct {
+	original string // absolute, with no link among its folders
+	mirror   string // the folder HASH; "" if nothing needs it
+	flat     string // the file in --resolved-dir, if that is given
 }
 
-// isOurs tells the names that storePath and write give from any others.
-func isOurs(name string) bool {
-	sum := strings.TrimSuffix(name, filepath.Ext(name))
-	return len(sum) == 2*sumBytes && strings.Trim(sum, "0123456789abcdef") == "" || strings.HasPrefix(name, atomicfile.DraftPrefix)
+// place decides where the resolved file goes, and how the arguments change.
+func (r *Result) place(dir string, uses []use) {
+	name := r.File
+	if uses != nil {
+		name = uses[0].path // as the trainer knows it
+	}
+	folder, base := filepath.Split(name)
+	r.original = filepath.Join(physical(folder), base)
+	owner := "rankshim-config-" + strconv.Itoa(os.Geteuid())
+	hash := digest(append([]byte(r.original+"\x00"), r.Content...))
+	if dir == "" {
+		r.mirror, _ = filepath.Abs(filepath.Join(os.TempDir(), owner, hash)) // the trainer may change directory
+	} else {
+		r.flat, _ = filepath.Abs(filepath.Join(dir, owner+"-"+digest(r.Content)+filepath.Ext(r.File)))
+		if uses != nil {
+			r.mirror = filepath.Join(filepath.Dir(r.flat), owner+"-"+hash)
+		}
+	}
+	r.Replaced = map[string]string{}
+	for _, u := range uses {
+		r.Replaced[u.arg] = strings.TrimSuffix(u.arg, u.path) + r.mirror + r.original
+	}
+}
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return fmt.Sprintf("%x", sum[:sumBytes])
+}
+
+// physical follows links and .. as the kernel does, which filepath.Abs does not.
+func physical(dir string) string {
+	if !filepath.IsAbs(dir) {
+		here, _ := os.Getwd()
+		dir = here + "/" + dir
+	}
+	if real, err := filepath.EvalSymlinks(dir); err == nil {
+		return real
+	}
+	return dir
 }
 
 // Path is where Write puts the resolved file, or "" if there is no config.
-func (r *Result) Path() string { return r.path }
+func (r *Result) Path() string {
+	if r.flat != "" {
+		return r.flat
+	}
+	return r.mirror + r.original
+}
 
 // Write stores the resolved file, if there is a config. Any number of
 // processes may do so at once.
 func (r *Result) Write() error {
-	if r.path == "" {
+	if r.File == "" {
 		return nil
 	}
-	if err := r.write(); err != nil && r.chosenDir {
+	if err := r.write(); err != nil && r.flat != "" {
 		return fmt.Errorf("cannot write the resolved config: %w; give --resolved-dir a directory that you can write to", err)
 	} else if err != nil {
 		return fmt.Errorf("cannot write the resolved config: %w; set TMPDIR to a directory of your own", err)
@@ -71,24 +102,52 @@ func (r *Result) Write() error {
 }
 
 func (r *Result) write() error {
-	dir := filepath.Dir(r.path)
-	if r.chosenDir {
-		if err := os.MkdirAll(dir, 0o777); err != nil {
+	if r.flat != "" {
+		if err := r.put(r.flat, 0o777); err != nil || r.mirror == "" {
 			return err
 		}
-	} else if err := makePrivate(dir, os.Geteuid()); err != nil {
+	} else if err := makePrivate(filepath.Dir(r.mirror), os.Geteuid()); err != nil {
+		return err
+	} else if now := time.Now(); os.Chtimes(r.mirror, now, now) != nil {
+		prune(filepath.Dir(r.mirror)) // first, in case the disk is full
+	}
+	// Before the links, so that none can take the place of the copy or of its folders.
+	if err := r.put(r.mirror+r.original, 0o700); err != nil {
 		return err
 	}
-	// Leave a good copy in place: on NFS, replacing it would break its readers.
-	if now := time.Now(); os.Chtimes(r.path, now, now) == nil {
-		if stored, err := os.ReadFile(r.path); err == nil && bytes.Equal(stored, r.content) {
-			return nil
+	for dir := r.original; dir != "/"; {
+		dir = filepath.Dir(dir)
+		if err := r.linkNeighbours(dir); err != nil {
+			return err
 		}
 	}
-	if !r.chosenDir {
-		prune(dir) // first, in case the disk is full
+	return nil
+}
+
+// put leaves a good copy in place: on NFS, replacing it would break its readers.
+func (r *Result) put(path string, folderMode fs.FileMode) error {
+	if stored, err := os.ReadFile(path); err == nil && bytes.Equal(stored, r.Content) {
+		return nil
 	}
-	return atomicfile.Replace(r.path, r.content)
+	if err := os.MkdirAll(filepath.Dir(path), folderMode); err != nil {
+		return err
+	}
+	return atomicfile.Replace(path, r.Content)
+}
+
+func (r *Result) linkNeighbours(dir string) error {
+	entries, _ := os.ReadDir(dir) // a parent need not be readable
+	for _, entry := range entries {
+		name := entry.Name()
+		stem := strings.TrimSuffix(name, filepath.Ext(name)) // Hydra leaves .yaml out
+		if len(entries) > crowded && (stem == "" || !bytes.Contains(r.Content, []byte(stem))) {
+			continue
+		}
+		if err := os.Symlink(filepath.Join(dir, name), filepath.Join(r.mirror, dir, name)); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
 }
 
 // makePrivate creates dir, or checks one that exists: its name is predictable
@@ -111,64 +170,4 @@ func makePrivate(dir string, uid int) error {
 		return fmt.Errorf("%s is open to other users (mode %o)", dir, info.Mode().Perm())
 	}
 	return nil
-}
-
-// prune does its best and never fails a launch.
-func prune(dir string) {
-	entries, _ := os.ReadDir(dir)
-	var files []fs.FileInfo
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() && isOurs(info.Name()) {
-			files = append(files, info)
-		}
-	}
-	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	var old []string
-	var size int64
-	for i, info := range files {
-		if size += info.Size(); (i >= keepFiles || size > keepBytes) && time.Since(info.ModTime()) > keepFor {
-			old = append(old, info.Name())
-		}
-	}
-	if len(old) == 0 {
-		return
-	}
-
-	// Reading the environment of a process stuck in the kernel blocks, as ps does.
-	found := make(chan map[string]bool, 1)
-	go func() { found <- namesInUse(dir) }()
-	var inUse map[string]bool
-	select {
-	case inUse = <-found:
-	case <-time.After(2 * time.Second):
-	}
-	if inUse == nil {
-		return
-	}
-	for _, name := range old {
-		path := filepath.Join(dir, name)
-		// Look again: another launch may have taken it up meanwhile.
-		if info, err := os.Lstat(path); err == nil && !inUse[name] && time.Since(info.ModTime()) > keepFor {
-			_ = os.Remove(path)
-		}
-	}
-}
-
-// namesInUse returns the files of dir that end a variable of some running
-// process, or nil if there is no telling.
-func namesInUse(dir string) map[string]bool {
-	environments, _ := filepath.Glob("/proc/[0-9]*/environ")
-	if len(environments) == 0 {
-		return nil
-	}
-	names := map[string]bool{}
-	marker := []byte(filepath.Base(dir) + "/")
-	for _, path := range environments {
-		environment, _ := os.ReadFile(path) // another user's, or gone
-		for _, tail := range bytes.Split(environment, marker)[1:] {
-			name, _, _ := bytes.Cut(tail, []byte{0})
-			names[string(name)] = true
-		}
-	}
-	return names
 }

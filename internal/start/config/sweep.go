@@ -12,17 +12,13 @@ import (
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
-func (r *resolver) applySweep(sweep string, lockNames []string) error {
-	locks := make([]lock, len(lockNames))
-	for i, name := range lockNames {
+func (r *resolver) applySweep(edits []Edit) error {
+	locks := make([]lock, len(r.Locks))
+	for i, name := range r.Locks {
 		var err error
 		if locks[i], err = r.newLock(name); err != nil {
 			return fmt.Errorf("--lock %s: %w", brief(name), err)
 		}
-	}
-	edits, err := parseSweep(sweep)
-	if err != nil {
-		return fmt.Errorf("%s: %w", sweepVariable, err)
 	}
 	for _, edit := range edits {
 		for i := range locks {
@@ -41,23 +37,26 @@ func (r *resolver) applySweep(sweep string, lockNames []string) error {
 	return nil
 }
 
-func parseSweep(sweep string) ([]Edit, error) {
+func parseSweep(sweep string, flags []string) ([]Edit, error) {
 	args, err := words.SplitOverrides(sweep)
 	if err != nil {
 		return nil, err
 	}
 	var edits []Edit
 	for i := 0; i < len(args); i++ {
-		if IsKey(args[i]) {
-			edits = append(edits, Edit{Key, args[i][len("--"):]})
-			continue
-		}
 		flag, text, joined := strings.Cut(args[i], "=")
 		kind := Set
-		if flag == "--env" {
+		switch {
+		case flag == "--set":
+		case flag == "--env":
 			kind = Env
-		} else if flag != "--set" {
-			return nil, fmt.Errorf("%s is not an override; use --KEY=value, --set PATH=value or --env NAME=value, and quote spaces",
+		case IsKey(args[i]) && isFlag(flag[2:], flags):
+			return nil, fmt.Errorf("%s is rankshim's flag, not an override; if the config has such a key, write --set %s", flag, brief(words.Quote(args[i][2:])))
+		case IsKey(args[i]):
+			edits = append(edits, Edit{Key, args[i][2:]})
+			continue
+		default:
+			return nil, fmt.Errorf("%s is not an override; use --PATH=value, --set PATH=value or --env NAME=value, and quote spaces",
 				brief(words.Quote(args[i])))
 		}
 		if !joined {
@@ -86,7 +85,7 @@ type snapshot struct {
 
 func (r *resolver) newLock(name string) (lock, error) {
 	v, exported := r.vars.byName[name]
-	plain := exported && v.node == nil || isLaunchVariable(name)
+	plain := exported && v.node == nil || isLaunchVariable(name) || r.found && isVariableName(name)
 	if plain || r.root == nil && name != "" && !strings.ContainsAny(name, "[=") {
 		return lock{name: name, path: path{name}}, nil
 	}
@@ -95,10 +94,14 @@ func (r *resolver) newLock(name string) (lock, error) {
 	case err != nil:
 	case rest != "":
 		err = fmt.Errorf("a lock takes no value; remove %s", brief(rest))
-	case r.root == nil:
-		err = errors.New(noConfig)
-	default:
-		_, err = p.find(r.root, r.file)
+	case r.root != nil: // with no file, no override has a path
+		_, err = p.find(r.root)
+	}
+	if lack, ok := errors.AsType[*lack](err); ok {
+		err = fmt.Errorf("%s %w; %s", r.File, err, lack.keys())
+		if near := p.near(r.root); near != nil {
+			err = fmt.Errorf("%s %w; did you mean %s?", r.File, lack, words.Quote(near[0].String()))
+		}
 	}
 	return lock{name: name, path: p}, err
 }
@@ -106,7 +109,7 @@ func (r *resolver) newLock(name string) (lock, error) {
 func (r *resolver) covered(p path, edit Edit) snapshot {
 	var s snapshot
 	if r.root != nil {
-		if node, err := p.find(r.root, r.file); err == nil {
+		if node, err := p.find(r.root); err == nil {
 			s.inFile = fingerprint(node)
 		}
 	}

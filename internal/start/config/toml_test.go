@@ -52,7 +52,7 @@ func TestWhatTOMLCannotHoldIsRefused(t *testing.T) {
 		"--set numbers=[1, None]":   "TOML has no null",
 		"--set training.steps=1e19": "64 bits",
 		"--set times[0]=noon":       "replaces a date or time",
-		"--set training.step=1":     "did you mean training.steps?",
+		"--set training.step=1":     "did you mean --set training.steps=1?",
 	} {
 		_, err := Resolve(Request{File: file, Sweep: sweep})
 		wantError(t, err, want)

@@ -5,20 +5,32 @@ package plan
 
 import (
 	"fmt"
-	"maps"
 	"slices"
-
-	"github.com/rankshim/rankshim/internal/sys/network"
 )
 
 // Site is a task's surroundings. In the usual job it is empty.
 type Site struct {
-	Interfaces []network.BadSetting `json:",omitempty"`
-	// Settings has the variable of each job-wide setting that the task was given:
-	// true if by that variable, and false if by its flag.
-	Settings map[string]bool `json:",omitempty"`
+	Interfaces []BadInterface `json:",omitempty"`
+	Settings   []Setting      `json:",omitempty"`
 	// These are given only where neither an id nor a port tells one job from another.
 	User, Program, Arguments string `json:",omitempty"`
+}
+
+// A BadInterface is a variable, as NAME=value, that selects no usable interface on a node.
+type BadInterface struct {
+	Setting  string
+	Loopback bool // it selects only loopback, which is right for one node
+	Needed   bool // the job is sure to read it
+}
+
+// A Setting is a flag that should be given on every node or on none.
+type Setting struct {
+	Variable  string
+	Inherited bool // it was given by that variable
+}
+
+func (s Site) has(variable string) bool {
+	return slices.ContainsFunc(s.Settings, func(own Setting) bool { return own.Variable == variable })
 }
 
 func (p *Plan) judgeSite(tasks []*task) {
@@ -28,7 +40,7 @@ func (p *Plan) judgeSite(tasks []*task) {
 }
 
 func (p *Plan) judgeInterfaces(tasks []*task) {
-	var seen []network.BadSetting
+	var seen []BadInterface
 	for _, t := range tasks {
 		for _, bad := range t.Site.Interfaces {
 			if slices.Contains(seen, bad) || len(seen) == maxTold || bad.Loopback && len(p.nodes) == 1 {
@@ -39,7 +51,11 @@ func (p *Plan) judgeInterfaces(tasks []*task) {
 			if bad.Loopback {
 				why = " selects loopback, which other nodes cannot reach,"
 			}
-			p.warnByNode(func(n *node) string {
+			tell := p.note
+			if bad.Needed {
+				tell = p.warn
+			}
+			p.tellByNode(tell, func(n *node) string {
 				if slices.ContainsFunc(n.tasks, func(t *task) bool { return slices.Contains(t.Site.Interfaces, bad) }) {
 					return bad.Setting + why
 				}
@@ -51,19 +67,20 @@ func (p *Plan) judgeInterfaces(tasks []*task) {
 
 // compareSettings looks at one task a node: under MPMD, tasks may differ on purpose.
 func (p *Plan) compareSettings() {
-	inherited := map[string]bool{}
+	var seen []Setting
 	for _, n := range p.nodes {
-		for name, byVariable := range n.tasks[0].Site.Settings {
-			inherited[name] = inherited[name] || byVariable
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(inherited)) {
-		p.warnByNode(func(n *node) string {
-			if _, given := n.tasks[0].Site.Settings[name]; inherited[name] && !given {
-				return name + " is set on some nodes, but not"
+		for _, s := range n.tasks[0].Site.Settings {
+			if !s.Inherited || slices.Contains(seen, s) {
+				continue
 			}
-			return ""
-		}, passOn(name))
+			seen = append(seen, s)
+			p.warnByNode(func(n *node) string {
+				if !n.tasks[0].Site.has(s.Variable) {
+					return s.Variable + " is set on some nodes, but not"
+				}
+				return ""
+			}, passOn(s.Variable))
+		}
 	}
 }
 
@@ -74,15 +91,16 @@ func passOn(name string) string {
 // notPassedOn ends the error for tasks whose flags differ, if a variable may be why.
 func notPassedOn(a, b Site) string {
 	for _, pair := range [][2]Site{{a, b}, {b, a}} {
-		for _, name := range slices.Sorted(maps.Keys(pair[0].Settings)) {
-			if _, given := pair[1].Settings[name]; pair[0].Settings[name] && !given {
-				return ", and only one has " + name + passOn(name)
+		for _, s := range pair[0].Settings {
+			if s.Inherited && !pair[1].has(s.Variable) {
+				return ", and only one has " + s.Variable + passOn(s.Variable)
 			}
 		}
 	}
 	return ""
 }
 
+// compareCommands gives only notes: one job may have several users and programs.
 func (p *Plan) compareCommands(tasks []*task) {
 	const cure = "; if these are two jobs, their ranks are mixed up; give each job a --master-port of its own"
 	first := tasks[0]
@@ -95,9 +113,9 @@ func (p *Plan) compareCommands(tasks []*task) {
 		return nil
 	}
 	if t := other(func(s Site) string { return s.User }); t != nil {
-		p.warn(fmt.Sprintf("the user is %q on %s but %q on %s%s", first.Site.User, first.Node, t.Site.User, t.Node, cure))
+		p.note(fmt.Sprintf("the user is %q on %s but %q on %s%s", first.Site.User, first.Node, t.Site.User, t.Node, cure))
 	} else if t := other(func(s Site) string { return s.Program }); t != nil {
-		p.warn(fmt.Sprintf("the program is %q on %s but %q on %s%s", first.Site.Program, first.Node, t.Site.Program, t.Node, cure))
+		p.note(fmt.Sprintf("the program is %q on %s but %q on %s%s", first.Site.Program, first.Node, t.Site.Program, t.Node, cure))
 	} else if t := other(func(s Site) string { return s.Arguments }); t != nil {
 		p.note(fmt.Sprintf("the trainer's arguments differ between %s and %s%s", first.Node, t.Node, cure))
 	}

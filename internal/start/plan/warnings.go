@@ -41,9 +41,13 @@ func (p *Plan) byText(describe func(*node) string) (texts []string, groups [][]*
 
 // warnByNode gives one warning for all the nodes of which the same is true.
 func (p *Plan) warnByNode(describe func(*node) string, cure string) {
+	p.tellByNode(p.warn, describe, cure)
+}
+
+func (p *Plan) tellByNode(tell func(string), describe func(*node) string, cure string) {
 	texts, groups := p.byText(describe)
 	for i, text := range texts {
-		p.warn(text + " on " + names(groups[i]) + cure)
+		tell(text + " on " + names(groups[i]) + cure)
 	}
 }
 

@@ -24,6 +24,7 @@ var reliedOn = []string{
 type container struct {
 	prefixes []string // none if the command starts no container
 	cleared  bool     // the rest of the environment stays outside
+	ownTmp   bool     // so does /tmp
 	noEval   bool     // values are not read by a shell
 }
 
@@ -48,7 +49,8 @@ func findContainer(argv []string, env *environ.Env) (c container) {
 		return on || slices.ContainsFunc(flags, func(arg string) bool { return slices.Contains(names, arg) })
 	}
 	compat := has("COMPAT", "--compat")
-	c.cleared = compat || has("CLEANENV", "--cleanenv", "-e") || has("CONTAINALL", "--containall", "-C")
+	contained := compat || has("CONTAINALL", "--containall", "-C")
+	c.cleared, c.ownTmp = contained || has("CLEANENV", "--cleanenv", "-e"), contained || has("CONTAIN", "--contain", "-c")
 	c.noEval = compat || has("NO_EVAL", "--no-eval")
 	return c
 }

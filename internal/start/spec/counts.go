@@ -7,12 +7,13 @@ import (
 	"fmt"
 
 	"github.com/rankshim/rankshim/internal/compat/launchfile"
+	"github.com/rankshim/rankshim/internal/start/flags"
 	"github.com/rankshim/rankshim/internal/start/plan"
 )
 
 // CountsGPUs says whether the number of GPUs is acted on, and so is worth asking the driver for.
 func (t *Task) CountsGPUs() bool {
-	return t.Workers == OnePerGPU || t.Workers == onePerGPUOrOne || t.Workers == OnePerGPUOrCPU || t.LaunchFile != "" || t.Check
+	return t.Workers == flags.OnePerGPU || t.Workers == flags.OnePerGPUOrOne || t.Workers == flags.OnePerGPUOrCPU || t.LaunchFile != "" || t.Check
 }
 
 func (t *Task) countWorkers(file launchfile.Runner, gpus int, m Machine) (int, error) {
@@ -20,25 +21,25 @@ func (t *Task) countWorkers(file launchfile.Runner, gpus int, m Machine) (int, e
 	case file.OneTask && t.ID.Size > 1:
 		return 0, fmt.Errorf("runner %q of %s runs on one host, but the launcher started %d tasks; "+
 			"start one, or use the class cluster_train", file.Name, t.LaunchFile, t.ID.Size)
-	case file.Workers >= 0 && t.Workers != OnePerTask:
+	case file.Workers >= 0 && t.Workers != flags.OnePerTask:
 		return 0, fmt.Errorf("%s gives the number of workers; remove --nproc-per-node", t.LaunchFile)
 	case file.Workers >= 0:
 		return file.Workers, nil
-	case t.Workers == OnePerGPU && gpus == 0:
+	case t.Workers == flags.OnePerGPU && gpus == 0:
 		return 0, errors.New("--nproc-per-node=gpu finds no GPU (" + t.whyNoGPU(m) + "); ask the scheduler for some, or give a number")
-	case t.Workers == OnePerCPU || t.Workers == OnePerGPUOrCPU:
+	case t.Workers == flags.OnePerCPU || t.Workers == flags.OnePerGPUOrCPU:
 		return t.countAuto(gpus, m)
-	case t.Workers == OnePerGPU || t.Workers == onePerGPUOrOne:
+	case t.Workers == flags.OnePerGPU || t.Workers == flags.OnePerGPUOrOne:
 		return max(gpus, 1), nil
 	}
-	return max(t.Workers, 1), nil
+	return max(int(t.Workers), 1), nil
 }
 
 // countAuto is --nproc-per-node=auto and cpu, which mean what they do to torchrun.
 func (t *Task) countAuto(gpus int, m Machine) (int, error) {
 	_, listed := t.Env.Lookup(m.Devices.Variable)
 	switch {
-	case t.Workers == OnePerCPU:
+	case t.Workers == flags.OnePerCPU:
 	case gpus > 0:
 		return gpus, nil
 	case m.DriverError != nil && !listed:
@@ -75,7 +76,7 @@ func (t *Task) completeRunner(file launchfile.Runner) (launchfile.Runner, error)
 			return file, fmt.Errorf("%s gives the roles; remove --servers and --scheduler, which are for a Hetu file with only a shared: section", t.LaunchFile)
 		}
 		file.Servers, file.Scheduler = t.Servers, t.Scheduler
-		if t.Workers == OnePerTask {
+		if t.Workers == flags.OnePerTask {
 			file.Workers = 0
 		}
 	}

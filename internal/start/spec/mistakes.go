@@ -10,6 +10,7 @@ import (
 
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/start/config"
+	"github.com/rankshim/rankshim/internal/start/flags"
 )
 
 // unmistakable are our flags that no trainer is likely to have too.
@@ -62,7 +63,7 @@ func startsWorkers(command []string) bool {
 
 // oneTaskANodeByDefault finds Slurm's default, where nothing says that the user wants it.
 func (t *Task) oneTaskANodeByDefault() bool {
-	meant := t.Workers != OnePerTask || len(t.Frameworks) > 0 || t.LaunchFile != "" || t.Check ||
+	meant := t.Workers != flags.OnePerTask || len(t.Frameworks) > 0 || t.LaunchFile != "" || t.Check ||
 		t.Env.Get("SLURM_GPUS_PER_TASK")+t.Env.Get("JAX_LOCAL_DEVICE_IDS") != ""
 	return t.Traits.SlurmStep && t.ID.Size == len(t.ID.Nodes) && !meant && t.Env.Get("SLURM_STEP_GPUS") != ""
 }

@@ -8,12 +8,18 @@ import (
 	"strings"
 
 	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/internal/start/flags"
 )
 
-// Script returns the Python file that is worth reading for the notes, or "".
+// Script returns the file that is worth reading for the notes, or "".
 func (t *Task) Script(devices bootstrap.Devices) string {
-	at := slices.IndexFunc(t.Command, func(arg string) bool { return strings.HasSuffix(arg, ".py") })
-	if at < 0 || t.ID.Rank != 0 || t.Traits.AlreadyBootstrapped || t.Workers == OnePerTask && (t.ID.Size == 1 || len(devices.Entries) > 0) {
+	at := slices.IndexFunc(t.Command, func(arg string) bool { return strings.HasSuffix(arg, ".py") || strings.HasSuffix(arg, ".sh") })
+	switch {
+	case t.ID.Rank != 0 || len(t.Command) == 0:
+		return ""
+	case t.Config.OnlyInFile: // see configNotes
+		return t.Command[max(at, 0)]
+	case at < 0 || t.Traits.AlreadyBootstrapped || t.Workers == flags.OnePerTask && (t.ID.Size == 1 || len(devices.Entries) > 0):
 		return ""
 	}
 	return t.Command[at]

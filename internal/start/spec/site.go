@@ -14,32 +14,17 @@ import (
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
-// jobWide are the settings that a right job has on every node or on none.
-var jobWide = []string{
-	"OVERRIDES", "CONFIG", "EXPAND", "RANK_ARGS", "FRAMEWORK", "CHECK", "MAX_RESTARTS",
-	"HANG_TIMEOUT", "REQUEUE", "END_WITH", "SERVERS", "HETER_WORKERS", "HETER_DEVICES", "LAUNCH_FILE",
-}
-
-// perNode may differ between nodes that are started one by one, but not under one command line.
-var perNode = []string{"NPROC_PER_NODE", "VIRTUAL_LOCAL_RANK", "BEFORE", "LOG_DIR"}
-
 func (t *Task) site(m Machine) plan.Site {
-	site := plan.Site{Interfaces: m.Interfaces, Settings: map[string]bool{}}
-	names := jobWide
-	if !t.Traits.SeparateLogs {
-		names = slices.Concat(jobWide, perNode)
+	site := plan.Site{}
+	_, site.Settings = t.Shared(!t.Traits.SeparateLogs)
+	// NCCL is PyTorch's backend on GPUs, and Gloo elsewhere. A job may well use no other library.
+	read := "GLOO_SOCKET_IFNAME="
+	if len(m.Devices.Entries) > 0 {
+		read = "NCCL_SOCKET_IFNAME="
 	}
-	for _, name := range names {
-		byFlag := slices.ContainsFunc(m.Flags, func(arg string) bool {
-			flag, _, _ := strings.Cut(arg, "=")
-			return strings.EqualFold(strings.ReplaceAll(flag, "-", "_"), "__"+name)
-		})
-		if byFlag || isOn(t.Env.Get("RANKSHIM_"+name)) {
-			site.Settings["RANKSHIM_"+name] = !byFlag
-		}
-	}
-	if len(site.Settings) == 0 {
-		site.Settings = nil
+	for _, bad := range m.Interfaces {
+		needed := strings.HasPrefix(bad.Setting, read) || strings.HasPrefix(bad.Setting, "DMLC_") && t.Needs().Scheduler
+		site.Interfaces = append(site.Interfaces, plan.BadInterface{Setting: bad.Setting, Loopback: bad.Loopback, Needed: needed})
 	}
 	if t.Traits.SeparateLogs && t.ID.Size > 1 && t.ID.Job == "" && t.ID.MasterPort == 0 && t.RendezvousDir == "" && t.Secret == "" {
 		sum := fnv.New64a()

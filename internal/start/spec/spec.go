@@ -1,7 +1,14 @@
+// Package spec turns what the user asked for into the processes to start. It
+// does no I/O, and goes in four steps, each of which returns a new value:
+//
+//	Identify        settings and the launcher's identity -> Task
+//	Task.Override   the user's variables and config      -> Task
+//	NewSpec         the launch file and the machine      -> Spec
+//	Spec.Trainers   this task's part of the plan         -> arguments and environments
+//
+// The flags describe one runner; a launch file is another way to say the same,
+// and may describe several to run in turn.
 package spec
-
-// What this task will run. The flags describe one runner; a launch file is
-// another way to say the same, and may describe several to run in turn.
 
 import (
 	"cmp"
@@ -13,6 +20,7 @@ import (
 	"github.com/rankshim/rankshim/internal/compat/launchfile"
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/environ"
+	"github.com/rankshim/rankshim/internal/start/flags"
 	"github.com/rankshim/rankshim/internal/start/framework"
 	"github.com/rankshim/rankshim/internal/start/plan"
 	"github.com/rankshim/rankshim/internal/sys/network"
@@ -31,8 +39,7 @@ type Machine struct {
 	// TooLong is the variable, if any, that lists more GPUs than the driver shows.
 	TooLong    string
 	Interfaces []network.BadSetting
-	Flags      []string // rankshim's own arguments
-	Script     string   // the text of [Task.Script]
+	Script     string // the text of [Task.Script]
 	// Find looks a command up in an environment's PATH.
 	Find func(name string, env *environ.Env) (string, error)
 }
@@ -70,7 +77,7 @@ func NewSpec(t Task, stated []launchfile.Runner, m Machine) (*Spec, error) {
 			"remove them, and start one task per node", t.ID.Launcher, t.ID.Rank, t.ID.Size)
 	}
 	if stated == nil {
-		stated = []launchfile.Runner{{Workers: -1, Servers: t.Servers, Scheduler: t.needs().Scheduler, JobWorkers: -1, JobServers: -1}}
+		stated = []launchfile.Runner{{Workers: -1, Servers: t.Servers, Scheduler: t.Needs().Scheduler, JobWorkers: -1, JobServers: -1}}
 	}
 	s := &Spec{Task: t, workDir: m.WorkDir}
 	if t.Before != nil && !t.DryRun {
@@ -84,8 +91,13 @@ func NewSpec(t Task, stated []launchfile.Runner, m Machine) (*Spec, error) {
 		warnings = append(warnings, "no GPUs are known on "+t.ID.Node+": "+m.DriverError.Error())
 	}
 	if m.TooLong != "" {
-		warnings = append(warnings, fmt.Sprintf("%s=%.200s lists GPUs that the driver does not show on %s, so only %d are counted; "+
-			"correct it, or leave it to the scheduler", m.TooLong, t.Env.Get(m.TooLong), t.ID.Node, len(m.Devices.Entries)))
+		text := fmt.Sprintf("%s=%.200s lists GPUs that the driver does not show on %s, so only %d are counted; "+
+			"correct it, or leave it to the scheduler", m.TooLong, t.Env.Get(m.TooLong), t.ID.Node, len(m.Devices.Entries))
+		if t.Workers < 0 { // the job has fewer ranks than it seems to
+			warnings = append(warnings, text)
+		} else {
+			t.Notes = append(t.Notes, text)
+		}
 	}
 	var all []plan.TaskResources
 	for i, file := range stated {
@@ -107,11 +119,11 @@ func NewSpec(t Task, stated []launchfile.Runner, m Machine) (*Spec, error) {
 		s.Runners, all, warnings = append(s.Runners, r), append(all, resources), append(warnings, file.Warnings...)
 	}
 	s.Resources = all[0]
-	s.Resources.Later, s.Resources.Config = all[1:], t.configDigest
+	s.Resources.Later, s.Resources.Config = all[1:], t.Config.Digest
 	s.Resources.Devices, s.Resources.Near, s.Resources.Cores = m.Devices, m.Near, m.Cores
 	s.Resources.Virtual, s.Resources.Bind = t.VirtualLocalRank, t.BindCPUs
 	s.Resources.Warnings = append(warnings, t.mistakes(m.Devices)...)
-	s.Resources.Notes, s.Resources.Site = slices.Concat(t.Notes, s.scriptNotes(m), s.expandNotes()), t.site(m)
+	s.Resources.Notes, s.Resources.Site = slices.Concat(t.Notes, s.scriptNotes(m), s.expandNotes(), s.configNotes(m)), t.site(m)
 	return s, nil
 }
 
@@ -120,7 +132,7 @@ func (t *Task) newRunner(file launchfile.Runner, m Machine) (r Runner, _ plan.Ta
 	if file.Framework != "" {
 		names = append(slices.Clone(names), file.Framework)
 	}
-	r = Runner{Name: file.Name, vars: file.Vars, devices: m.Devices, env: t.Env, fanOut: file.Workers >= 0 || t.Workers != OnePerTask}
+	r = Runner{Name: file.Name, vars: file.Vars, devices: m.Devices, env: t.Env, fanOut: file.Workers >= 0 || t.Workers != flags.OnePerTask}
 	if file.NoGPU {
 		r.devices, r.noGPU = bootstrap.Devices{Variable: m.Devices.Variable}, true
 	}
@@ -147,20 +159,15 @@ func (t *Task) newRunner(file launchfile.Runner, m Machine) (r Runner, _ plan.Ta
 }
 
 // sharedFlags are those without which tasks could not be of one job.
-func (t *Task) sharedFlags(r Runner) (flags string) {
+func (t *Task) sharedFlags(r Runner) string {
+	shared, _ := t.Shared(false)
 	if needs := r.frameworks.Needs(); needs.Endpoints {
-		flags = fmt.Sprintf("--framework=%s --servers=%d --heter-workers=%v ", needs.Name, r.Rules.Servers, t.HeterCounts)
+		shared += fmt.Sprintf("--framework=%s --servers=%d --heter-workers=%v ", needs.Name, r.Rules.Servers, t.HeterCounts)
 	}
 	if t.Supervised() {
-		flags += "--supervise "
+		shared += "--supervise "
 	}
-	if t.Check {
-		flags += "--check "
-	}
-	if t.Before != nil {
-		flags += "--before "
-	}
-	return flags
+	return shared
 }
 
 // findCommands fails the job before any rank has started.
@@ -168,7 +175,7 @@ func (t *Task) findCommands(env *environ.Env, m Machine) (map[plan.Role]string, 
 	files := map[plan.Role]string{}
 	var problem error
 	for _, role := range plan.Roles {
-		argv := t.commandOf(role)
+		argv := t.CommandOf(role)
 		switch {
 		case len(argv) == 0:
 		case role != plan.Worker && t.RoleCommands[role] == nil && t.RoleCommands[plan.Worker] == nil:

@@ -32,15 +32,15 @@ func (t *Task) Allocation() ([]string, error) {
 }
 
 // StepSize returns how many tasks a step on so many nodes has.
-func (s *Settings) StepSize(nodes int) (int, error) {
+func (t *Task) StepSize(nodes int) (int, error) {
 	for _, name := range [][2]string{{"--nodes", "-N"}, {"--nodelist", "-w"}, {"--exclude", "-x"}, {"--relative", "-r"}, {"--jobid", ""}} {
-		if _, given := srunOption(s.SrunArgs, name[0], name[1]); given {
+		if _, given := srunOption(t.SrunArgs, name[0], name[1]); given {
 			return 0, fmt.Errorf("--srun-args has %s, but rankshim chooses the step's nodes; remove it", name[0])
 		}
 	}
-	text, total := srunOption(s.SrunArgs, "--ntasks", "-n")
+	text, total := srunOption(t.SrunArgs, "--ntasks", "-n")
 	if !total {
-		perNode, given := srunOption(s.SrunArgs, "--ntasks-per-node", "")
+		perNode, given := srunOption(t.SrunArgs, "--ntasks-per-node", "")
 		if !given {
 			return nodes, nil
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/environ"
+	"github.com/rankshim/rankshim/internal/start/flags"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
@@ -26,22 +27,22 @@ var agreed = []string{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "N
 
 // Task has what is needed to join the rendezvous, even if only to report an error.
 type Task struct {
-	Settings
+	flags.Settings
 	ID     bootstrap.Identity // with the user's master, wherever that came from
 	Traits bootstrap.Traits
 	Self   bootstrap.Process
 	Env    *environ.Env // inherited, with the overrides
-	// A warning is for a job that is wrong, and a note for one that may be right.
-	Warnings, Notes []string
+	Config *config.Result
+	// A warning is for a job that is wrong, and one of Notes for a job that may be right.
+	Warnings []string
 
 	overrides              []config.Var
-	configDigest           string
 	addrSource, portSource string // of the master
 }
 
 // Identify settles the task's rank. Without one, it cannot meet the others.
-func Identify(s Settings, self bootstrap.Process, id bootstrap.Identity) (Task, error) {
-	t := Task{Settings: s, Self: self, Env: environ.New(self.Env), addrSource: fromRendezvous, portSource: fromRendezvous}
+func Identify(s flags.Settings, self bootstrap.Process, id bootstrap.Identity) (Task, error) {
+	t := Task{Settings: s, Self: self, Env: environ.New(self.Env), Config: new(config.Result), addrSource: fromRendezvous, portSource: fromRendezvous}
 	if id.Traits().AlreadyBootstrapped && id.Size == 1 && t.needsRendezvous() { // a job of one may start a job of its own
 		id = bootstrap.Identity{Launcher: "none", Size: 1, LocalSize: 1, Node: id.Node}
 	}
@@ -77,7 +78,7 @@ func Identify(s Settings, self bootstrap.Process, id bootstrap.Identity) (Task, 
 	t.ID, t.Traits = id, id.Traits()
 	t.adoptMaster("inherited", id.MasterAddr, id.MasterPort)
 	t.adoptMaster("flag", s.MasterAddr, s.MasterPort)
-	if name := t.Traits.WorkerCount; name != "" && s.Workers == OnePerTask && !startsWorkers(s.Command) {
+	if name := t.Traits.WorkerCount; name != "" && s.Workers == flags.OnePerTask && !startsWorkers(s.Command) {
 		return t, t.takeWorkerCount(name)
 	}
 	return t, nil
@@ -85,10 +86,10 @@ func Identify(s Settings, self bootstrap.Process, id bootstrap.Identity) (Task, 
 
 func (t *Task) takeWorkerCount(name string) error {
 	text := t.Env.Get(name)
-	count, ok := ParseWorkers(text)
+	count, ok := flags.ParseWorkers(text)
 	switch {
 	case text == "auto" || text == "cpu":
-		t.Workers = onePerGPUOrOne
+		t.Workers = flags.OnePerGPUOrOne
 	case ok:
 		t.Workers = count
 	case text != "":
@@ -98,7 +99,7 @@ func (t *Task) takeWorkerCount(name string) error {
 }
 
 func (t *Task) needsRendezvous() bool {
-	return t.Supervised() || t.Check || t.Before != nil || t.needs().Endpoints || t.Nodes > 1 ||
+	return t.Supervised() || t.Check || t.Before != nil || t.Needs().Endpoints || t.Nodes > 1 ||
 		t.MasterAddr != "" && t.MasterAddr != t.Env.Get("MASTER_ADDR") ||
 		t.MasterPort != 0 && strconv.Itoa(t.MasterPort) != t.Env.Get("MASTER_PORT")
 }
@@ -116,7 +117,7 @@ func (t *Task) adoptMaster(source, addr string, port int) {
 // came before it, which may say where the others meet.
 func (t Task) Override(resolved *config.Result) (Task, error) {
 	before := t.ID
-	t.Env, t.configDigest = t.Env.Clone(), resolved.Digest
+	t.Env, t.Config = t.Env.Clone(), resolved
 	t.Warnings = slices.Concat(t.Warnings, resolved.Warnings)
 	t.Notes = slices.Concat(t.Notes, resolved.Notes)
 	for _, v := range resolved.Vars {
@@ -127,6 +128,10 @@ func (t Task) Override(resolved *config.Result) (Task, error) {
 	t.applyOverrides(t.Env)
 	if path := resolved.Path(); path != "" {
 		t.Env.From("--config").Set("RANKSHIM_RESOLVED_CONFIG", path)
+	}
+	if odd := words.Pasted(t.ID.MasterAddr); odd != "" { // no wait would make it resolve
+		t.ID.MasterAddr = ""
+		return t, fmt.Errorf("MASTER_ADDR holds %s", odd)
 	}
 	if t.Traits.AlreadyBootstrapped && (t.needsRendezvous() || t.ID.MasterAddr != before.MasterAddr || t.ID.MasterPort != before.MasterPort) {
 		return t, fmt.Errorf("these ranks have met already, under %s; the master, --check, --framework and supervision "+

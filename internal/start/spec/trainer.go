@@ -5,6 +5,7 @@ package spec
 // the visible GPUs, which starts from the user's list.
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 
@@ -27,7 +28,7 @@ type Trainer struct {
 
 // Trainers returns this task's processes, in the order of its plan.
 func (s *Spec) Trainers(p Placement) ([]Trainer, error) {
-	if s.Torchrun != nil {
+	if s.StandIn != nil {
 		p = s.asOwnNode(p)
 	}
 	all := make([]Trainer, len(p.Plan.Processes))
@@ -37,6 +38,16 @@ func (s *Spec) Trainers(p Placement) ([]Trainer, error) {
 		}
 	}
 	return all, nil
+}
+
+// asOwnNode makes this task a node, even beside another on one host.
+func (s *Spec) asOwnNode(p Placement) Placement {
+	p.NodeRank, p.NodeCount, p.Plan.LocalSize = s.ID.Rank, s.ID.Size, s.Runners[p.Runner].workers
+	p.Plan.Processes = slices.Clone(p.Plan.Processes)
+	for i := range min(p.Plan.LocalSize, len(p.Plan.Processes)) { // workers come first
+		p.Plan.Processes[i].LocalRank = i
+	}
+	return p
 }
 
 func (s *Spec) build(t *Trainer, p Placement, process plan.Process) error {
@@ -69,8 +80,8 @@ func (s *Spec) build(t *Trainer, p Placement, process plan.Process) error {
 	if worker && !s.Traits.AlreadyBootstrapped {
 		framework.Defaults(env, facts)
 	}
-	if worker && s.Torchrun != nil {
-		s.setTorchrun(env, p)
+	if worker && s.StandIn != nil {
+		s.StandIn.SetEnv(env, p.RunID, p.Plan.LocalSize)
 	}
 	if err := r.frameworks.Apply(env, facts); err != nil {
 		return err
@@ -93,7 +104,10 @@ func (s *Spec) build(t *Trainer, p Placement, process plan.Process) error {
 	}
 	env.From("for a nested rankshim").Set(bootstrap.Mark(env.List()))
 
-	t.Argv = s.commandOf(process.Role)
+	t.Argv = slices.Clone(s.CommandOf(process.Role))
+	for i, arg := range t.Argv {
+		t.Argv[i] = cmp.Or(s.Config.Replaced[arg], arg)
+	}
 	s.passIntoContainer(env, t.Argv)
 	if s.Expand && len(t.Argv) > 0 {
 		t.Argv = slices.Concat(t.Argv[:1], env.Expand(t.Argv[1:]))
@@ -111,7 +125,7 @@ func (s *Spec) facts(p Placement, process plan.Process) *framework.Facts {
 		MasterAddr: p.MasterAddr, MasterPort: p.MasterPort, Endpoints: p.Endpoints,
 		Launcher: s.Traits, FanOut: p.Plan.WorldSize != s.ID.Size, Nested: s.Env.Get("RANKSHIM_PARENT") != "",
 		Visible: len(r.devices.Entries), HeterCounts: s.HeterCounts, HeterDevices: s.HeterDevices,
-		HiddenRanks: s.VirtualLocalRank || findContainer(s.commandOf(process.Role), s.Env).cleared,
+		HiddenRanks: s.VirtualLocalRank || findContainer(s.CommandOf(process.Role), s.Env).cleared,
 		Restart:     p.Restart, MaxRestarts: s.MaxRestarts, Warn: func(string) {},
 	}
 	for _, v := range r.vars {

@@ -13,7 +13,7 @@ import (
 type BadSetting struct {
 	Setting string
 	// Loopback says that it selects only loopback, which is right for one node.
-	Loopback bool `json:",omitempty"`
+	Loopback bool
 }
 
 // interfaceVariables gives, for a value, the tests that some interface must pass.

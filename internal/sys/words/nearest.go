@@ -59,3 +59,6 @@ func slips(a, b string) int {
 	}
 	return row[len(b)]
 }
+
+// Alike reports whether two names differ only in case, or in - and _.
+func Alike(a, b string) bool { return fold(a) == fold(b) }

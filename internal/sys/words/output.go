@@ -30,3 +30,11 @@ func JSON[T any](value T) string {
 	_ = encoder.Encode(value) // our types always encode
 	return text.String()
 }
+
+// WithHint adds a line to a message, unless that has it already.
+func WithHint(text, hint string) string {
+	if strings.Contains(text, hint) {
+		return text
+	}
+	return text + "\n  " + hint
+}

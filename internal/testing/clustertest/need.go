@@ -58,6 +58,7 @@ const (
 	PaddleRec Component = "paddlerec"
 	MXNet     Component = "mxnet"
 	DeepSpeed Component = "deepspeed" // with transformers, over Torch
+	Readers   Component = "readers"   // jsonargparse, OmegaConf and Hydra, over Torch
 )
 
 const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

@@ -1,4 +1,4 @@
-package numbering
+package torchrun
 
 import (
 	"context"
@@ -13,27 +13,27 @@ import (
 	"github.com/rankshim/rankshim/internal/sys/waiting"
 )
 
-func job(t *testing.T, nodes int) Request {
+func job(t *testing.T, nodes int) node {
 	t.Helper()
 	free, err := port.Pick()
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Request{Host: "127.0.0.1", Port: free, Nodes: nodes, Job: t.Name()}
+	return node{Host: "127.0.0.1", Port: free, Nodes: nodes, Job: t.Name()}
 }
 
-func take(ctx context.Context, r Request, node string, isHost bool) (int, error) {
-	r.Node, r.IsHost = node, &isHost
-	return Take(r, waiting.NewLimit(ctx, time.Minute, func(string) {}))
+func take(ctx context.Context, r node, name string, isHost bool) (int, error) {
+	r.Node, r.IsHost = name, &isHost
+	return takeNumber(r, waiting.NewLimit(ctx, time.Minute, func(string) {}))
 }
 
 func TestNodesAreNumberedByNameAndOneMayLeave(t *testing.T) {
 	r := job(t, 4)
 	var nodes sync.WaitGroup
-	start := func(node string, want int) {
+	start := func(name string, want int) {
 		nodes.Go(func() {
-			if got, err := take(t.Context(), r, node, want == 0); got != want || err != nil {
-				t.Errorf("%s got %d, %v; want %d", node, got, err, want)
+			if got, err := take(t.Context(), r, name, want == 0); got != want || err != nil {
+				t.Errorf("%s got %d, %v; want %d", name, got, err, want)
 			}
 		})
 	}
@@ -41,7 +41,7 @@ func TestNodesAreNumberedByNameAndOneMayLeave(t *testing.T) {
 	// A node comes and breaks the protocol. It has been dropped once it is reset.
 	var c *transport.Conn
 	for end := time.Now().Add(time.Minute); c == nil; time.Sleep(time.Millisecond) {
-		if c, _ = transport.TCP().Connect(t.Context(), (&search{Request: r}).endpoint()); time.Now().After(end) {
+		if c, _ = transport.TCP().Connect(t.Context(), (&search{node: r}).endpoint()); time.Now().After(end) {
 			t.Fatal("nobody listens")
 		}
 	}
@@ -73,12 +73,12 @@ func TestAnotherSecretIsRefused(t *testing.T) {
 
 func TestTimeoutTellsOfATakenPort(t *testing.T) {
 	r := job(t, 2)
-	stranger, err := net.Listen("tcp", (&search{Request: r}).endpoint())
+	stranger, err := net.Listen("tcp", (&search{node: r}).endpoint())
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer func() { _ = stranger.Close() }()
-	_, err = Take(r, waiting.NewLimit(t.Context(), 2*time.Second, func(string) {}))
+	_, err = takeNumber(r, waiting.NewLimit(t.Context(), 2*time.Second, func(string) {}))
 	if err == nil || !strings.Contains(err.Error(), "cannot listen there (address already in use)") {
 		t.Errorf("got %v", err)
 	}

@@ -1,9 +1,10 @@
-// Package numbering gives numbers to nodes that all run the same command line, as
-// under torchrun's c10d backend. The rendezvous needs them before it can begin.
+package torchrun
+
+// Numbers for nodes that all run the same command line, as under the c10d
+// backend. The rendezvous needs them before it can begin.
 //
 // The node that has the endpoint's address listens there, and is node 0. Once all
 // the others are connected, it numbers them in the order of their names.
-package numbering
 
 import (
 	"cmp"
@@ -29,8 +30,8 @@ const (
 	strangers = 64              // pending connections allowed beside the job's
 )
 
-// Request describes one of the nodes.
-type Request struct {
+// node describes one of the nodes.
+type node struct {
 	Host        string
 	Port, Nodes int
 	Job, Secret string
@@ -39,14 +40,14 @@ type Request struct {
 }
 
 type search struct {
-	Request
+	node
 	hello *transport.Hello
 	news  atomic.Value // a string: what a timeout should say
 }
 
-// Take returns this node's number. The endpoint's port is then free again.
-func Take(r Request, limit waiting.Limit) (int, error) {
-	s := &search{Request: r, hello: &transport.Hello{
+// takeNumber returns this node's number. The endpoint's port is then free again.
+func takeNumber(r node, limit waiting.Limit) (int, error) {
+	s := &search{node: r, hello: &transport.Hello{
 		Version: transport.Version, Job: transport.JobTag("numbering " + r.Job), Size: r.Nodes, Node: r.Node, Secret: r.Secret != "",
 	}}
 	s.news.Store("its name does not resolve")

@@ -2,29 +2,11 @@ package main
 
 import (
 	"fmt"
-	"reflect"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/rankshim/rankshim/internal/start/plan"
 )
-
-func TestEveryFlagHasItsTwin(t *testing.T) {
-	for _, f := range new(flags).declare() {
-		t.Run(f.name, func(t *testing.T) {
-			t.Setenv(twin(f.name), "?")
-			read, unread := new(flags), new(flags)
-			_ = read.parse(nil)
-			t.Setenv(twin(f.name), "")
-			_ = unread.parse(nil)
-			read.Env, read.Set, unread.Env, unread.Set = edit{}, edit{}, edit{}, edit{} // functions are never equal
-			if has := !reflect.DeepEqual(read, unread); has == slices.Contains([]string{"help", "version", "env", "set", "lock", "role-command"}, f.name) {
-				t.Errorf("%s reaches --%s: %t", twin(f.name), f.name, has)
-			}
-		})
-	}
-}
 
 func TestFiveHundredNodesFitAScreen(t *testing.T) {
 	survey := &plan.CheckReport{Launcher: "slurm", WorldSize: 1000, MasterAddr: "n0", MasterPort: 20000, MasterWhy: "why"}

@@ -1,0 +1,95 @@
+package main
+
+// What the user asked for: the flags, or torchrun's options, and the overrides.
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/rankshim/rankshim/internal/compat/torchrun"
+	"github.com/rankshim/rankshim/internal/start/config"
+	"github.com/rankshim/rankshim/internal/start/flags"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
+	"github.com/rankshim/rankshim/internal/sys/words"
+)
+
+// A request has all that could be read, even after a mistake: that may say how to
+// tell the other ranks.
+type request struct {
+	*flags.Settings
+	problem  error
+	torchrun *torchrun.Launch // nil under rankshim's own name
+	print    string           // if set, all that torchrun's line asks for
+}
+
+func read(argv []string) (r request) {
+	if filepath.Base(argv[0]) == torchrun.Name {
+		r.torchrun, r.problem = torchrun.Read(argv[1:])
+		r.Settings, r.print = r.torchrun.Settings, r.torchrun.Print
+	} else {
+		r.Settings = flags.FromEnv()
+		r.problem = r.Parse(argv[1:])
+	}
+	if i := slices.IndexFunc(r.Edits, config.Edit.MayBeFlag); i >= 0 && r.Status {
+		r.problem = flags.Unknown{Arg: "--" + r.Edits[i].Text}
+	}
+	if u, ok := r.problem.(flags.Unknown); ok {
+		r.problem = cmp.Or(flagHint(u.Arg, nil), fmt.Errorf("%w; an override is one word, as in --optim.lr=0.1, and the trainer's flags go after its command", u))
+	}
+	if r.Argv = argv; r.SpareNodes >= 0 {
+		r.Argv = slices.Concat([]string{ownPath(argv[0])}, argv[1:])
+	}
+	return r
+}
+
+// ownPath keeps the name of a link, since that says how to read the arguments.
+func ownPath(name string) string {
+	if path, _ := exec.LookPath(name); filepath.Base(name) == torchrun.Name {
+		link, _ := filepath.Abs(path)
+		return link
+	}
+	self, _ := os.Executable()
+	return cmp.Or(self, name)
+}
+
+// resolve applies the overrides. A misspelt flag shows only here, so that is told
+// before settings that do not go together.
+func (r request) resolve(limit waiting.Limit) (*config.Result, error) {
+	if r.problem != nil {
+		return nil, r.problem
+	}
+	resolved, err := withFile(limit, "--config", r.ConfigFile, func() (*config.Result, error) { return config.Resolve(r.ConfigRequest()) })
+	if u, ok := errors.AsType[*config.UnknownKey](err); ok && u.MayBeFlag() && slices.Contains(r.Edits, u.Edit) {
+		err = cmp.Or(flagHint("--"+u.Text, u), err)
+	}
+	return resolved, cmp.Or(err, r.Validate())
+}
+
+// flagHint returns nil if arg is like no flag. asKey, if set, says why it is no override.
+func flagHint(arg string, asKey *config.UnknownKey) error {
+	shown, value, joined := strings.Cut(arg, "=")
+	var known []string
+	for _, f := range flags.All() {
+		if !joined || f.Takes(value) {
+			known = append(known, f.Name)
+		}
+	}
+	switch near, instead := words.Nearest(strings.TrimLeft(shown, "-"), known), torchrun.Equivalent(shown); {
+	case shown == "--secret":
+		return fmt.Errorf("unknown flag %s; set RANKSHIM_SECRET, which other users cannot see", shown)
+	case asKey != nil && asKey.Hinted && near != "":
+		return fmt.Errorf("%w\n  or did you mean rankshim's flag --%s?", asKey, near)
+	case asKey != nil && asKey.Hinted:
+	case instead != "":
+		return fmt.Errorf("%s is torchrun's flag, and %s", shown, instead)
+	case near != "":
+		return fmt.Errorf("unknown flag %s; did you mean --%s?", shown, near)
+	}
+	return nil
+}
