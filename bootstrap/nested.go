@@ -2,7 +2,7 @@ package bootstrap
 
 // rankshim inside rankshim. The outer one leaves a mark of what it exported and
 // of the launchers' variables at that time. If both still hold, the ranks have
-// met already. If not, a launcher came in between, and what the outer one
+// a master already. If not, a launcher came in between, and what the outer one
 // exported belongs to another job.
 
 import (
@@ -33,7 +33,7 @@ var nested = launcher{
 }
 
 // Mark returns the variable to add to a trainer's finished environment, so that
-// [Detect] in its descendants knows that their ranks have met already.
+// [Detect] in its descendants knows that their ranks have a master already.
 func Mark(env []string) (name, value string) {
 	_, m := marks(newReader(Process{Env: env}))
 	return markName, strings.Join([]string{m.launchers, m.ranks, m.addr, m.port}, ",")

@@ -1,6 +1,6 @@
 package bootstrap
 
-// torchrun, whose workers have met already.
+// torchrun, whose workers have a master already.
 
 import "strings"
 

@@ -19,8 +19,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/rankshim/rankshim/internal/sys/hostlist"
 	"github.com/rankshim/rankshim/internal/sys/network"
 	"github.com/rankshim/rankshim/internal/sys/transport"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 const (
@@ -130,7 +133,8 @@ func (m *member) dialServer(parent context.Context, local *server) (*transport.C
 			if gaveUp != nil {
 				return nil, gaveUp
 			}
-			return nil, common("timed out after %s: %s", span(cfg.Timeout), d.tried())
+			reason := fmt.Sprintf("timed out after %s: %s", words.Span(cfg.Timeout), d.tried())
+			return nil, &Failure{Reason: reason, Common: true, Nodes: hostlist.Fold(cfg.Nodes[:min(len(cfg.Nodes), 1)])}
 		case <-wake.C:
 		}
 		waited := time.Since(d.began)
@@ -145,7 +149,7 @@ func (m *member) dialServer(parent context.Context, local *server) (*transport.C
 			return nil, fmt.Errorf("%s does not lead to rank %d on %s, which is listening there; MASTER_ADDR must name rank 0's host",
 				d.targets[0], cfg.Rank, cfg.Node)
 		}
-		cfg.Report(fmt.Sprintf("still waiting after %s: %s", span(progress), d.tried()), false)
+		cfg.Report(fmt.Sprintf("still waiting after %s: %s", words.Span(progress), d.tried()), false)
 		progress += nextProgress
 	}
 }
@@ -159,7 +163,7 @@ func (d *dialer) follow(name string) {
 	go func() {
 		for pause := 100 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
 			d.found(lookup{name, d.cfg.resolve(d.ctx, name)})
-			if !sleep(d.ctx, pause+40*pausePerRank*time.Duration(d.cfg.Size)) {
+			if !waiting.Sleep(d.ctx, pause+40*pausePerRank*time.Duration(d.cfg.Size)) {
 				return
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
-// Two ranks meet. In a trainer each is a process, the numbers come from
+// Two ranks join. In a trainer each is a process, the numbers come from
 // bootstrap.Detect, and under Slurm the point is
 //
 //	rendezvous.Point{Hosts: id.Nodes[:1], Host: id.Node == id.Nodes[0]}

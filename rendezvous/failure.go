@@ -48,7 +48,7 @@ func (s *server) conflict(m *transport.Hello) error {
 }
 
 // absent says who is missing, and where they were expected.
-func (s *server) absent() string {
+func (s *server) absent() (text string, short []string) {
 	var missing []int
 	arrived, expected := map[string]int{}, map[string]int{}
 	for _, node := range s.cfg.Nodes {
@@ -63,14 +63,13 @@ func (s *server) absent() string {
 		expected[c.Peer.Node] = c.Peer.LocalSize
 	}
 	if len(missing) == 0 {
-		return fmt.Sprintf("all %d ranks arrived, but one has stopped answering", s.cfg.Size)
+		return fmt.Sprintf("all %d ranks arrived, but one has stopped answering", s.cfg.Size), s.owing
 	}
 	noun := "ranks"
 	if len(missing) == 1 {
 		noun = "rank"
 	}
-	text := fmt.Sprintf("%d of %d ranks arrived; missing %s %s", s.arrived, s.cfg.Size, noun, clip(hostlist.Ranges(missing)))
-	var short []string
+	text = fmt.Sprintf("%d of %d ranks arrived; missing %s %s", s.arrived, s.cfg.Size, noun, clip(hostlist.Ranges(missing)))
 	for node, count := range expected {
 		if arrived[node] < count {
 			short = append(short, node)
@@ -89,7 +88,7 @@ func (s *server) absent() string {
 	if s.cfg.Point.Hint != "" {
 		text += "; " + s.cfg.Point.Hint
 	}
-	return text
+	return text, short
 }
 
 func clip(list string) string {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/sys/transport"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 const (
@@ -23,7 +24,7 @@ var ErrDropped = transport.ErrDropped
 // A silence is ErrSilent for another timeout than the default.
 type silence time.Duration
 
-func (s silence) Error() string        { return "no word from it for " + span(time.Duration(s)) }
+func (s silence) Error() string        { return "no word from it for " + words.Span(time.Duration(s)) }
 func (s silence) Is(target error) bool { return target == ErrSilent }
 
 // Link is the connections that stay open after a rendezvous. Messages arrive in

@@ -20,6 +20,8 @@ import (
 	"github.com/rankshim/rankshim/internal/sys/network"
 	"github.com/rankshim/rankshim/internal/sys/port"
 	"github.com/rankshim/rankshim/internal/sys/transport"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 const (
@@ -86,7 +88,7 @@ func probeHost(ctx context.Context, cfg *settings, p *transport.Probe, host stri
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	err := probeOnce(ctx, cfg, p, host)
-	for errors.Is(err, syscall.ECONNRESET) && sleep(ctx, 100*time.Millisecond) {
+	for errors.Is(err, syscall.ECONNRESET) && waiting.Sleep(ctx, 100*time.Millisecond) {
 		err = probeOnce(ctx, cfg, p, host)
 	}
 	return err
@@ -168,6 +170,7 @@ func (s *server) proveMaster(roll *Roll, leaders []*transport.Conn) error {
 	roll.MasterPort = s.members[0].Peer.MasterPort
 	tried, settled := 0, 0
 	var headStart <-chan time.Time
+	began, heard := time.Now(), map[*transport.Conn]bool{}
 	for tryNext := true; settled < len(list); {
 		if tryNext && tried < len(list) {
 			probe := &transport.Probe{Addr: list[tried].addr, Port: roll.MasterPort}
@@ -181,7 +184,14 @@ func (s *server) proveMaster(roll *Roll, leaders []*transport.Conn) error {
 		if err != nil {
 			return err
 		}
-		tryNext = e.From == nil
+		heard[e.From] = true
+		if tryNext = e.From == nil; tryNext && tried == len(list) {
+			headStart, s.owing = time.After(time.Second), silent(leaders, heard)
+			// A name that the user gave may take any time to resolve.
+			if waited := time.Since(began); s.owing != nil && !given && waited > s.cfg.NodeTimeout+2*probeTimeout {
+				return &Failure{Reason: fmt.Sprintf("all %d ranks arrived, but %s has not answered for %s", s.cfg.Size, clip(hostlist.Fold(s.owing)), words.Span(waited)), Nodes: hostlist.Fold(s.owing)}
+			}
+		}
 		if e.Kind != transport.KindProbe {
 			continue
 		}
@@ -208,6 +218,15 @@ func (s *server) proveMaster(roll *Roll, leaders []*transport.Conn) error {
 		}
 	}
 	return s.unreachable(list, given, roll.MasterPort)
+}
+
+func silent(leaders []*transport.Conn, heard map[*transport.Conn]bool) (nodes []string) {
+	for _, c := range leaders {
+		if !heard[c] {
+			nodes = append(nodes, c.Peer.Node)
+		}
+	}
+	return nodes
 }
 
 func (c *candidate) adopt(roll *Roll, leaders []*transport.Conn) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rankshim/rankshim/internal/sys/network"
 	"github.com/rankshim/rankshim/internal/sys/transport"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 type member struct {
@@ -98,7 +99,7 @@ func (m *member) await(ctx context.Context) (*transport.Start, error) {
 			if gaveUp != nil {
 				return nil, gaveUp
 			}
-			after := span(m.cfg.Timeout)
+			after := words.Span(m.cfg.Timeout)
 			giveUp(transport.Message{Kind: transport.KindTimeout, Text: after},
 				m.lostServer("timed out after "+after+": the rendezvous server, %s, has stopped answering"))
 		case e := <-m.inbox.Events():
@@ -131,5 +132,8 @@ func (m *member) answerProbe(ctx context.Context, p transport.Probe) {
 // one node, no other rank needs to.
 func (m *member) lostServer(format string) error {
 	others := m.cfg.Rank != (m.server.Peer.Rank+1)%m.cfg.Size
-	return &Failure{Reason: fmt.Sprintf(format, name(m.server.Peer)), Common: others, Reported: others && m.cfg.LocalSize == m.cfg.Size}
+	return &Failure{
+		Reason: fmt.Sprintf(format, name(m.server.Peer)), Common: others, Reported: others && m.cfg.LocalSize == m.cfg.Size,
+		Nodes: m.server.Peer.Node,
+	}
 }

@@ -1,4 +1,4 @@
-// Package rendezvous has the ranks of a job meet over TCP. They learn how they
+// Package rendezvous brings the ranks of a job together over TCP. They learn how they
 // lie on nodes, and a master address and port at which every node has just
 // reached rank 0 and which rank 0 can now bind.
 //
@@ -50,6 +50,9 @@ type Config struct {
 	// Report is given news of a long wait. On the server it is also given the reason
 	// for a failure, before any member hears of it, and forAll is true.
 	Report func(text string, forAll bool)
+	// Seen, on the server, is called when a rank arrives, and again if it fails or
+	// dies before the start. err is the rank's own [Config.Err], or [ErrDied].
+	Seen func(rank int, m Member, err error)
 	// SeparateLogs says that each node's output goes to a place of its own, so
 	// that one member on each should repeat what the server reported.
 	SeparateLogs bool
@@ -95,7 +98,7 @@ type Group struct {
 	Addr                 string // this node's address on the master's network
 	Reply                []byte
 
-	Point     Point `json:"-"` // where the same processes can meet again, as another Job
+	Point     Point `json:"-"` // where the same processes can join again, as another Job
 	ToHost    *Link `json:"-"` // with Stay
 	ToMembers *Link `json:"-"` // with Stay, on the server only; it reaches the server's own member too
 }
@@ -107,9 +110,14 @@ type Failure struct {
 	Status   int  // an exit status, or 0 for no particular one
 	Reported bool // another rank tells of it, usually by the server's Report
 	Common   bool `json:"-"` // there was no server to tell, so other ranks are likely to have it too
+	// Nodes are those that died, fell silent or never arrived, as far as this rank knows: "node[2-3]".
+	Nodes string `json:"-"`
 
 	cause error // see Unwrap
 }
+
+// ErrDied is for [Config.Seen].
+var ErrDied = errors.New("died while waiting for the job to start")
 
 func (f *Failure) Error() string { return f.Reason }
 
@@ -119,13 +127,9 @@ func (f *Failure) Unwrap() error { return f.cause }
 func asFailure(err error) *Failure {
 	f := Failure{Reason: err.Error()}
 	if inner := (*Failure)(nil); errors.As(err, &inner) {
-		f.Status, f.Reported, f.Common = inner.Status, inner.Reported, inner.Common
+		f.Status, f.Reported, f.Common, f.Nodes = inner.Status, inner.Reported, inner.Common, inner.Nodes
 	}
 	return &f
-}
-
-func common(format string, args ...any) error {
-	return &Failure{Reason: fmt.Sprintf(format, args...), Common: true}
 }
 
 const (
@@ -149,7 +153,7 @@ type settings struct {
 	tag string // the job on the wire
 }
 
-// Join meets the job's other ranks. Its error is a [*Failure]. Ending ctx fails
+// Join waits for the job's other ranks. Its error is a [*Failure]. Ending ctx fails
 // the whole job, with the context's cause.
 func Join(ctx context.Context, cfg Config) (*Group, error) { return join(ctx, cfg, realSystem()) }
 
@@ -167,17 +171,20 @@ func join(ctx context.Context, config Config, sys system) (*Group, error) {
 	if cfg.Report == nil {
 		cfg.Report = func(string, bool) {}
 	}
+	if cfg.Seen == nil {
+		cfg.Seen = func(int, Member, error) {}
+	}
 	cfg.Timeout = cmp.Or(cfg.Timeout, 10*time.Minute)
 	cfg.NodeTimeout = cmp.Or(cfg.NodeTimeout, defaultNodeTimeout)
 	if cfg.NodeTimeout < minNodeTimeout && cfg.Err == nil {
 		cfg.Err = fmt.Errorf("its node timeout of %s is under the minimum of %s", cfg.NodeTimeout, minNodeTimeout)
 	}
 
-	meet := together
+	run := together
 	if cfg.Size == 1 && (cfg.Err != nil || !cfg.Stay && cfg.MasterAddr == "" && cfg.Interface == "") {
-		meet = alone
+		run = alone
 	}
-	group, err := meet(ctx, cfg)
+	group, err := run(ctx, cfg)
 	if err == nil {
 		return group, nil
 	}
@@ -256,25 +263,4 @@ func cancelGrace(ctx context.Context) time.Duration {
 		return 0
 	}
 	return cancelTimeout
-}
-
-// sleep returns false, and early, if ctx ends.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// span writes 9m59.98s as 10m.
-func span(d time.Duration) string {
-	if d = d.Round(100 * time.Millisecond); d > 5*time.Second {
-		d = d.Round(time.Second)
-	}
-	if d >= time.Minute && d%time.Minute == 0 {
-		return fmt.Sprintf("%dm", d/time.Minute)
-	}
-	return d.String()
 }

@@ -12,8 +12,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rankshim/rankshim/internal/sys/hostlist"
 	"github.com/rankshim/rankshim/internal/sys/network"
 	"github.com/rankshim/rankshim/internal/sys/transport"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 const (
@@ -33,6 +35,7 @@ type server struct {
 	late    []time.Duration   // by rank
 	arrived int
 	extra   *transport.Conn // the member whose arrival failed the job
+	owing   []string        // nodes that have all their ranks here, but owe an answer
 
 	abort    chan error
 	deadline *time.Timer
@@ -148,6 +151,7 @@ func (s *server) serve() error {
 	}
 	// Rank 0 closes its listener before the start, so that the trainer can bind MASTER_PORT.
 	s.members[0].Send(transport.Message{Kind: transport.KindRelease})
+	s.owing = []string{roll.Members[0].Node}
 	for e := (transport.Event{}); e.Kind != transport.KindRelease; {
 		if e, err = s.next(nil); err != nil {
 			return err
@@ -217,19 +221,22 @@ func (s *server) next(tick <-chan time.Time) (e transport.Event, err error) {
 	case err := <-s.abort:
 		return e, err
 	case <-s.deadline.C:
-		return e, s.timeout(span(s.cfg.Timeout))
+		return e, s.timeout(words.Span(s.cfg.Timeout))
 	case <-s.progress.C:
 		s.progress.Reset(nextProgress)
-		s.cfg.Report(fmt.Sprintf("still waiting after %s: %s", span(time.Since(s.opened).Round(time.Second)), s.absent()), true)
+		text, _ := s.absent()
+		s.cfg.Report(fmt.Sprintf("still waiting after %s: %s", words.Span(time.Since(s.opened).Round(time.Second)), text), true)
 		return e, nil
 	}
 	switch {
 	case e.Err != nil:
 		e.From.Reset()
-		return e, fmt.Errorf("%s died while waiting for the job to start", name(e.From.Peer))
+		s.seen(e.From, ErrDied)
+		return e, &Failure{Reason: name(e.From.Peer) + " " + ErrDied.Error(), Nodes: e.From.Peer.Node}
 	case e.New:
 		return e, s.arrive(e.From)
 	case e.Kind == transport.KindFail:
+		s.seen(e.From, fromWire(e.Failure))
 		return e, blame(e.From.Peer, e.Failure)
 	case e.Kind == transport.KindTimeout:
 		return e, s.timeout(e.Text)
@@ -239,7 +246,8 @@ func (s *server) next(tick <-chan time.Time) (e transport.Event, err error) {
 
 func (s *server) timeout(after string) error {
 	s.expired = true
-	return fmt.Errorf("timed out after %s: %s", after, s.absent())
+	text, nodes := s.absent()
+	return &Failure{Reason: "timed out after " + after + ": " + text, Nodes: hostlist.Fold(nodes)}
 }
 
 func (s *server) arrive(c *transport.Conn) error {
@@ -268,4 +276,13 @@ func (s *server) hasArrived(h *transport.Hello) bool {
 func (s *server) welcome(c *transport.Conn) {
 	c.Welcome(s.hello)
 	go s.inbox.Read(c)
+	if f := c.Peer.Failure; f != nil {
+		s.seen(c, fromWire(f))
+	} else {
+		s.seen(c, nil)
+	}
+}
+
+func (s *server) seen(c *transport.Conn, err error) {
+	s.cfg.Seen(c.Peer.Rank, Member{Node: c.Peer.Node, Late: time.Since(s.opened), Note: c.Peer.Note}, err)
 }

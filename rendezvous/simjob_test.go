@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -39,6 +40,8 @@ type simRank struct {
 // left. synctest does the same for goroutines.
 func simulate(t *testing.T, size int, test func(*testing.T, *simJob)) {
 	t.Helper()
+	// Two threads that fire a bubble's timers at once crash the race detector: go.dev/issue/78156.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	synctest.Test(t, func(t *testing.T) {
 		n := &simNet{
 			ctx: t.Context(), names: map[string]string{}, locks: map[string]bool{}, lastPort: 20000,

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/rankshim/rankshim/internal/sys/waiting"
 )
 
 const window = 64 << 10
@@ -78,9 +80,9 @@ func (n *simNet) transmit(ctx context.Context, from, to *endpoint, sent time.Tim
 	for ; ; pause *= 2 {
 		delay, dropped := n.route(from, to)
 		if !dropped {
-			return delay == 0 || sleep(ctx, time.Until(sent.Add(delay)))
+			return delay == 0 || waiting.Sleep(ctx, time.Until(sent.Add(delay)))
 		}
-		if !sleep(ctx, pause) {
+		if !waiting.Sleep(ctx, pause) {
 			return false
 		}
 		sent = time.Now()
@@ -90,7 +92,7 @@ func (n *simNet) transmit(ctx context.Context, from, to *endpoint, sent time.Tim
 func (p *process) tick(d time.Duration) <-chan time.Time {
 	ticks := make(chan time.Time, 1)
 	go func() {
-		for sleep(p.net.ctx, d) {
+		for waiting.Sleep(p.net.ctx, d) {
 			p.awaitThaw()
 			select {
 			case ticks <- time.Now():

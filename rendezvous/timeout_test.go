@@ -20,7 +20,7 @@ func TestProgressAndTimeoutOnTheServer(t *testing.T) {
 		const absent = "2 of 3 ranks arrived; missing rank 2, expected on n2; try a directory"
 		j.wantReports("10s still waiting after 10s: "+absent, "1m10s still waiting after 1m10s: "+absent, "2m0s timed out after 2m: "+absent)
 		for rank := range 2 {
-			j.wantFailure(rank, 2*time.Minute, Failure{Reason: "timed out after 2m: " + absent, Reported: true})
+			j.wantFailure(rank, 2*time.Minute, Failure{Reason: "timed out after 2m: " + absent, Reported: true, Nodes: []string{"n2", ""}[rank]})
 		}
 	})
 }
@@ -84,14 +84,28 @@ func TestServerIsLostBeforeTheStart(t *testing.T) {
 				time.Sleep(8 * time.Second)
 				j.ranks[0].thaw()
 				j.running.Wait()
-				j.wantFailure(1, tc.at, Failure{Reason: tc.reason})
-				j.wantFailure(2, tc.at, Failure{Reason: tc.reason, Common: true})
+				j.wantFailure(1, tc.at, Failure{Reason: tc.reason, Nodes: "n0"})
+				j.wantFailure(2, tc.at, Failure{Reason: tc.reason, Common: true, Nodes: "n0"})
 			})
 		})
 	}
 }
 
 func TestMasterProbe(t *testing.T) {
+	t.Run("a node that has arrived falls silent", func(t *testing.T) {
+		simulate(t, 3, func(t *testing.T, j *simJob) {
+			j.start(0, 1)
+			time.Sleep(time.Second)
+			j.ranks[1].freeze()
+			j.start(2)
+			time.Sleep(2 * defaultNodeTimeout)
+			j.ranks[1].thaw()
+			j.running.Wait()
+			if f, _ := j.ranks[0].err.(*Failure); f == nil || f.Nodes != "n1" || !strings.HasPrefix(f.Reason, "all 3 ranks arrived, but n1 has not answered") {
+				t.Errorf("got %#v", f)
+			}
+		})
+	})
 	t.Run("a firewall", func(t *testing.T) {
 		simulate(t, 2, func(_ *testing.T, j *simJob) {
 			j.drop(func(_, to *endpoint) bool { return to.port == 20001 })
@@ -112,6 +126,25 @@ func TestMasterProbe(t *testing.T) {
 				t.Errorf("got %+v", r.group)
 			}
 		})
+	})
+}
+
+func TestTheServerSaysWhomItHasSeen(t *testing.T) {
+	simulate(t, 4, func(t *testing.T, j *simJob) {
+		var seen []string
+		j.ranks[0].cfg.Seen = func(rank int, m Member, err error) {
+			seen = append(seen, fmt.Sprint(rank, " ", m.Node, " ", m.Late, " ", err))
+		}
+		j.ranks[2].cfg.Err = errors.New("no GPU")
+		for _, step := range []func(){func() { j.start(0) }, func() { j.start(1) }, j.ranks[1].kill, func() { j.start(2) }} {
+			step()
+			time.Sleep(time.Second)
+		}
+		j.ranks[1].thaw()
+		j.running.Wait()
+		if want := "0 n0 0s <nil>, 1 n1 1s <nil>, 1 n1 2s " + ErrDied.Error() + ", 2 n2 3s no GPU"; strings.Join(seen, ", ") != want {
+			t.Errorf("got %q", seen)
+		}
 	})
 }
 

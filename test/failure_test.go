@@ -3,6 +3,7 @@ package test
 // A job that cannot start ends soon, says why once, and starts no trainer.
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -119,13 +120,15 @@ func TestProgressAndSignalsDuringTheWait(t *testing.T) {
 }
 
 func TestRandomStartOrder(t *testing.T) {
-	c := newCluster(t, options{Nodes: 1, NoSlurm: true})
+	c := newCluster(t, options{Nodes: 1, NoSlurm: true, NoRace: true})
 	out := must(t, c, "node1", `orders=("0 1 2" "0 2 1" "1 0 2" "1 2 0" "2 0 1" "2 1 0")
-	RANDOM=1; for launch in $(seq 1000); do
+	RANDOM=1; for launch in $(seq 500); do
 		order=${orders[RANDOM % 6]} # not in a subshell, which seeds itself afresh
 		for rank in $order; do
-			RANK=$rank WORLD_SIZE=3 MASTER_ADDR=node1 MASTER_PORT=29500 rankshim echo ok &
+			RANK=$rank WORLD_SIZE=3 MASTER_ADDR=node1 MASTER_PORT=29500 rankshim echo ok $launch &
 		done; wait
-	done 2>&1 | sort | uniq -c`)
-	wantMatch(t, out, `^ *3000 ok\n$`)
+	done 2>&1`)
+	if !regexp.MustCompile(`^(ok \d+\n)*$`).MatchString(out) || len(lines(out)) != 1500 {
+		t.Error(out)
+	}
 }

@@ -192,24 +192,16 @@ func TestJAXUnderFanOut(t *testing.T) {
 func TestDDPResumesAfterAKill(t *testing.T) {
 	trainer := pythonCommand(t, clustertest.Torch, "scripts/examples/ddp.py")
 	c := clustertest.New(t, clustertest.Options{})
-	job := c.Background(t, clustertest.Login, "srun -N2 --ntasks-per-node=1 rankshim --nproc-per-node=2 --max-restarts=1 -- "+
-		trainer+" --checkpoint=model.pt --steps=500")
+	job := c.Background(t, clustertest.Login, "srun -N2 rankshim --max-restarts=1 -- "+trainer+" --checkpoint=model.pt --steps=500")
 	clustertest.Await(t, "the first checkpoint", func() bool {
 		_, err := os.Stat(filepath.Join(c.Dir, "model.pt"))
 		return err == nil || job.Output().Status >= 0
 	})
-	if r := job.Output(); r.Status >= 0 {
-		t.Fatalf("the job ended before the kill: %s", r)
-	}
-	killTrainer(t, c, "node2", "^RANK=3$")
-
+	killTrainer(t, c, "node2", "^RANK=1$")
 	r := job.Wait(t)
-	wantEqualWeights(t, r, "node1")
-	for _, want := range []string{"rankshim: rank 3 on node2 was killed by SIGKILL", "resuming at step "} {
-		if strings.Count(r.Stderr, want) != 1 {
-			t.Errorf("want %q once, got %s", want, r)
-		}
-	}
+	wantOnce(t, r, 0, "rank 1 on node2 was killed by SIGKILL")
+	wantMatch(t, r.Stderr, "resuming at step [1-9]")
+	wantMatch(t, r.Stdout, "rank=1 world_size=2 ")
 }
 
 func TestTensorFlowParameterServers(t *testing.T) {

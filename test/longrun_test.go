@@ -135,3 +135,14 @@ func TestALostNodeFreesTheAllocation(t *testing.T) {
 		})
 	}
 }
+
+func TestANodeLostInTheRendezvousFreesTheAllocation(t *testing.T) {
+	c := newCluster(t, options{})
+	job := c.Background(t, login, `srun -N2 sh -c '[ $SLURM_PROCID = 0 ] || { echo held; sleep 1000; }; until [ -e cut ]; do sleep 0.1; done; exec rankshim --timeout=2 true'`)
+	job.AwaitOutput(t, "held")
+	cutNode(t, c, "node2")
+	must(t, c, login, "touch cut")
+	if r := job.Wait(t); r.Status == 0 || !strings.Contains(r.Stderr, "expected on node2") || !strings.Contains(r.Stderr, "Job step aborted") {
+		t.Errorf("want a cancelled step, got %s", r)
+	}
+}

@@ -34,7 +34,7 @@ func TestNodeNameThatDoesNotResolve(t *testing.T) {
 	wantSum(t, c.Run(t, login, srun+hidden(t, true, true)), "gpu-a", "gpu-a", "node2")
 
 	r := c.Run(t, login, "srun -w node1,node3 -n2 "+hidden(t, true, true))
-	if wantMatch(t, r.Stderr, `no way to meet: .* node\[1,3\]; .*--master-addr.*--rendezvous-dir`); r.Status != 125 {
+	if wantMatch(t, r.Stderr, `no way to find each other: .* node\[1,3\]; .*--master-addr.*--rendezvous-dir`); r.Status != 125 {
 		t.Errorf("want status 125, got %s", r)
 	}
 	wantSum(t, c.Run(t, login, "RANKSHIM_RENDEZVOUS_DIR=dir srun -w node1,node3 -n2 "+hidden(t, true, true)), "gpu-a", "gpu-a", "gpu-c")
@@ -71,7 +71,7 @@ func TestAwkwardNames(t *testing.T) {
 func TestNameThatNothingElseKnows(t *testing.T) {
 	c := newCluster(t, options{Quirks: quirks{"node1": {Unlisted: true}}})
 	r := c.Run(t, login, "RANKSHIM_TIMEOUT=2 srun -N2 -n2 "+hidden(t, true, true))
-	wantMatch(t, r.Stderr, "missing rank 0, expected on node1; nothing here has an address for node1, so meet with --rendezvous-dir")
+	wantMatch(t, r.Stderr, "missing rank 0, expected on node1; nothing here has an address for node1, so use --rendezvous-dir")
 }
 
 func TestNameThatLeadsElsewhere(t *testing.T) {

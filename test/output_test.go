@@ -41,7 +41,7 @@ func TestFullDisk(t *testing.T) {
 	c := newCluster(t, options{})
 	r := c.Run(t, login, `mkdir small; srun -N2 --ntasks-per-node=2 unshare -m sh -c 'mount -t tmpfs -o size=64k tmpfs small
 		rankshim --log-dir=small --show-ranks=0 sh -c "seq 100000 >&2; echo finished" 2>&1 | grep -v ^[0-9]; find small -type f "(" -name "*verdict*" -o -name ".*" ")"'`)
-	wantMessages(t, r, 0, `rank\d.attempt0.log is being lost`, "the verdict is not saved")
+	wantMessages(t, r, 0, `rank\d.attempt0.log is being lost`, "cannot save the verdict")
 	if !strings.Contains(r.Stdout, "finished\n") || strings.Contains(r.Stdout, "\nsmall/") {
 		t.Errorf("want the training to go on, and no empty file, got %s", r)
 	}

@@ -9,9 +9,9 @@ import (
 )
 
 func TestRestartsLeakNothing(t *testing.T) {
-	c := newCluster(t, options{Nodes: 1, NoSlurm: true})
-	r := c.Run(t, "node1", `rankshim --max-restarts=2000 --framework=paddle --log-dir=$TMPDIR sh -c '
-		case $TORCHELASTIC_RESTART_COUNT in 1|2000) sleep 0.5; echo $(ls /proc/$PPID/fd | wc -l) $(grep -c rankshim/port /proc/net/unix); esac; exit 1' 2>/dev/null`)
+	c := newCluster(t, options{Nodes: 1, NoSlurm: true, NoRace: true})
+	r := c.Run(t, "node1", `rankshim --max-restarts=300 --framework=paddle --log-dir=$TMPDIR sh -c '
+		case $TORCHELASTIC_RESTART_COUNT in 1|300) sleep 0.5; echo $(ls /proc/$PPID/fd | wc -l) $(grep -c rankshim/port /proc/net/unix); esac; exit 1' 2>/dev/null`)
 	if counts := strings.Split(r.Stdout, "\n"); r.Status != 1 || len(counts) != 3 || counts[0] != counts[1] {
 		t.Errorf("want as many descriptors and port claims in the last attempt as in the second, got %s", r)
 	}

@@ -113,7 +113,7 @@ func TestSignalsDuringTheRendezvous(t *testing.T) {
 		status          int
 	}{{"", "QUIT", 131}, {"unshare -pf", "TERM", 143}, {"unshare -pf", "INT", 130}, {"unshare -pf", "HUP", 129}, {"unshare -pf", "USR1", 138}} {
 		job := c.Background(t, "node1", "ulimit -c 0; RANK=0 WORLD_SIZE=2 MASTER_ADDR=node1 "+tc.wrapper+" rankshim --verbose echo started")
-		job.AwaitOutput(t, "meeting by way of")
+		job.AwaitOutput(t, "joining by way of")
 		signalSupervisor(t, c, "node1", tc.signal)
 		if r := job.Wait(t); r.Status != tc.status || r.Stdout != "" || strings.Contains(r.Stderr, "goroutine") {
 			t.Errorf("%s %s: want status %d, got %s", tc.wrapper, tc.signal, tc.status, r)

@@ -206,3 +206,27 @@ func TestALongRun(t *testing.T) {
 	wantMatch(t, must(t, c, login, `grep -oh '"event":"[a-z]*' logs/*/events.jsonl | cut -d'"' -f4 | xargs`), "^launch attempt failure attempt hang failure "+
 		"attempt failure replace attempt failure replace attempt signal failure requeue launch attempt success\n$")
 }
+
+func TestATaskThatFailsToStartIsReplaced(t *testing.T) {
+	t.Parallel()
+	for _, version := range []clustertest.Component{clustertest.Slurm, clustertest.Slurm2411} {
+		t.Run(string(version), func(t *testing.T) {
+			c := newCluster(t, options{Nodes: 3, Slurm: version})
+			r := c.Run(t, login, `printf '#!/bin/sh\n[ $SLURMD_NODENAME != node2 ]' >prolog; chmod +x prolog
+				salloc -Q -N3 rankshim --spare-nodes=1 --srun-args=--task-prolog=$PWD/prolog `+sum(t))
+			wantLines(t, r, sumLines("node1", "node1", "node3"))
+			wantMatch(t, r.Stderr, `on node2 could not start: its task ended before the rendezvous.*\n  replacing: node2 by node3\n`)
+		})
+	}
+}
+
+func TestAWarnedJobThatLosesItsFirstNodeIsRequeued(t *testing.T) {
+	c := newCluster(t, options{Nodes: 3})
+	must(t, c, login, requeued+`scontrol update node=node3 AvailableFeatures=head ActiveFeatures=head
+		echo 'trap "echo warned; until [ -e saved ]; do sleep 0.1; done; exit" USR1; echo up; while :; do sleep 0.1 & wait; done' >train
+		sbatch -o out -N3 --no-kill -C 'head*1' --batch=head --wrap 'srun -N2 -w node[1-2] rankshim --requeue bash train'
+		up out 2; scancel --me -s USR1; until [[ $(grep -c warned out) = 2 ]]; do sleep 0.1; done`)
+	killNode(t, c, "node1")
+	wantMatch(t, must(t, c, login, `touch saved; until grep -q requeued out; do sleep 0.1; done; cat out; scontrol show job | grep -o Restarts=.`),
+		`(?s)rank 0 on node1 vanished.*job 1 is requeued\n.*Restarts=1\n$`)
+}

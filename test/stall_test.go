@@ -265,7 +265,7 @@ func (r *forkedRank) status() int {
 
 func (job forkedJob) look() (summaries []stall.Summary) {
 	for _, r := range job {
-		r.history.Add(time.Since(r.started), r.reader.Sample())
+		r.history.Add(time.Since(r.started), r.reader.Sample(true))
 		s := r.history.Summary()
 		if r.status() == 0 {
 			s = stall.Summary{Rank: s.Rank, Exited: true}

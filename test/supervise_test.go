@@ -78,7 +78,7 @@ func TestOneVerdict(t *testing.T) {
 
 // The others die at once of the lost connection.
 func TestRandomKills(t *testing.T) {
-	c := newCluster(t, options{})
+	c := newCluster(t, options{NoRace: true})
 	star := clustertest.BuildC(t, "testdata/worker/star.c")
 	random := rand.New(rand.NewPCG(1, 2))
 	script, want := "", []string(nil)

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/rankshim/rankshim/internal/start"
 	"github.com/rankshim/rankshim/internal/start/environ"
 	"github.com/rankshim/rankshim/internal/start/plan"
-	"github.com/rankshim/rankshim/internal/start/spec"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
@@ -19,18 +19,18 @@ import (
 // oddlyLate is how far behind most nodes one must be to get a row of its own.
 const oddlyLate = 2.0 // seconds
 
-func (p *printer) showCheck(spec *spec.Spec, report *plan.CheckReport) error {
+func showCheck(l *start.Launch, report *plan.CheckReport) error {
 	if report == nil {
 		return nil
 	}
 	text := words.Printable(checkText(report))
-	if p.flags.JSON {
+	if l.JSON {
 		text = words.JSON(report)
 	}
 	if err := output(text); err != nil {
 		return err
 	}
-	return p.reportWarnings(spec, report.Warnings)
+	return l.Warn(report.Warnings, nil)
 }
 
 func checkText(report *plan.CheckReport) string {

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/rankshim/rankshim/internal/start"
 	"github.com/rankshim/rankshim/internal/start/environ"
 	"github.com/rankshim/rankshim/internal/start/spec"
-	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
@@ -41,7 +41,7 @@ type dryVariable struct {
 	Removed bool   `json:"removed,omitempty"`
 }
 
-func (p *printer) showDryRun(spec *spec.Spec) error {
+func showDryRun(l *start.Launch, spec *spec.Spec) error {
 	d := dryRun{Launcher: spec.ID.Launcher, Node: spec.ID.Node, Task: spec.ID.Rank, Tasks: spec.ID.Size, Warnings: []string{}}
 	var advice []string // warnings that --strict does not make fatal, as in a real run
 	for i, runner := range spec.Runners {
@@ -59,15 +59,14 @@ func (p *printer) showDryRun(spec *spec.Spec) error {
 		d.Warnings = append(d.Warnings, warnings...)
 	}
 	text := words.Printable(d.String())
-	if p.flags.JSON {
-		text = words.JSON(d)
+	if l.JSON {
+		text = strings.ReplaceAll(words.JSON(d), `"source": "the rendezvous"`, `"source": "the meeting"`) // as released
 	}
 	if err := output(text); err != nil {
 		return err
 	}
-	p.tell(control.Warning, advice)
-	p.tell(control.Note, spec.Resources.Notes)
-	return p.reportWarnings(spec, d.Warnings)
+	l.Tell(advice, spec.Resources.Notes)
+	return l.Warn(d.Warnings, nil)
 }
 
 func newDryProcess(runner string, t spec.Trainer, bind bool) dryProcess {

@@ -2,7 +2,7 @@
 //
 //	srun rankshim -- python train.py
 //
-// It works out this process's rank, meets the other ranks, and becomes the
+// It works out this process's rank, waits for the other ranks, and becomes the
 // trainer, or supervises several. This package has the flags, the text of the
 // messages and the exit status.
 //
@@ -15,18 +15,18 @@ package main
 
 import (
 	"cmp"
+	"errors"
+	"io/fs"
 	"os"
 	"runtime"
+	"time"
 
-	"github.com/rankshim/rankshim/internal/agent"
+	"github.com/rankshim/rankshim/internal/start"
 	"github.com/rankshim/rankshim/internal/start/discover"
-	"github.com/rankshim/rankshim/internal/start/environ"
 	"github.com/rankshim/rankshim/internal/start/spec"
-	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/supervise"
 	"github.com/rankshim/rankshim/internal/supervise/workers"
 	"github.com/rankshim/rankshim/internal/sys/gpu"
-	"github.com/rankshim/rankshim/internal/sys/proc"
-	"github.com/rankshim/rankshim/internal/sys/waiting"
 )
 
 // What a trainer inherits from us belongs to one thread; see package proc.
@@ -45,129 +45,79 @@ func main() {
 	os.Exit(run(os.Args))
 }
 
-// run is the one pass. Each step takes values and returns values; only the last
-// changes the process.
-func run(args []string) int {
-	r := read(args)
-	f := r.Settings
-	out := &printer{flags: f}
-	switch {
-	case r.print != "":
-		return out.exit(output(r.print))
-	case f.Help || f.Version:
-		return out.exit(describe(f))
-	case f.Status && r.problem != nil:
-		return out.exit(r.problem)
-	case f.Status:
-		return out.exit(showStatus(f))
+// run is the main job, from top to bottom. The usual one takes no branch.
+func run(argv []string) int {
+	r := read(argv)
+	l := start.Begin(r.Settings, say)
+	if r.print != "" || l.Help || l.Version || l.Status {
+		return exit(l, r.answer())
 	}
-	startup := agent.WatchStartup(f.Requeue)
-	limit := waiting.NewLimit(startup.Context, f.Timeout, say)
-	out.odd = pasted(args[1:], f.Command)
-	resolved, problem := r.resolve(limit)
-	if r.torchrun != nil { // a mistake ends it, since the line may not say where the other nodes are
-		if r.problem == nil {
-			r.problem = r.torchrun.Prepare(limit)
-		}
-		if r.problem != nil {
-			return out.exit(r.problem)
-		}
+	l.Hint = pasted(argv[1:], l.Command)
+
+	if err := r.standIn(l.Limit); err != nil {
+		return exit(l, err)
 	}
-	task, spokePMI, err := identify(f, limit)
-	if err != nil {
-		return out.exit(cmp.Or(problem, err))
-	} else if out.odd != "" {
-		task.Notes = append(task.Notes, out.odd)
+	resolved, problem := r.resolve(l)
+	if err := l.Identify(); err != nil {
+		return exit(l, cmp.Or(problem, err))
 	}
-	out.id = task.ID
-	out.trace("launcher %s, job %q, %d tasks", task.ID.Launcher, task.ID.Job, task.ID.Size)
-	if task.ID.Note != "" && problem == nil { // before any wait
-		out.tell(control.Note, []string{task.ID.Note})
+	if l.Drives() {
+		return drive(l, problem)
 	}
 
-	joiner := agent.Joiner{Task: task, SpokePMI: spokePMI, Text: out.text(), Say: say, Hint: out.odd}
-	switch contact := os.Getenv(discover.DriverVariable); {
-	case task.SpareNodes < 0 || task.DryRun || contact == checkOnly:
-	case contact == "" || !task.Traits.SlurmStep:
-		return drive(out, joiner, startup, problem)
-	default:
-		if joiner.Point, err = discover.OfDriver(contact, task.ID.Node); err != nil {
-			return out.exit(err)
-		}
-	}
-
-	var spec *spec.Spec
+	var s *spec.Spec
 	if problem == nil {
-		joiner.Task, spec, problem = prepare(task, resolved, limit)
+		s, problem = l.Prepare(resolved)
 	}
 	switch {
-	case problem != nil && (task.DryRun || task.Traits.AlreadyBootstrapped):
-		return out.exit(problem)
+	case problem != nil && (l.DryRun || l.Traits.AlreadyBootstrapped):
+		return exit(l, problem)
 	case problem != nil:
-		return out.exit(joiner.Fail(startup.Context, problem))
-	case task.DryRun:
-		return out.exit(out.showDryRun(spec))
-	case task.Traits.AlreadyBootstrapped:
-		return out.exit(execBootstrapped(out, spec, startup))
+		return abort(l, l.Fail(problem))
+	case l.DryRun:
+		return exit(l, showDryRun(l, s))
+	case l.Traits.AlreadyBootstrapped:
+		return exit(l, l.ExecAlone(s))
 	}
 
-	return start(out, joiner, spec, startup)
-}
-
-// start meets the other tasks, and then becomes the trainer, or supervises.
-func start(out *printer, joiner agent.Joiner, spec *spec.Spec, startup *agent.Startup) int {
-	joined, err := joiner.Join(startup.Context, spec)
+	joined, err := l.Join(s)
 	if err != nil {
-		defer requeueAfter(err, joiner)
-		return out.exit(err)
+		return abort(l, err)
 	}
 	placement := joined.Placement
-	out.trace("master is %s", environ.Endpoint(placement.MasterAddr, placement.MasterPort))
-	if spec.Stays() {
-		outcome, err := joiner.Run(spec, joined, startup)
-		if err != nil {
-			return out.exit(err)
-		} else if outcome.Exec == nil {
+	if l.Stays() {
+		outcome := supervise.Run(l, text(l), s, joined)
+		if outcome.Exec == nil {
 			return outcome.Status
 		}
 		placement = *outcome.Exec
 	}
-	if spec.Check {
-		return out.exit(out.showCheck(spec, joined.Check))
+	if l.Check {
+		return exit(l, showCheck(l, joined.Report))
 	}
-	return out.exit(become(out, spec, placement, startup))
+	return exit(l, l.Exec(s, placement))
 }
 
-// execBootstrapped is for ranks that another program has brought together.
-func execBootstrapped(out *printer, spec *spec.Spec, startup *agent.Startup) error {
-	p, warnings, err := spec.PlanLocally(0)
-	if err == nil && (spec.ID.Rank == 0 || spec.Strict) {
-		err = out.reportWarnings(spec, warnings)
+func drive(l *start.Launch, problem error) int {
+	if problem != nil && !errors.Is(problem, fs.ErrNotExist) { // the config need only be on the nodes
+		return exit(l, start.Common(problem))
 	}
-	if err != nil {
-		return err
-	}
-	if spec.ID.Rank == 0 {
-		out.tell(control.Note, spec.Resources.Notes)
-	}
-	return become(out, spec, p, startup)
+	status, err := supervise.Drive(l, text(l))
+	return cmp.Or(status, exit(l, err))
 }
 
-// become execs the task's one trainer. It returns only on failure.
-func become(out *printer, spec *spec.Spec, p spec.Placement, startup *agent.Startup) error {
-	trainers, err := spec.Trainers(p)
-	if err != nil {
-		return agent.Common(err)
+// abort ends a job whose rendezvous has failed.
+func abort(l *start.Launch, err error) int {
+	status := exit(l, err)
+	supervise.Abort(l, text(l), err)
+	return status
+}
+
+// exit tells of err, unless another rank does, and returns the exit status.
+func exit(l *start.Launch, err error) int {
+	if err == nil {
+		return 0
 	}
-	t := trainers[0]
-	if spec.BindCPUs {
-		if _, err := proc.Bind(t.CPUs); err != nil {
-			return err
-		}
-	}
-	out.trace("running %s", t.File)
-	if err := startup.BeforeExec(); err != nil {
-		return err
-	}
-	return proc.Exec(t.File, t.Argv, t.Env.List())
+	time.Sleep(l.Report(err))
+	return start.Status(err)
 }

@@ -5,19 +5,13 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strings"
-	"time"
 
-	"github.com/rankshim/rankshim/bootstrap"
-	"github.com/rankshim/rankshim/internal/agent"
-	"github.com/rankshim/rankshim/internal/start/flags"
-	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/start"
+	"github.com/rankshim/rankshim/internal/supervise"
 	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/sys/proc"
-	"github.com/rankshim/rankshim/internal/sys/words"
-	"github.com/rankshim/rankshim/rendezvous"
 )
 
 func say(text string) { _ = proc.WriteAll(2, []byte(proc.Message(text))) }
@@ -29,84 +23,43 @@ func output(text string) error {
 	return nil
 }
 
-type printer struct {
-	flags *flags.Settings
-	odd   string // see pasted
-	id    bootstrap.Identity
-}
-
-func (p *printer) text() agent.Text {
-	return agent.Text{Verdict: p.verdict, Notice: p.notice, Trace: func(step string) { p.trace("%s", step) }}
-}
-
-// exit tells of err, unless another rank does, and returns the exit status.
-func (p *printer) exit(err error) int {
-	if err == nil {
-		return 0
-	}
-	tells, wait := true, time.Duration(0)
-	if f, ok := errors.AsType[*rendezvous.Failure](err); ok {
-		if f.Common {
-			tells, wait = control.Reporter(p.id)
-		}
-		tells = tells && !f.Reported
-	}
-	if tells {
-		say(words.WithHint(err.Error(), p.odd))
-	}
-	time.Sleep(wait)
-	return agent.Status(err)
-}
-
-func (p *printer) trace(format string, args ...any) {
-	if p.flags.Verbose {
-		say(fmt.Sprintf("rank %d on %s: ", p.id.Rank, p.id.Node) + fmt.Sprintf(format, args...))
+func text(l *start.Launch) supervise.Text {
+	return supervise.Text{
+		Verdict: func(a control.Attempt, v control.Verdict) string { return verdict(l, a, v) },
+		Notice:  func(n control.Notice) string { return notice(l, n) },
 	}
 }
 
-// reportWarnings prints a job's warnings, or under --strict makes them its failure.
-func (p *printer) reportWarnings(spec *spec.Spec, warnings []string) error {
-	if err := spec.CheckWarnings(warnings); err != nil {
-		return err
-	}
-	p.tell(control.Warning, warnings)
-	return nil
-}
-
-func (p *printer) tell(kind control.NoticeKind, texts []string) { p.text().Tell(say, kind, texts) }
-
-func (p *printer) notice(n control.Notice) string {
-	if p.flags.Quiet && (n.Kind == control.Warning || n.Kind == control.Note) {
+func notice(l *start.Launch, n control.Notice) string {
+	if l.Quiet && n.Kind == control.Warning {
 		return ""
 	}
 	switch n.Kind {
-	case control.Note:
-		return "note: " + n.Text
 	case control.Warning, control.Trouble, control.Hung:
 		return "warning: " + n.Text
 	case control.AwaitingWorkers:
 		return fmt.Sprintf("after %s, %s ended; waiting with no time limit for %s, in case a checkpoint is being saved", n.Signal, n.Ended, n.Who)
 	case control.AwaitingLeftovers:
 		return fmt.Sprintf("%s killed a worker on %s, but a process below it handles that signal; "+
-			"waiting with no time limit for it, in case a checkpoint is being saved", n.Signal, p.id.Node)
+			"waiting with no time limit for it, in case a checkpoint is being saved", n.Signal, l.ID.Node)
 	case control.Unkillable:
-		return fmt.Sprintf("warning: %s on %s outlived SIGKILL; it may be stuck in a driver", cmp.Or(n.Who, "a worker's child"), p.id.Node)
-	case control.AwaitingCheck:
-		return fmt.Sprintf("still waiting after %s: --before (%s) is running on %s", n.Text, strings.Join(p.flags.Before, " "), n.Who)
+		return fmt.Sprintf("warning: %s on %s outlived SIGKILL; it may be stuck in a driver", cmp.Or(n.Who, "a worker's child"), l.ID.Node)
+	case control.AwaitingBefore:
+		return fmt.Sprintf("still waiting after %s: --before (%s) is running on %s", n.Text, strings.Join(l.Before, " "), n.Who)
 	case control.Requeueing:
 		return n.Text
 	case control.MovesAgain:
 		return "the job is moving again"
 	case control.FilterStopped:
-		return "warning: a process that reads a worker's pipe on " + p.id.Node + " has not finished, and is being stopped; " +
+		return "warning: a process that reads a worker's pipe on " + l.ID.Node + " has not finished, and is being stopped; " +
 			"its output may be cut short, so raise --grace"
 	case control.OutputDiscarded:
-		return "warning: the last output on " + p.id.Node + " is lost, because nothing reads stdout or stderr, or --log-dir does not answer"
+		return "warning: the last output on " + l.ID.Node + " is lost, because nothing reads stdout or stderr, or --log-dir does not answer"
 	}
 	return ""
 }
 
-func (p *printer) verdict(attempt control.Attempt, v control.Verdict) string {
+func verdict(l *start.Launch, attempt control.Attempt, v control.Verdict) string {
 	f := v.Failure
 	who, lost := f.Name, v.Lost
 	if f.Vanished && lost != "" && !strings.Contains(lost, ",") {
@@ -147,7 +100,7 @@ func (p *printer) verdict(attempt control.Attempt, v control.Verdict) string {
 		line("bad nodes, for sbatch: ", "--exclude="+v.BadNodes)
 	}
 	if v.Restart {
-		line("restarting the job: ", fmt.Sprintf("restart %d of %d", attempt.Restart+1, p.flags.MaxRestarts))
+		line("restarting the job: ", fmt.Sprintf("restart %d of %d", attempt.Restart+1, l.MaxRestarts))
 	}
 	return text
 }

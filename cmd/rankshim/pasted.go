@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -68,6 +67,5 @@ var (
 )
 
 func hasPart(name string, parts []string) bool {
-	name = "^" + name + "$"
-	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, part) })
+	return words.ContainsAny("^"+name+"$", parts...)
 }

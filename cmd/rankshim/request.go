@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/rankshim/rankshim/internal/compat/torchrun"
+	"github.com/rankshim/rankshim/internal/start"
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/flags"
 	"github.com/rankshim/rankshim/internal/sys/waiting"
@@ -58,13 +59,37 @@ func ownPath(name string) string {
 	return cmp.Or(self, name)
 }
 
+// answer is for a line that starts no job.
+func (r request) answer() error {
+	switch {
+	case r.print != "":
+		return output(r.print)
+	case r.Help || r.Version:
+		return describe(r.Settings)
+	case r.problem != nil:
+		return r.problem
+	}
+	return showStatus(r.Settings)
+}
+
+// standIn does what torchrun would before the rendezvous. A mistake ends it at
+// once, since the line may not say where the other nodes are.
+func (r request) standIn(limit waiting.Limit) error {
+	if r.torchrun == nil {
+		return nil
+	} else if r.problem != nil {
+		return r.problem
+	}
+	return r.torchrun.Prepare(limit)
+}
+
 // resolve applies the overrides. A misspelt flag shows only here, so that is told
 // before settings that do not go together.
-func (r request) resolve(limit waiting.Limit) (*config.Result, error) {
+func (r request) resolve(l *start.Launch) (*config.Result, error) {
 	if r.problem != nil {
 		return nil, r.problem
 	}
-	resolved, err := withFile(limit, "--config", r.ConfigFile, func() (*config.Result, error) { return config.Resolve(r.ConfigRequest()) })
+	resolved, err := l.Resolve()
 	if u, ok := errors.AsType[*config.UnknownKey](err); ok && u.MayBeFlag() && slices.Contains(r.Edits, u.Edit) {
 		err = cmp.Or(flagHint("--"+u.Text, u), err)
 	}

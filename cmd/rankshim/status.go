@@ -16,7 +16,6 @@ import (
 	"github.com/rankshim/rankshim/internal/hang/stall"
 	"github.com/rankshim/rankshim/internal/hang/status"
 	"github.com/rankshim/rankshim/internal/start/flags"
-	"github.com/rankshim/rankshim/internal/start/plan"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
@@ -118,26 +117,11 @@ type jobStatus struct {
 }
 
 func newJobStatus(ranks []status.Rank, verbose bool) jobStatus {
-	j := jobStatus{ranks: ranks, byName: map[string]status.Rank{}, verbose: verbose}
-	summaries := make([]stall.Summary, len(ranks))
-	for i, r := range ranks {
-		summaries[i], j.byName[r.Name] = r.Summary, r
-	}
-	j.verdict = stall.Judge(summaries, status.Window)
-	// Alone, or among a few of a larger job, a rank that merely pauses holds nobody up.
-	if j.verdict.Waiters == 0 && (len(ranks) == 1 || j.workers() < ranks[0].Job.Size) {
-		j.verdict.Suspects = slices.DeleteFunc(j.verdict.Suspects, func(s stall.Summary) bool { return s.Wait != stall.Frozen && s.Wait != stall.Loader })
+	j := jobStatus{ranks: ranks, byName: map[string]status.Rank{}, verdict: status.Judge(ranks), verbose: verbose}
+	for _, r := range ranks {
+		j.byName[r.Name] = r
 	}
 	return j
-}
-
-func (j jobStatus) workers() (n int) {
-	for _, r := range j.ranks {
-		if r.Role == string(plan.Worker) {
-			n++
-		}
-	}
-	return n
 }
 
 func (j jobStatus) addTo(report *statusReport) {
@@ -161,7 +145,7 @@ func (j jobStatus) addTo(report *statusReport) {
 func (j jobStatus) text() string {
 	var text strings.Builder
 	job, v := j.ranks[0].Job, j.verdict
-	fmt.Fprintf(&text, "job %s: %d of %d ranks seen; ", job.RunID, j.workers(), max(job.Size, j.workers()))
+	fmt.Fprintf(&text, "job %s: %d of %d ranks seen; ", job.RunID, status.Workers(j.ranks), max(job.Size, status.Workers(j.ranks)))
 	switch {
 	case len(v.Suspects) > 0 || v.State == stall.Hung:
 		text.WriteString(v.Cause() + "\n")

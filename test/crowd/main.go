@@ -1,5 +1,5 @@
 // Crowd is thousands of ranks in one process, for the benchmarks. It prints how
-// many seconds they took to meet.
+// many seconds they took to join.
 //
 //	crowd members HOST PORT N    ranks 1 to N-1, eight to a node, of a rankshim's job
 //	crowd bare HOST PORT N       as many sockets, which each exchange one small message

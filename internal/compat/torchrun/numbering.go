@@ -82,10 +82,8 @@ func (s *search) run(ctx context.Context) (int, error) {
 		case err != nil && ctx.Err() == nil:
 			s.news.Store(taken + "the last try gave: " + network.Why(err))
 		}
-		select {
-		case <-ctx.Done():
+		if !waiting.Sleep(ctx, pause) {
 			return 0, ctx.Err()
-		case <-time.After(pause):
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rankshim/rankshim/internal/start/flags"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 	"github.com/rankshim/rankshim/internal/testing/clustertest"
 )
 
@@ -107,7 +107,7 @@ func effect(l *Launch) string {
 	settings := *l.Settings
 	settings.StandIn = nil
 	text, _ := json.Marshal(settings)
-	tag, _ := l.show(plan.Process{}, false)
+	tag, _ := l.show(roster.Process{}, false)
 	return fmt.Sprint(string(text), l.Print, l.runID, l.static, l.output, l.role(), tag)
 }
 
@@ -116,7 +116,7 @@ func TestPrefixIsAPythonTemplate(t *testing.T) {
 	t.Setenv("PET_LOG_LINE_PREFIX_TEMPLATE", "${hostname}:$rank/${local_rank} $$rank $ranks ${other} $")
 	l, err := Read([]string{"--tee=3", "train.py"})
 	host, _ := os.Hostname()
-	if tag, _ := l.show(plan.Process{Index: 5, LocalRank: 1}, true); err != nil || tag != host+":5/1 $rank $ranks ${other} $" {
+	if tag, _ := l.show(roster.Process{Index: 5, LocalRank: 1}, true); err != nil || tag != host+":5/1 $rank $ranks ${other} $" {
 		t.Errorf("got %q, %v", tag, err)
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rankshim/rankshim/internal/start/environ"
 	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
@@ -81,7 +82,7 @@ func (l *Launch) keepLogs() (err error) {
 
 func (l *Launch) role() string { return cmp.Or(l.line["role"].text, "default") }
 
-func (l *Launch) show(worker plan.Process, stderr bool) (tag string, hide bool) {
+func (l *Launch) show(worker roster.Process, stderr bool) (tag string, hide bool) {
 	switch {
 	case l.shown != nil && !slices.Contains(l.shown, worker.LocalRank):
 		return "", true

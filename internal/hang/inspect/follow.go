@@ -30,7 +30,7 @@ func SampleAll(followers []*Follower, full bool) {
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
-			sample := f.reader.sample(!full)
+			sample := f.reader.Sample(!full)
 			f.mu.Lock()
 			defer f.mu.Unlock()
 			f.history.Add(time.Since(f.began), sample)

@@ -26,13 +26,11 @@ type Reader struct {
 func NewReader(pid int) *Reader { return &Reader{pid: pid} }
 
 // Sample reads the worker. A trainer that has moved since the last sample is
-// healthy, so its threads and descendants are left out.
+// healthy, so if mayBeBrief its threads and descendants are left out.
 //
 // Reading memory can block, as on a page of a dead file system. While an earlier
 // call is still blocked, Sample returns what /proc alone says.
-func (r *Reader) Sample() stall.Sample { return r.sample(true) }
-
-func (r *Reader) sample(mayBeBrief bool) stall.Sample {
+func (r *Reader) Sample(mayBeBrief bool) stall.Sample {
 	if !r.reading.CompareAndSwap(false, true) {
 		var s stall.Sample
 		for _, m := range family(r.pid) {

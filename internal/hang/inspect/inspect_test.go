@@ -26,7 +26,7 @@ func wantTraceback(t *testing.T, p target, callOrState string) stall.Sample {
 		want[1][0].Line -= 2
 	}
 	p.await(t, callOrState)
-	s := p.Sample()
+	s := p.Sample(true)
 	trainer := s.Processes[0]
 	if len(trainer.Threads) != 1 {
 		t.Fatalf("want one more thread:\n%s", s.Stacks())
@@ -74,7 +74,7 @@ func TestContainer(t *testing.T) {
 			t.Errorf("want the child of %d, got %+v", p.pid, trainer)
 		}
 		if version != "3.9" && version != "3.10" {
-			clustertest.Await(t, "the thread's system call", func() bool { return p.Sample().Processes[0].Threads[0].Call == "read" })
+			clustertest.Await(t, "the thread's system call", func() bool { return p.Sample(true).Processes[0].Threads[0].Call == "read" })
 		}
 	}, clustertest.Namespaces)
 }
@@ -88,7 +88,7 @@ func TestLoopsMove(t *testing.T) {
 				for turn := range 20 {
 					p.line(t)
 					p.await(t, "read")
-					first, again := p.Sample().Processes[0].Main, NewReader(p.pid).Sample().Processes[0].Main
+					first, again := p.Sample(true).Processes[0].Main, NewReader(p.pid).Sample(true).Processes[0].Main
 					if !slices.Equal(first.Stack, again.Stack) || first.Globals != again.Globals {
 						t.Fatalf("it moved while blocked, from %+v to %+v", first, again)
 					}
@@ -114,10 +114,10 @@ func TestAnotherThreadDoesNotMoveTheMainOne(t *testing.T) {
 		p := start(t, python(home), "testdata/target.py", "tracker")
 		p.line(t)
 		p.await(t, "read")
-		first := p.Sample().Processes[0].Main
+		first := p.Sample(true).Processes[0].Main
 		for range 100 {
 			time.Sleep(time.Millisecond)
-			if now := NewReader(p.pid).Sample().Processes[0].Main; !cmp.Equal(first.Stack, now.Stack) || first.Globals != now.Globals {
+			if now := NewReader(p.pid).Sample(true).Processes[0].Main; !cmp.Equal(first.Stack, now.Stack) || first.Globals != now.Globals {
 				t.Fatal(cmp.Diff(first, now))
 			}
 		}
@@ -175,13 +175,13 @@ func TestTrainerUnderAPythonLauncher(t *testing.T) {
 			"sh", "-c", `cp "$0" libtorch.so; LD_PRELOAD=./libtorch.so exec "$1" testdata/loops.py range`, library, program)
 		p.line(t)
 		p.await(t, "read")
-		if s := p.Sample(); s.Brief || len(s.Processes) != 2 || s.Processes[1].PID != p.pid {
+		if s := p.Sample(true); s.Brief || len(s.Processes) != 2 || s.Processes[1].PID != p.pid {
 			t.Fatalf("want the trainer and then the launcher, got\n%s", s.Stacks())
 		}
 		_, err := p.input.Write([]byte{0})
 		check(t, err)
 		p.line(t)
-		if s := p.Sample(); !s.Brief || len(s.Processes) != 1 || len(p.sample(false).Processes) != 2 {
+		if s := p.Sample(true); !s.Brief || len(s.Processes) != 1 || len(p.Sample(false).Processes) != 2 {
 			t.Errorf("want only the trainer once it has moved, got\n%s", s.Stacks())
 		}
 	})
@@ -191,7 +191,7 @@ func TestWhileAReadBlocks(t *testing.T) {
 	p := start(t, "sh", "-c", "sleep 1000 & echo; wait")
 	p.line(t)
 	p.reading.Store(true)
-	if s := p.Sample(); len(s.Processes) != 2 || s.Processes[0].NoStacks != "reading its memory blocks" {
+	if s := p.Sample(true); len(s.Processes) != 2 || s.Processes[0].NoStacks != "reading its memory blocks" {
 		t.Errorf("got %+v", s)
 	}
 }
@@ -205,12 +205,12 @@ func TestChildrenByScan(t *testing.T) {
 }
 
 func TestGoneAndNoDescriptors(t *testing.T) {
-	if s := NewReader(1 << 30).Sample(); len(s.Processes) != 0 {
+	if s := NewReader(1 << 30).Sample(true); len(s.Processes) != 0 {
 		t.Errorf("got %+v", s)
 	}
 	p := start(t, "sleep", "1000")
 	before := len(numbered("/proc/self/fd"))
-	p.sample(false)
+	p.Sample(false)
 	if after := len(numbered("/proc/self/fd")); after != before {
 		t.Errorf("had %d descriptors, and now %d", before, after)
 	}

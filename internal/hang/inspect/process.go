@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 const (
@@ -187,17 +188,8 @@ func readLibraries(pid int, s stat) (libs libraries, err error) {
 		if strings.HasPrefix(path.Base(rest), "libpython3") && len(libs.images) < 4 {
 			libs.images = append(libs.images, base)
 		}
-		libs.framework = libs.framework || containsAny(rest, "/libtorch", "/jaxlib/", "/libtensorflow", "/libpaddle", "/libmxnet")
-		libs.gpu = libs.gpu || containsAny(rest, "/libcuda.so", "/libamdhip64.so")
+		libs.framework = libs.framework || words.ContainsAny(rest, "/libtorch", "/jaxlib/", "/libtensorflow", "/libpaddle", "/libmxnet")
+		libs.gpu = libs.gpu || words.ContainsAny(rest, "/libcuda.so", "/libamdhip64.so")
 	}
 	return libs, lines.Err()
-}
-
-func containsAny(text string, parts ...string) bool {
-	for _, part := range parts {
-		if strings.Contains(text, part) {
-			return true
-		}
-	}
-	return false
 }

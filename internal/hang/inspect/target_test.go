@@ -96,7 +96,7 @@ func (p target) line(t *testing.T) []byte {
 func (p target) await(t *testing.T, callOrState string) (s stall.Sample) {
 	t.Helper()
 	clustertest.Await(t, callOrState, func() bool {
-		s = p.Sample()
+		s = p.Sample(true)
 		return s.Processes[0].Main.Call == callOrState || s.Processes[0].Main.State == callOrState
 	})
 	return s

@@ -5,6 +5,8 @@ package stall
 import (
 	"slices"
 	"strings"
+
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 // waits lists the library code that blocks. The first match counts. An entry
@@ -54,12 +56,7 @@ var waits = [...]struct {
 const maxOwnFrames, maxLibraryFrames = 6, 3
 
 func (f Frame) library() bool {
-	for _, part := range [...]string{"/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "<frozen "} {
-		if strings.Contains(f.File, part) {
-			return true
-		}
-	}
-	return false
+	return words.ContainsAny(f.File, "/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "<frozen ")
 }
 
 func (f Frame) wait() (wait Wait, blocks bool) {

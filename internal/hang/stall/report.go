@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 // These make a report fit a screen.
@@ -85,7 +86,7 @@ func group(ranks, suspects []Summary) []Group {
 
 // Headline is the first line of the report on a hung job.
 func (v Verdict) Headline() string {
-	return "the job has hung for " + span(v.For) + ": " + v.Cause()
+	return "the job has hung for " + words.Span(v.For.Truncate(time.Second)) + ": " + v.Cause()
 }
 
 // Cause says who is waited for, as in "rank 3 on node2 is at data.py:41 in
@@ -214,14 +215,6 @@ func ranksOf(summaries []Summary) []Rank {
 		ranks[i] = s.Rank
 	}
 	return ranks
-}
-
-// span writes "45s", "10m" or "1h5m".
-func span(d time.Duration) string {
-	if d < 2*time.Minute {
-		return fmt.Sprintf("%ds", d/time.Second)
-	}
-	return strings.TrimSuffix(d.Truncate(time.Minute).String(), "0s")
 }
 
 // Stacks writes every stack of a sample in full, innermost frame first.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/rankshim/rankshim/internal/hang/inspect"
 	"github.com/rankshim/rankshim/internal/hang/stall"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
 // Window is how long a rank must be seen still to count as not moving.
@@ -70,12 +70,12 @@ func OnNode(ranks []Rank, node string) []Rank {
 func identify(p inspect.Found) Rank {
 	index, _ := strconv.Atoi(cmp.Or(p.Getenv("RANK"), p.Getenv("RANKSHIM_ROLE_INDEX")))
 	size, _ := strconv.Atoi(p.Getenv("WORLD_SIZE"))
-	process := plan.Process{Role: plan.Role(cmp.Or(p.Getenv("RANKSHIM_ROLE"), string(plan.Worker))), Index: index}
+	process := roster.Process{Role: roster.Role(cmp.Or(p.Getenv("RANKSHIM_ROLE"), string(roster.Worker))), Index: index}
 	return Rank{
 		Job: Job{RunID: p.Getenv("RANKSHIM_RUN_ID"), SlurmJob: p.Getenv("SLURM_JOB_ID"), Size: size},
 		Summary: stall.Summary{PID: p.PID, Rank: stall.Rank{
 			Name: process.String(), Role: string(process.Role), Index: process.Index,
-			Node: p.Getenv("RANKSHIM_NODE_NAME"), Serves: process.Role != plan.Worker,
+			Node: p.Getenv("RANKSHIM_NODE_NAME"), Serves: process.Role != roster.Worker,
 		}},
 	}
 }
@@ -99,4 +99,28 @@ func Observe(ranks []Rank) {
 		summary.PID = cmp.Or(summary.PID, ranks[i].PID)
 		ranks[i].Summary, ranks[i].Stacks = summary, sample.Stacks()
 	}
+}
+
+// Judge says whom the ranks of one job wait for.
+func Judge(ranks []Rank) stall.Verdict {
+	summaries := make([]stall.Summary, len(ranks))
+	for i, r := range ranks {
+		summaries[i] = r.Summary
+	}
+	v := stall.Judge(summaries, Window)
+	// Alone, or among a few of a larger job, a rank that merely pauses holds nobody up.
+	if v.Waiters == 0 && (len(ranks) == 1 || Workers(ranks) < ranks[0].Job.Size) {
+		v.Suspects = slices.DeleteFunc(v.Suspects, func(s stall.Summary) bool { return s.Wait != stall.Frozen && s.Wait != stall.Loader })
+	}
+	return v
+}
+
+// Workers counts those that have a rank.
+func Workers(ranks []Rank) (n int) {
+	for _, r := range ranks {
+		if r.Role == string(roster.Worker) {
+			n++
+		}
+	}
+	return n
 }

@@ -37,10 +37,32 @@ func parseContactInfo(text string) (contactInfo, error) {
 	return contactInfo{f[0], f[1], f[2], f[3:]}, nil
 }
 
-func (c contactInfo) meetingPoint(way, node string, mine bool) *MeetingPoint {
-	p := &MeetingPoint{Way: way, Job: c.id, Secret: c.secret, Point: rendezvous.Point{Name: c.node, Host: mine}}
+func (c contactInfo) route(way, node string, mine bool) *Route {
+	p := &Route{Way: way, Job: c.id, Secret: c.secret, Point: rendezvous.Point{Name: c.node, Host: mine}}
 	if !mine && c.node != node { // else by loopback
 		p.Point.Hosts = c.addrs
 	}
 	return p
+}
+
+// With spare nodes, the rankshim that starts the step serves the rendezvous, and
+// leaves its contact info in the step's environment.
+
+// DriverVariable holds that contact info.
+const DriverVariable = "RANKSHIM_DRIVER"
+
+// NewDriver returns the route for the process that starts a step, and the
+// value of DriverVariable for the step's tasks. The job and its secret are random.
+func NewDriver(node string) (*Route, string) {
+	c := newContactInfo(node)
+	return c.route("a step of our own", node, true), c.String()
+}
+
+// OfDriver returns the route for a task of that step.
+func OfDriver(contact, node string) (*Route, error) {
+	c, err := parseContactInfo(contact)
+	if err != nil {
+		return nil, err
+	}
+	return c.route("the rankshim that started the step", node, false), nil
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rankshim/rankshim/internal/sys/proc"
 )
 
 type descriptor int
@@ -31,19 +33,7 @@ func (d descriptor) Read(p []byte) (int, error) {
 }
 
 func (d descriptor) Write(p []byte) (int, error) {
-	for sent := 0; sent < len(p); {
-		n, err := unix.SendmsgN(int(d), p[sent:], nil, nil, unix.MSG_NOSIGNAL)
-		switch {
-		case err == unix.EAGAIN:
-			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(d), Events: unix.POLLOUT}}, -1)
-		case err == unix.EINTR:
-		case err != nil:
-			return sent, err
-		default:
-			sent += n
-		}
-	}
-	return len(p), nil
+	return len(p), proc.WriteAll(int(d), p)
 }
 
 // dialDescriptor returns a blocking socket that stays open across exec.

@@ -29,7 +29,7 @@ func (s *search) contactFile() string {
 	return filepath.Join(s.Dir, "rankshim-"+s.ID.Launcher+"-"+url.PathEscape(s.ID.Job))
 }
 
-func viaDir(s *search) (*MeetingPoint, error) {
+func viaDir(s *search) (*Route, error) {
 	if err := os.MkdirAll(s.Dir, 0o777); err != nil {
 		return nil, fmt.Errorf("cannot use --rendezvous-dir: %w", err)
 	}
@@ -50,7 +50,7 @@ func viaDir(s *search) (*MeetingPoint, error) {
 	return p, nil
 }
 
-func (s *search) readDir() (*MeetingPoint, error) {
+func (s *search) readDir() (*Route, error) {
 	c, err := waiting.For(s.Limit, "rank 0 has not written "+s.contactFile()+"; check that it started and that all nodes share the directory",
 		func(ctx context.Context) (contactInfo, error) { return s.nextContactInfo(ctx, "") })
 	if err != nil {
@@ -59,8 +59,8 @@ func (s *search) readDir() (*MeetingPoint, error) {
 	return s.dirPoint(c, false), nil
 }
 
-func (s *search) dirPoint(c contactInfo, mine bool) *MeetingPoint {
-	p := c.meetingPoint(s.contactFile(), s.ID.Node, mine)
+func (s *search) dirPoint(c contactInfo, mine bool) *Route {
+	p := c.route(s.contactFile(), s.ID.Node, mine)
 	p.Next = s.readDir
 	p.Watch = func(ctx context.Context) error {
 		next, err := s.nextContactInfo(ctx, c.id)
@@ -82,9 +82,7 @@ func (s *search) nextContactInfo(ctx context.Context, known string) (contactInfo
 			return c, fmt.Errorf("cannot use --rendezvous-dir: %w", err)
 		}
 		pause := 5*time.Millisecond + time.Duration(s.ID.Size)*time.Millisecond/2 + min(time.Since(began)/20, time.Second)
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !waiting.Sleep(ctx, pause) {
 			return c, context.Cause(ctx)
 		}
 	}

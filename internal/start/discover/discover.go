@@ -1,4 +1,4 @@
-// Package discover finds a job's meeting point, with no configuration where the
+// Package discover finds a job's rendezvous server, with no configuration where the
 // launcher allows it.
 //
 // The way is chosen from facts that are the same on every rank: a directory
@@ -26,15 +26,15 @@ import (
 // Request describes the task that is looking.
 type Request struct {
 	ID    bootstrap.Identity // with the user's master, if any
-	Dir   string             // a shared directory to meet through, if the user gave one
+	Dir   string             // a shared directory for the rendezvous, if the user gave one
 	Stay  bool               // the rendezvous's connections will stay open
 	Limit waiting.Limit
 	// SpokePMI says that AttachPMIPort has, so that the relay is needed in any case.
 	SpokePMI bool
 }
 
-// MeetingPoint is where, and as which job, to meet.
-type MeetingPoint struct {
+// Route is where, and as which job, to join the rendezvous.
+type Route struct {
 	Way    string // how it was found
 	Job    string
 	Secret string
@@ -43,7 +43,7 @@ type MeetingPoint struct {
 	// Watch, if set, returns a Replaced error once the point has turned out to be
 	// stale. Next then gives the new one.
 	Watch func(context.Context) error
-	Next  func() (*MeetingPoint, error)
+	Next  func() (*Route, error)
 	// Leave, if set, must be called after the rendezvous, even if that failed.
 	Leave func() error
 }
@@ -53,7 +53,7 @@ type NoWay struct{ error }
 
 // A way is what one launcher offers. Any field may be left out.
 type way struct {
-	find   func(*search) (*MeetingPoint, error)
+	find   func(*search) (*Route, error)
 	job    func() string // names a job of one node, if its variables do not
 	secret func() string // of such a job
 }
@@ -72,8 +72,8 @@ type search struct {
 	ctx context.Context // ends at the deadline
 }
 
-// Find returns the job's meeting point.
-func Find(ctx context.Context, r Request) (*MeetingPoint, error) {
+// Find returns the route to the job's rendezvous.
+func Find(ctx context.Context, r Request) (*Route, error) {
 	ctx, cancel := context.WithDeadline(ctx, r.Limit.Deadline())
 	defer cancel()
 	s, id, own := &search{r, ctx}, r.ID, ways[r.ID.Launcher]
@@ -83,7 +83,7 @@ func Find(ctx context.Context, r Request) (*MeetingPoint, error) {
 		if err := s.awaitOwnName(); err != nil {
 			return nil, err
 		}
-		return &MeetingPoint{Way: "being alone"}, nil
+		return &Route{Way: "being alone"}, nil
 	case r.Dir != "":
 		return viaDir(s)
 	case id.LocalSize == id.Size:
@@ -100,11 +100,11 @@ func Find(ctx context.Context, r Request) (*MeetingPoint, error) {
 		why = err
 	}
 	if id.MasterAddr == "" {
-		return nil, NoWay{fmt.Errorf("the %d ranks have no way to meet: %v; set MASTER_ADDR or --master-addr to rank 0's host, "+
+		return nil, NoWay{fmt.Errorf("the %d ranks have no way to find each other: %v; set MASTER_ADDR or --master-addr to rank 0's host, "+
 			"or --rendezvous-dir to a directory that all nodes share", id.Size, why)}
 	}
 	// Ranks may spell the address differently, so only the port names the job.
-	p := &MeetingPoint{
+	p := &Route{
 		Way: "the master address", Job: id.Job + ":" + strconv.Itoa(id.MasterPort),
 		Point: rendezvous.Point{Hosts: []string{id.MasterAddr}, Host: id.Rank == 0},
 	}
@@ -124,9 +124,7 @@ func (s *search) awaitOwnName() error {
 	_, err := waiting.For(s.Limit, "the master's name "+name+" does not resolve; check the job's service and the name",
 		func(ctx context.Context) (bool, error) {
 			for len(network.Resolve(ctx, name)) == 0 {
-				select {
-				case <-time.After(250 * time.Millisecond):
-				case <-ctx.Done():
+				if !waiting.Sleep(ctx, 250*time.Millisecond) {
 					return false, context.Cause(ctx)
 				}
 			}
@@ -136,14 +134,14 @@ func (s *search) awaitOwnName() error {
 }
 
 // onOneNode returns nil if nothing tells this job from others on the node.
-func (w way) onOneNode(id bootstrap.Identity) *MeetingPoint {
+func (w way) onOneNode(id bootstrap.Identity) *Route {
 	if id.Job == "" && w.job != nil {
 		id.Job = w.job()
 	}
 	if id.Job == "" {
 		return nil
 	}
-	p := &MeetingPoint{Way: "loopback", Job: id.Launcher + id.Job, Point: rendezvous.Point{Host: true}}
+	p := &Route{Way: "loopback", Job: id.Launcher + id.Job, Point: rendezvous.Point{Host: true}}
 	if w.secret != nil {
 		p.Secret = w.secret()
 	}
@@ -151,8 +149,8 @@ func (w way) onOneNode(id bootstrap.Identity) *MeetingPoint {
 }
 
 // amongHosts has rank 0 serve, and the others look for it on the first hosts.
-func (s *search) amongHosts(way string, hosts []string) *MeetingPoint {
-	p := &MeetingPoint{Way: way, Job: s.ID.Launcher + s.ID.Job, Point: rendezvous.Point{Host: s.ID.Rank == 0}}
+func (s *search) amongHosts(way string, hosts []string) *Route {
+	p := &Route{Way: way, Job: s.ID.Launcher + s.ID.Job, Point: rendezvous.Point{Host: s.ID.Rank == 0}}
 	for _, host := range hosts {
 		if s.ID.Rank != 0 && len(p.Point.Hosts) < 64 && !slices.Contains(p.Point.Hosts, host) {
 			p.Point.Hosts = append(p.Point.Hosts, host)
@@ -161,8 +159,8 @@ func (s *search) amongHosts(way string, hosts []string) *MeetingPoint {
 	return p
 }
 
-func viaHostFile(variable string, skip int) func(*search) (*MeetingPoint, error) {
-	return func(s *search) (*MeetingPoint, error) {
+func viaHostFile(variable string, skip int) func(*search) (*Route, error) {
+	return func(s *search) (*Route, error) {
 		text, err := os.ReadFile(os.Getenv(variable))
 		hosts := strings.Fields(string(text))
 		if err != nil || len(hosts) <= skip {

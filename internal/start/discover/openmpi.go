@@ -20,7 +20,7 @@ import (
 	"github.com/rankshim/rankshim/internal/sys/waiting"
 )
 
-func viaOpenMPI(s *search) (*MeetingPoint, error) {
+func viaOpenMPI(s *search) (*Route, error) {
 	version := os.Getenv("PMIX_VERSION")
 	if major, _, _ := strings.Cut(version, "."); slices.Contains([]string{"4", "5", "6", "7"}, major) {
 		return viaPMIx(s, version)
@@ -63,10 +63,10 @@ func metBefore(rank int) bool {
 	return errors.Is(err, os.ErrExist)
 }
 
-func viaPMIx(s *search, version string) (*MeetingPoint, error) {
+func viaPMIx(s *search, version string) (*Route, error) {
 	namespace := os.Getenv("PMIX_NAMESPACE")
 	if metBefore(s.ID.Rank) {
-		return nil, NoWay{errors.New("an earlier rankshim of this mpirun has met through PMIx, which works only once")}
+		return nil, NoWay{errors.New("an earlier rankshim of this mpirun has used PMIx, which works only once")}
 	}
 	fd, err := dialPMIx(os.Getenv("PMIX_SERVER_URI3"))
 	if err != nil {
@@ -100,5 +100,5 @@ func viaPMIx(s *search, version string) (*MeetingPoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.meetingPoint("PMIx", s.ID.Node, s.ID.Rank == 0), nil
+	return c.route("PMIx", s.ID.Node, s.ID.Rank == 0), nil
 }

@@ -36,7 +36,7 @@ func (l pmiLine) get(key string) string { return words.Value(l, key) }
 func (c *pmi) call(request, want string) (pmiLine, error) {
 	if request != "" {
 		if _, err := io.WriteString(c.out, request+"\n"); err != nil {
-			return nil, fmt.Errorf("lost the PMI connection (%w); each rank can meet through PMI only once, else use --rendezvous-dir", err)
+			return nil, fmt.Errorf("lost the PMI connection (%w); each rank can use PMI only once, else use --rendezvous-dir", err)
 		}
 	}
 	text, err := c.in.ReadSlice('\n')
@@ -45,7 +45,7 @@ func (c *pmi) call(request, want string) (pmiLine, error) {
 	}
 	line := pmiLine(strings.Fields(string(text)))
 	if rc := line.get("rc"); line.get("cmd") != want || rc != "" && rc != "0" {
-		return nil, fmt.Errorf("PMI answered cmd=%.40q rc=%.10q in place of %s; meet with --rendezvous-dir", line.get("cmd"), rc, want)
+		return nil, fmt.Errorf("PMI answered cmd=%.40q rc=%.10q in place of %s; use --rendezvous-dir", line.get("cmd"), rc, want)
 	}
 	return line, nil
 }
@@ -92,7 +92,7 @@ func pmiProxy() string {
 	return strconv.Itoa(int(peer.Pid))
 }
 
-func viaPMI(s *search) (*MeetingPoint, error) {
+func viaPMI(s *search) (*Route, error) {
 	fd, err := PMISocket()
 	if err != nil {
 		return nil, NoWay{err}
@@ -110,11 +110,11 @@ func viaPMI(s *search) (*MeetingPoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.meetingPoint("PMI", s.ID.Node, s.ID.Rank == 0), nil
+	return c.route("PMI", s.ID.Node, s.ID.Rank == 0), nil
 }
 
 // viaHydra adds the relay. Flux needs no finalize, and ends the job at a late one.
-func viaHydra(s *search) (*MeetingPoint, error) {
+func viaHydra(s *search) (*Route, error) {
 	p, err := viaPMI(s)
 	if err != nil {
 		return nil, err

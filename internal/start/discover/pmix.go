@@ -20,7 +20,7 @@ const (
 	pmixMaxReply                          = 64 << 10
 )
 
-var errPMIxReply = errors.New("the PMIx server's reply is malformed; meet with --rendezvous-dir")
+var errPMIxReply = errors.New("the PMIx server's reply is malformed; use --rendezvous-dir")
 
 type pmix struct {
 	conn  io.ReadWriter
@@ -76,7 +76,7 @@ func (c *pmix) hello(namespace string, rank int, version string) error {
 		err = binary.Read(c.conn, binary.BigEndian, &c.index)
 	}
 	if err != nil {
-		return fmt.Errorf("the PMIx server refused us (%w); meet with --rendezvous-dir", err)
+		return fmt.Errorf("the PMIx server refused us (%w); use --rendezvous-dir", err)
 	}
 	return nil
 }
@@ -105,7 +105,7 @@ func (c *pmix) call(body buffer) ([]byte, error) {
 		case len(reply) < 8:
 			return nil, errPMIxReply
 		case binary.BigEndian.Uint32(reply[4:]) != 0:
-			return nil, fmt.Errorf("the PMIx server answered with status %d; meet with --rendezvous-dir",
+			return nil, fmt.Errorf("the PMIx server answered with status %d; use --rendezvous-dir",
 				int32(binary.BigEndian.Uint32(reply[4:])))
 		default:
 			return reply[8:], nil

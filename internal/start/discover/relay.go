@@ -38,7 +38,7 @@ func startRelay(fd int) error {
 		err = unix.Dup3(pair[1], fd, 0)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot start the PMI relay: %w; meet with --rendezvous-dir", err)
+		return fmt.Errorf("cannot start the PMI relay: %w; use --rendezvous-dir", err)
 	}
 	return nil
 }

@@ -1,6 +1,6 @@
 package discover
 
-// Slurm: meet on the first node of the step, which need not run rank 0.
+// Slurm: the server is on the first node of the step, which need not run rank 0.
 //
 // Node lists hold NodeNames, which need not resolve. So ask the resolver, then
 // what Slurm has left on this node, and only then scontrol, which containers
@@ -22,7 +22,7 @@ import (
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
-func viaSlurm(s *search) (*MeetingPoint, error) {
+func viaSlurm(s *search) (*Route, error) {
 	tried := s.ID.Nodes[:min(len(s.ID.Nodes), 4)]
 	for i, node := range tried {
 		mine := node == s.ID.Node
@@ -30,9 +30,9 @@ func viaSlurm(s *search) (*MeetingPoint, error) {
 		if len(addrs) == 0 {
 			continue
 		}
-		p := &MeetingPoint{Way: "Slurm's node " + node, Job: "slurm" + s.ID.Job, Point: rendezvous.Point{Name: node, Host: mine}}
+		p := &Route{Way: "Slurm's node " + node, Job: "slurm" + s.ID.Job, Point: rendezvous.Point{Name: node, Host: mine}}
 		if i > 0 { // a skipped node that can resolve its own name waits there instead
-			p.Point.Hint = "nothing here has an address for " + hostlist.Fold(tried[:i]) + ", so meet with --rendezvous-dir"
+			p.Point.Hint = "nothing here has an address for " + hostlist.Fold(tried[:i]) + ", so use --rendezvous-dir"
 		}
 		if !mine {
 			p.Point.Hosts = addrs

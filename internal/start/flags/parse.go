@@ -15,6 +15,7 @@ import (
 
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
 // Flag is one field of Settings, as its tags describe it.
@@ -198,7 +199,7 @@ func (s *Settings) Shared(oneLine bool) (always string, settings []plan.Setting)
 func (s *Settings) ConfigRequest() config.Request {
 	r := config.Request{File: s.ConfigFile, Edits: s.Edits, Sweep: s.Overrides, Locks: s.Locks, Dir: s.ResolvedDir}
 	r.Args = slices.Clone(s.Command[min(len(s.Command), 1):])
-	for _, role := range plan.Roles {
+	for _, role := range roster.Roles {
 		r.Args = append(r.Args, s.RoleCommands[role]...)
 	}
 	for _, f := range All() {

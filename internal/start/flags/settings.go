@@ -22,7 +22,7 @@ import (
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/environ"
 	"github.com/rankshim/rankshim/internal/start/framework"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
 // Settings is what the user asked for.
@@ -99,7 +99,7 @@ type StandIn struct {
 	// SetEnv adds to a worker's variables.
 	SetEnv func(env *environ.Env, runID string, localSize int)
 	// Show says whether a worker's stream is kept off ours, and else what goes before each line.
-	Show func(worker plan.Process, stderr bool) (tag string, hide bool)
+	Show func(worker roster.Process, stderr bool) (tag string, hide bool)
 }
 
 // Supervised is true of every flag that only a supervisor can honour.
@@ -156,7 +156,7 @@ func (s *Settings) Validate() error {
 }
 
 // CommandOf is the command that a role runs.
-func (s *Settings) CommandOf(role plan.Role) []string {
+func (s *Settings) CommandOf(role roster.Role) []string {
 	if argv := s.RoleCommands[role]; argv != nil {
 		return argv
 	}

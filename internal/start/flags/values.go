@@ -13,6 +13,7 @@ import (
 
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
@@ -31,7 +32,7 @@ type (
 	// List has an entry for each use of its flag. Its twin has commas.
 	List []string
 	// RoleCommands has an entry for each use of its flag.
-	RoleCommands map[plan.Role][]string
+	RoleCommands map[roster.Role][]string
 
 	// These two go to Settings.Edits.
 	envEdit struct{}
@@ -139,12 +140,12 @@ func (r *RoleCommands) add(text string) (want string) {
 	switch {
 	case err != nil:
 		return "ROLE=COMMAND: " + err.Error()
-	case !slices.Contains(plan.Roles, plan.Role(role)) || len(argv) == 0:
+	case !slices.Contains(roster.Roles, roster.Role(role)) || len(argv) == 0:
 		return "ROLE=COMMAND for the role server, scheduler, heter or worker"
 	case *r == nil:
 		*r = RoleCommands{}
 	}
-	(*r)[plan.Role(role)] = argv
+	(*r)[roster.Role(role)] = argv
 	return ""
 }
 

@@ -12,7 +12,7 @@ import (
 	"slices"
 
 	"github.com/rankshim/rankshim/internal/start/environ"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 	"github.com/rankshim/rankshim/internal/sys/network"
 )
 
@@ -20,7 +20,7 @@ var dmlc = Framework{
 	Name: "dmlc", Endpoints: true, Servers: true, Scheduler: true,
 	ports: func(env *environ.Env, f *Facts) ([]int, error) {
 		port, err := portVariable(env, "DMLC_PS_ROOT_PORT")
-		if f.Role != plan.Scheduler || port == 0 {
+		if f.Role != roster.Scheduler || port == 0 {
 			return nil, err
 		}
 		return []int{port}, nil
@@ -38,7 +38,7 @@ var dmlc = Framework{
 func dmlcRoot(env *environ.Env, f *Facts) error {
 	uri := env.Get("DMLC_PS_ROOT_URI")
 	unreachable := f.NodeCount > 1 && network.IsLoopback(uri)
-	if root, ours := f.endpoint(plan.Scheduler, 0); ours {
+	if root, ours := f.endpoint(roster.Scheduler, 0); ours {
 		fromFile := slices.Contains(f.LaunchFileVars, "DMLC_PS_ROOT_URI")
 		if fromFile && unreachable {
 			f.Warn(fmt.Sprintf("the launch file's DMLC_PS_ROOT_URI=%s cannot serve several nodes; using %s", uri, root.Addr))
@@ -62,7 +62,7 @@ func dmlcRoot(env *environ.Env, f *Facts) error {
 
 // dmlcCounts counts this launch's processes, unless a role is another launch's.
 func dmlcCounts(env *environ.Env, f *Facts) error {
-	_, scheduler := f.endpoint(plan.Scheduler, 0)
+	_, scheduler := f.endpoint(roster.Scheduler, 0)
 	count := func(name string, here int, elsewhere bool) error {
 		switch {
 		case slices.Contains(f.LaunchFileVars, name):

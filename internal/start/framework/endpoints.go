@@ -7,28 +7,28 @@ import (
 	"strings"
 
 	"github.com/rankshim/rankshim/internal/start/environ"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 func (f *Facts) master() string { return environ.Endpoint(f.MasterAddr, f.MasterPort) }
 
-func (f *Facts) endpoint(role plan.Role, index int) (plan.Endpoint, bool) {
+func (f *Facts) endpoint(role roster.Role, index int) (roster.Endpoint, bool) {
 	for _, e := range f.Endpoints {
 		if e.Role == role && e.Index == index {
 			return e, true
 		}
 	}
-	return plan.Endpoint{}, false
+	return roster.Endpoint{}, false
 }
 
-func (f *Facts) own() plan.Endpoint {
+func (f *Facts) own() roster.Endpoint {
 	e, _ := f.endpoint(f.Role, f.Index)
 	return e
 }
 
 // list gives a role's endpoints as host:port, by index.
-func (f *Facts) list(role plan.Role) []string {
+func (f *Facts) list(role roster.Role) []string {
 	var list []string
 	for _, e := range f.Endpoints {
 		if e.Role == role {
@@ -41,7 +41,7 @@ func (f *Facts) list(role plan.Role) []string {
 func (f *Facts) needIPv4() error {
 	for _, e := range f.Endpoints {
 		if strings.Contains(e.Addr, ":") {
-			return fmt.Errorf("it needs IPv4, but the nodes met at %s; choose an IPv4 network with --interface=CIDR", e.Addr)
+			return fmt.Errorf("it needs IPv4, but the nodes reach each other at %s; choose an IPv4 network with --interface=CIDR", e.Addr)
 		}
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/start/environ"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
 var table = []*Framework{
@@ -36,8 +36,8 @@ type Framework struct {
 
 // Facts describes one process. A negative number is pending.
 type Facts struct {
-	plan.Process
-	Plan                 plan.TaskPlan
+	roster.Process
+	Plan                 roster.TaskPlan
 	NodeRank, NodeCount  int
 	MasterAddr           string
 	MasterPort           int
@@ -48,7 +48,7 @@ type Facts struct {
 	HiddenRanks          bool     // the launcher's numbers do not fit this worker, or will not reach it
 	Visible              int      // how many GPUs the task sees
 	LaunchFileVars       []string // the variables that a launch file has set
-	Endpoints            []plan.Endpoint
+	Endpoints            []roster.Endpoint
 	HeterCounts          []int
 	HeterDevices         []string
 	Restart, MaxRestarts int

@@ -6,7 +6,7 @@ import (
 
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/start/environ"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
 type vars = map[string]string
@@ -16,7 +16,7 @@ const unset = "<unset>"
 // A testCase is a process of testJob, and some of the variables that it must get.
 type testCase struct {
 	name      string
-	role      plan.Role // a worker, if empty
+	role      roster.Role // a worker, if empty
 	index     int
 	inherited string // NAME=value, separated by spaces
 	fromFile  string // the same, from a launch file
@@ -30,24 +30,24 @@ type testCase struct {
 // Ports count from 100 for workers, 200 for servers, 300 for later stages.
 func testJob(servers int, stages ...int) Facts {
 	f := Facts{
-		Plan: plan.TaskPlan{WorldSize: 2, LocalSize: 1, Servers: servers}, RunID: "run", NodeCount: 2,
+		Plan: roster.TaskPlan{WorldSize: 2, LocalSize: 1, Servers: servers}, RunID: "run", NodeCount: 2,
 		MasterAddr: "node1", MasterPort: 20000, Launcher: traitsOf("slurm"), HeterCounts: stages,
 	}
-	add := func(role plan.Role, count, port int) {
+	add := func(role roster.Role, count, port int) {
 		for i := range count {
-			f.Endpoints = append(f.Endpoints, plan.Endpoint{Role: role, Index: i, Addr: []string{"10.0.0.1", "10.0.0.2"}[i%2], Port: port + i})
+			f.Endpoints = append(f.Endpoints, roster.Endpoint{Role: role, Index: i, Addr: []string{"10.0.0.1", "10.0.0.2"}[i%2], Port: port + i})
 		}
 	}
-	add(plan.Worker, 2, 100)
-	add(plan.Server, servers, 200)
-	add(plan.Heter, f.paddleProcesses()-2-servers, 300)
+	add(roster.Worker, 2, 100)
+	add(roster.Server, servers, 200)
+	add(roster.Heter, f.paddleProcesses()-2-servers, 300)
 	return f
 }
 
 func (c testCase) prepare(f Facts) (*environ.Env, *Facts) {
 	f.Role, f.Index, f.NodeRank = c.role, c.index, c.index%2
 	if c.role == "" {
-		f.Role = plan.Worker
+		f.Role = roster.Worker
 	}
 	for entry := range strings.FieldsSeq(c.fromFile) {
 		name, _, _ := strings.Cut(entry, "=")
@@ -70,7 +70,7 @@ func runCases(t *testing.T, job Facts, asked string, cases []testCase) {
 			env, f := c.prepare(job)
 			var warning, refusal string
 			f.Warn = func(text string) { warning += text }
-			if f.Role == plan.Worker {
+			if f.Role == roster.Worker {
 				Defaults(env, f)
 			}
 			if err := set.Apply(env, f); err != nil {
@@ -100,7 +100,7 @@ func wantText(t *testing.T, what, got, part string) {
 
 func overIPv6(f *Facts) {
 	f.MasterAddr = "fd00::1"
-	f.Endpoints = []plan.Endpoint{{Role: plan.Worker, Addr: "fd00::1", Port: 100}}
+	f.Endpoints = []roster.Endpoint{{Role: roster.Worker, Addr: "fd00::1", Port: 100}}
 }
 
 func TestChoose(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/rankshim/rankshim/internal/start/environ"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
 var paddle = Framework{
@@ -25,11 +25,11 @@ var paddle = Framework{
 	asked: func(env *environ.Env, f *Facts) error {
 		env.Unset("http_proxy", "https_proxy") // its stores speak HTTP to each other
 		env.SetInt("PADDLE_TRAINERS_NUM", f.Plan.WorldSize)
-		env.Set("PADDLE_TRAINER_ENDPOINTS", strings.Join(f.list(plan.Worker), ","))
+		env.Set("PADDLE_TRAINER_ENDPOINTS", strings.Join(f.list(roster.Worker), ","))
 		env.Set("PADDLE_CURRENT_ENDPOINT", environ.Endpoint(f.own().Addr, f.own().Port))
 		env.SetInt("PADDLE_NNODES", f.NodeCount)
 		env.Unset("PADDLE_TRAINER_ID", "PADDLE_ALL_HETER_TRAINER_IP_PORT_LIST")
-		if f.Role == plan.Worker {
+		if f.Role == roster.Worker {
 			env.SetInt("PADDLE_TRAINER_ID", f.Index)
 		}
 		paddleDevice(env)
@@ -67,17 +67,17 @@ func paddleCollective(env *environ.Env, f *Facts) {
 }
 
 func paddleServers(env *environ.Env, f *Facts) {
-	role := map[plan.Role]string{plan.Worker: "TRAINER", plan.Server: "PSERVER", plan.Heter: "HETER_TRAINER"}[f.Role]
+	role := map[roster.Role]string{roster.Worker: "TRAINER", roster.Server: "PSERVER", roster.Heter: "HETER_TRAINER"}[f.Role]
 	env.Set("TRAINING_ROLE", role)
 	env.Set("PADDLE_ROLE", role)
 	env.Set("POD_IP", f.own().Addr)
 	env.SetInt("PADDLE_PORT", f.own().Port)
-	env.Set("PADDLE_PSERVERS_IP_PORT_LIST", strings.Join(f.list(plan.Server), ","))
+	env.Set("PADDLE_PSERVERS_IP_PORT_LIST", strings.Join(f.list(roster.Server), ","))
 	env.SetInt("PADDLE_PSERVER_NUMS", f.Plan.Servers)
 
 	// Trainers may switch gloo on from inside, so it is always described. Its port
 	// is one of those kept clear after server 0's, unless the user numbers them.
-	gloo, _ := f.endpoint(plan.Server, 0)
+	gloo, _ := f.endpoint(roster.Server, 0)
 	if start, _ := portVariable(env, "FLAGS_START_PORT"); start > 0 {
 		gloo.Port = start + f.paddleProcesses()
 	} else if gloo.Port > 0 {
@@ -102,12 +102,12 @@ func paddleServers(env *environ.Env, f *Facts) {
 
 // paddleStages describes a pipeline, whose first stage is the workers.
 func paddleStages(env *environ.Env, f *Facts) {
-	heter := f.list(plan.Heter)
+	heter := f.list(roster.Heter)
 	env.Set("PADDLE_ALL_HETER_TRAINER_IP_PORT_LIST", strings.Join(heter, ","))
-	if f.Role == plan.Server {
+	if f.Role == roster.Server {
 		return
 	}
-	stages, sizes := [][]string{nil, f.list(plan.Worker)}, []string{strconv.Itoa(f.Plan.WorldSize)}
+	stages, sizes := [][]string{nil, f.list(roster.Worker)}, []string{strconv.Itoa(f.Plan.WorldSize)}
 	for _, count := range f.HeterCounts {
 		stages, heter = append(stages, heter[:count]), heter[count:]
 		sizes = append(sizes, strconv.Itoa(count))
@@ -141,9 +141,9 @@ func paddlePorts(env *environ.Env, f *Facts) ([]int, error) {
 		return nil, fmt.Errorf("FLAGS_START_PORT=%d leaves too few ports for %d processes", start, f.paddleProcesses())
 	case f.Plan.Servers == 0:
 		return []int{start + f.LocalRank}, nil
-	case f.Role == plan.Server && f.Index == 0:
+	case f.Role == roster.Server && f.Index == 0:
 		return []int{start, start + f.paddleProcesses()}, nil
 	}
-	before := map[plan.Role]int{plan.Worker: f.Plan.Servers, plan.Heter: f.Plan.Servers + f.Plan.WorldSize}
+	before := map[roster.Role]int{roster.Worker: f.Plan.Servers, roster.Heter: f.Plan.Servers + f.Plan.WorldSize}
 	return []int{start + before[f.Role] + f.Index}, nil
 }

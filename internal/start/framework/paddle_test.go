@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
 const (
@@ -32,7 +32,7 @@ func TestPaddleCollective(t *testing.T) {
 func TestPaddleServers(t *testing.T) {
 	owner := func(f *Facts) { f.Visible, f.Sole = 4, true }
 	runCases(t, testJob(2), "paddle", []testCase{
-		{name: "a server", role: plan.Server, index: 1, inherited: "PADDLE_TRAINER_ID=0", want: vars{
+		{name: "a server", role: roster.Server, index: 1, inherited: "PADDLE_TRAINER_ID=0", want: vars{
 			"TRAINING_ROLE": "PSERVER", "PADDLE_ROLE": "PSERVER", "POD_IP": "10.0.0.2", "PADDLE_PORT": "201", "PADDLE_TRAINER_ID": unset,
 			"PADDLE_PSERVERS_IP_PORT_LIST": servers, "PADDLE_TRAINERS_NUM": "2", "PADDLE_TRAINER_ENDPOINTS": trainers}},
 		{name: "a trainer", index: 1, want: vars{
@@ -40,7 +40,7 @@ func TestPaddleServers(t *testing.T) {
 			"PADDLE_PSERVERS_IP_PORT_LIST": servers, "FLAGS_LAUNCH_BARRIER": unset}},
 		{name: "gloo is off but described", want: vars{"PADDLE_WITH_GLOO": "0", "PADDLE_GLOO_RENDEZVOUS": "3", "PADDLE_GLOO_FS_PATH": "/tmp"}},
 		{name: "gloo is beside server 0", inherited: "PADDLE_WITH_GLOO=2", change: func(f *Facts) {
-			f.Endpoints = []plan.Endpoint{{Role: plan.Server, Addr: "10.0.0.1", Port: 21000}}
+			f.Endpoints = []roster.Endpoint{{Role: roster.Server, Addr: "10.0.0.1", Port: 21000}}
 		}, want: vars{"PADDLE_WITH_GLOO": "2", "PADDLE_GLOO_HTTP_ENDPOINT": "10.0.0.1:21001"}},
 		{name: "no inherited stages", inherited: "PADDLE_ALL_HETER_TRAINER_IP_PORT_LIST=x", want: vars{"PADDLE_ALL_HETER_TRAINER_IP_PORT_LIST": unset}},
 		{name: "a lone trainer owns the devices", inherited: "RANKSHIM_DEVICE_INDEX=0", change: owner,
@@ -67,13 +67,13 @@ func TestPaddleStages(t *testing.T) {
 	job := testJob(2, 2, 1)
 	job.HeterDevices = []string{"gpu", "xpu"}
 	runCases(t, job, "paddle", []testCase{
-		{name: "a server", role: plan.Server, want: vars{"PADDLE_ALL_HETER_TRAINER_IP_PORT_LIST": second + "," + third, "STAGE_ID": unset}},
+		{name: "a server", role: roster.Server, want: vars{"PADDLE_ALL_HETER_TRAINER_IP_PORT_LIST": second + "," + third, "STAGE_ID": unset}},
 		{name: "a trainer", want: vars{
 			"STAGE_ID": "1", "STAGE_NUM": "3", "PADDLE_STAGE_TRAINERS_NUM": "[2, 2, 1]", "HETER_DEVICE_TYPE": "cpu", previous: "", next: second}},
-		{name: "the second stage", role: plan.Heter, index: 1, change: func(f *Facts) { f.Stage = 2 }, want: vars{
+		{name: "the second stage", role: roster.Heter, index: 1, change: func(f *Facts) { f.Stage = 2 }, want: vars{
 			"TRAINING_ROLE": "HETER_TRAINER", "POD_IP": "10.0.0.2", "PADDLE_PORT": "301", "PADDLE_TRAINER_ID": unset, "PADDLE_TRAINERS_NUM": "2",
 			"STAGE_ID": "2", "HETER_DEVICE_TYPE": "gpu", previous: trainers, next: third}},
-		{name: "the last stage", role: plan.Heter, index: 2, change: func(f *Facts) { f.Stage = 3 },
+		{name: "the last stage", role: roster.Heter, index: 2, change: func(f *Facts) { f.Stage = 3 },
 			want: vars{"STAGE_ID": "3", "HETER_DEVICE_TYPE": "xpu", previous: second, next: ""}},
 	})
 }
@@ -85,19 +85,19 @@ func TestFixedPorts(t *testing.T) {
 		ports []int
 	}{
 		{testCase{name: "none asked for"}, nil},
-		{testCase{name: "server 0 and gloo", role: plan.Server, inherited: start}, []int{12004, 12010}},
-		{testCase{name: "server 1", role: plan.Server, index: 1, inherited: start}, []int{12005}},
+		{testCase{name: "server 0 and gloo", role: roster.Server, inherited: start}, []int{12004, 12010}},
+		{testCase{name: "server 1", role: roster.Server, index: 1, inherited: start}, []int{12005}},
 		{testCase{name: "trainer 0", inherited: start}, []int{12006}},
 		{testCase{name: "trainer 1", index: 1, inherited: start}, []int{12007}},
-		{testCase{name: "heter 0", role: plan.Heter, inherited: start}, []int{12008}},
-		{testCase{name: "heter 1", role: plan.Heter, index: 1, inherited: start}, []int{12009}},
+		{testCase{name: "heter 0", role: roster.Heter, inherited: start}, []int{12008}},
+		{testCase{name: "heter 1", role: roster.Heter, index: 1, inherited: start}, []int{12009}},
 		{testCase{name: "collective, by local rank", index: 7, inherited: start,
 			change: func(f *Facts) { f.Plan.Servers, f.LocalRank = 0, 3 }}, []int{12007}},
 		{testCase{name: "too high", inherited: "FLAGS_START_PORT=65530", refusal: "too few ports"}, nil},
 		{testCase{name: "not a number", inherited: "FLAGS_START_PORT=x", refusal: "not a port"}, nil},
-		{testCase{name: "the scheduler's", role: plan.Scheduler, inherited: root}, []int{13100}},
-		{testCase{name: "is no other role's", role: plan.Server, inherited: root}, nil},
-		{testCase{name: "port 0", role: plan.Scheduler, inherited: "DMLC_PS_ROOT_PORT=0", refusal: "not a port"}, nil},
+		{testCase{name: "the scheduler's", role: roster.Scheduler, inherited: root}, []int{13100}},
+		{testCase{name: "is no other role's", role: roster.Server, inherited: root}, nil},
+		{testCase{name: "port 0", role: roster.Scheduler, inherited: "DMLC_PS_ROOT_PORT=0", refusal: "not a port"}, nil},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			ports, err := Set{&paddle, &dmlc}.FixedPorts(test.prepare(testJob(2, 2)))
@@ -114,7 +114,7 @@ func TestFixedPorts(t *testing.T) {
 
 func TestPaddleGlooFollowsFixedPorts(t *testing.T) {
 	runCases(t, testJob(2, 2), "paddle", []testCase{
-		{name: "after the last stage", role: plan.Server, index: 1, inherited: "FLAGS_START_PORT=12004",
+		{name: "after the last stage", role: roster.Server, index: 1, inherited: "FLAGS_START_PORT=12004",
 			want: vars{"PADDLE_GLOO_HTTP_ENDPOINT": "10.0.0.1:12010"}},
 	})
 }

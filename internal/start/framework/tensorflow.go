@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/rankshim/rankshim/internal/start/environ"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
 type tfConfig struct {
@@ -27,12 +27,12 @@ var tensorflow = Framework{
 	Name: "tensorflow", Endpoints: true, Servers: true, Chief: true,
 	asked: func(env *environ.Env, f *Facts) error {
 		var c tfConfig
-		c.Cluster.Worker, c.Cluster.PS = f.list(plan.Worker), f.list(plan.Server)
+		c.Cluster.Worker, c.Cluster.PS = f.list(roster.Worker), f.list(roster.Server)
 		c.Task.Type, c.Task.Index = "worker", f.Index
 		if f.Plan.Servers > 0 && f.Plan.WorldSize > 0 {
 			c.Cluster.Chief, c.Cluster.Worker = c.Cluster.Worker[:1], c.Cluster.Worker[1:]
 			switch {
-			case f.Role == plan.Server:
+			case f.Role == roster.Server:
 				c.Task.Type = "ps"
 			case f.Index == 0:
 				c.Task.Type = "chief"

@@ -3,7 +3,7 @@ package framework
 import (
 	"testing"
 
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
 func TestTensorFlow(t *testing.T) {
@@ -20,7 +20,7 @@ func TestTensorFlowServers(t *testing.T) {
 	runCases(t, testJob(2), "tensorflow", []testCase{
 		{name: "rank 0 is the chief", want: vars{"TF_CONFIG": cluster + `{"type":"chief","index":0}}`}},
 		{name: "rank 1 is worker 0", index: 1, want: vars{"TF_CONFIG": cluster + `{"type":"worker","index":0}}`}},
-		{name: "server 0", role: plan.Server, want: vars{"TF_CONFIG": cluster + `{"type":"ps","index":0}}`}},
-		{name: "server 1", role: plan.Server, index: 1, want: vars{"TF_CONFIG": cluster + `{"type":"ps","index":1}}`}},
+		{name: "server 0", role: roster.Server, want: vars{"TF_CONFIG": cluster + `{"type":"ps","index":0}}`}},
+		{name: "server 1", role: roster.Server, index: 1, want: vars{"TF_CONFIG": cluster + `{"type":"ps","index":1}}`}},
 	})
 }

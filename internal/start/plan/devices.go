@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/internal/start/roster"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 )
 
@@ -126,4 +127,13 @@ func shareCPUs(workers []worker, near [][]int) {
 			slices.Sort(workers[i].CPUs)
 		}
 	}
+}
+
+// Shapes lists the nodes in the order of their ranks.
+func (p *Plan) Shapes() (shapes []roster.Shape) {
+	for _, n := range p.nodes {
+		_, used, _ := n.gpuUse()
+		shapes = append(shapes, roster.Shape{Node: n.name, Workers: len(n.workers()), GPUs: used})
+	}
+	return shapes
 }

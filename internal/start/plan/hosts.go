@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/rankshim/rankshim/bootstrap"
-	"github.com/rankshim/rankshim/rendezvous"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
 // Host is what a launch file has one host start.
@@ -64,21 +64,15 @@ func assignHosts(tasks []*task, hosts []Host) {
 	}
 }
 
-// OneWorker reports whether the task starts just one. Workers come first.
-func (t TaskPlan) OneWorker() bool {
-	is := func(i int) bool { return i < len(t.Processes) && t.Processes[i].Role == Worker }
-	return is(0) && !is(1)
-}
-
 // locallyWithHosts is Locally for tasks that are known to differ.
-func locallyWithHosts(id bootstrap.Identity, own TaskResources, rules Rules) (TaskPlan, []string, error) {
+func locallyWithHosts(id bootstrap.Identity, own TaskResources, rules Rules) (roster.TaskPlan, []string, error) {
 	var tasks []*task
 	for i, node := range LikelyNodes(id) {
-		tasks = append(tasks, &task{TaskResources: own, Member: rendezvous.Member{Node: node, NodeRank: i}})
+		tasks = append(tasks, &task{TaskResources: own, Member: Member{Node: node, NodeRank: i}})
 	}
 	p := new(Plan)
 	if err := p.decide(tasks, rules); err != nil {
-		return TaskPlan{}, nil, err
+		return roster.TaskPlan{}, nil, err
 	}
 	return p.Tasks[id.Rank], p.Warnings, nil
 }

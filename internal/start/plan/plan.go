@@ -8,32 +8,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/rankshim/rankshim/bootstrap"
-	"github.com/rankshim/rankshim/rendezvous"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
-
-// Role is what a process is for.
-type Role string
-
-// Only workers have ranks.
-const (
-	Worker    Role = "worker"
-	Server    Role = "server"
-	Scheduler Role = "scheduler"
-	Heter     Role = "heter"
-)
-
-// Roles lists them in the order in which they are told.
-var Roles = []Role{Worker, Scheduler, Server, Heter}
-
-// Noun is what messages call a process of this role, before its index.
-func (r Role) Noun() string {
-	if r == Worker {
-		return "rank"
-	}
-	return string(r)
-}
 
 // TaskResources is what one task brings.
 type TaskResources struct {
@@ -73,7 +52,7 @@ func (r TaskResources) forRunner(runner int) TaskResources {
 // Rules is what holds for the whole job.
 type Rules struct {
 	Runner    int   // which of a launch file's runners to plan, from 0
-	EndWith   []int `json:",omitempty"` // the job ends with these ranks
+	EndWith   []int `json:"-"` // the job ends with these ranks; every task has the flag
 	StdinRank int
 	Chief     bool  // a job with servers ends with rank 0
 	Servers   int   // to spread over the nodes
@@ -83,35 +62,30 @@ type Rules struct {
 	Hosts                  []Host // if set, what the tasks start
 }
 
-// Process is one process to start.
-type Process struct {
-	Role      Role
-	Index     int   // among its role; a worker's rank
-	LocalRank int   // among its role on the node
-	Stage     int   `json:",omitempty"` // a heterogeneous worker's, from 2
-	Device    int   // position in the task's visible list, or -1
-	Sole      bool  `json:",omitempty"` // no other worker sees its GPUs
-	CPUs      []int `json:",omitempty"` // its share
-	Serves    bool  `json:",omitempty"` // the job does not wait for it
+// Roll is the job as the rendezvous has found it.
+type Roll struct {
+	Members    []Member // by task
+	MasterAddr string
+	MasterPort int
+	Why        string // why that address
 }
 
-func (p Process) String() string { return fmt.Sprintf("%s %d", p.Role.Noun(), p.Index) }
-
-// TaskPlan is one task's part of the plan.
-type TaskPlan struct {
-	Processes []Process
-	WorldSize int // workers in the job
-	LocalSize int // workers on this node
-	Servers   int `json:",omitempty"` // servers in the job
+// Member is one task of a Roll.
+type Member struct {
+	Node     string
+	NodeRank int
+	Addr     string
+	Late     time.Duration
+	Note     []byte // its TaskResources, as JSON
 }
 
 // Plan is the whole job.
 type Plan struct {
-	Tasks    []TaskPlan // by task
+	Tasks    []roster.TaskPlan // by task
 	Warnings []string
 	Notes    []string
 
-	roll  rendezvous.Roll
+	roll  Roll
 	nodes []*node
 	unseen
 }
@@ -123,13 +97,13 @@ type node struct {
 
 type task struct {
 	TaskResources
-	rendezvous.Member
-	plan *TaskPlan
+	Member
+	plan *roster.TaskPlan
 }
 
 // worker is a worker's process with the task that starts it.
 type worker struct {
-	*Process
+	*roster.Process
 	task *task
 }
 
@@ -144,8 +118,8 @@ func (n *node) workers() []worker {
 	return workers
 }
 
-// Decide makes the plan from the members' notes, which are TaskResources as JSON.
-func Decide(roll rendezvous.Roll, rules Rules) (*Plan, error) {
+// Decide makes the plan.
+func Decide(roll Roll, rules Rules) (*Plan, error) {
 	tasks := make([]*task, len(roll.Members))
 	for i, m := range roll.Members {
 		t := &task{Member: m}
@@ -170,7 +144,7 @@ func (p *Plan) decide(tasks []*task, rules Rules) error {
 	if len(rules.Hosts) == len(tasks) {
 		assignHosts(tasks, rules.Hosts)
 	}
-	p.Tasks = make([]TaskPlan, len(tasks))
+	p.Tasks = make([]roster.TaskPlan, len(tasks))
 	world := p.tasksBefore * tasks[0].Workers
 	for i, t := range tasks {
 		t.plan = &p.Tasks[i]
@@ -179,7 +153,7 @@ func (p *Plan) decide(tasks []*task, rules Rules) error {
 		}
 		p.nodes[t.NodeRank].tasks = append(p.nodes[t.NodeRank].tasks, t)
 		for range t.Workers {
-			t.plan.Processes = append(t.plan.Processes, Process{Role: Worker, Index: world})
+			t.plan.Processes = append(t.plan.Processes, roster.Process{Role: roster.Worker, Index: world})
 			world++
 		}
 		for _, warning := range t.Warnings {

@@ -7,21 +7,23 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
 func (p *Plan) addRoles(tasks []*task, rules Rules) error {
-	counts := map[Role]int{}
-	local := map[Role][]int{Server: make([]int, len(p.nodes)), Heter: make([]int, len(p.nodes)), Scheduler: make([]int, len(p.nodes))}
-	add := func(t *task, role Role, stage int) {
-		process := Process{Role: role, Index: counts[role], LocalRank: local[role][t.NodeRank], Stage: stage, Device: -1}
-		if devices := len(t.Devices.Entries); role == Heter && devices > 0 {
+	counts := map[roster.Role]int{}
+	local := map[roster.Role][]int{roster.Server: make([]int, len(p.nodes)), roster.Heter: make([]int, len(p.nodes)), roster.Scheduler: make([]int, len(p.nodes))}
+	add := func(t *task, role roster.Role, stage int) {
+		process := roster.Process{Role: role, Index: counts[role], LocalRank: local[role][t.NodeRank], Stage: stage, Device: -1}
+		if devices := len(t.Devices.Entries); role == roster.Heter && devices > 0 {
 			process.Device = process.LocalRank % devices
 		}
 		t.plan.Processes = append(t.plan.Processes, process)
 		counts[role]++
 		local[role][t.NodeRank]++
 	}
-	spread := func(role Role, count, stage int) {
+	spread := func(role roster.Role, count, stage int) {
 		for range count {
 			n := counts[role]%(p.nodesBefore+len(p.nodes)+p.nodesAfter) - p.nodesBefore
 			if n >= 0 && n < len(p.nodes) {
@@ -33,30 +35,30 @@ func (p *Plan) addRoles(tasks []*task, rules Rules) error {
 	}
 	first := slices.IndexFunc(tasks, func(t *task) bool { return t.Scheduler })
 	if first >= 0 && p.tasksBefore > 0 {
-		counts[Scheduler]++
+		counts[roster.Scheduler]++
 	} else if first >= 0 {
-		add(tasks[first], Scheduler, 0)
+		add(tasks[first], roster.Scheduler, 0)
 	}
-	spread(Server, rules.Servers, 0)
-	counts[Server] += p.tasksBefore * tasks[0].Servers
+	spread(roster.Server, rules.Servers, 0)
+	counts[roster.Server] += p.tasksBefore * tasks[0].Servers
 	for _, t := range tasks {
 		for range t.Servers {
-			add(t, Server, 0)
+			add(t, roster.Server, 0)
 		}
 	}
-	counts[Server] += p.tasksAfter * tasks[0].Servers
+	counts[roster.Server] += p.tasksAfter * tasks[0].Servers
 	for i, count := range rules.Heter {
-		spread(Heter, count, i+2)
+		spread(roster.Heter, count, i+2)
 	}
 	for _, t := range tasks {
-		t.plan.Servers = counts[Server]
+		t.plan.Servers = counts[roster.Server]
 		for i := range t.plan.Processes {
-			t.plan.Processes[i].Serves = t.plan.serves(t.plan.Processes[i], rules)
+			t.plan.Processes[i].Serves = serves(t.plan, t.plan.Processes[i], rules)
 		}
 	}
 
 	workers := p.Tasks[0].WorldSize
-	if workers+counts[Server]+counts[Scheduler] == 0 {
+	if workers+counts[roster.Server]+counts[roster.Scheduler] == 0 {
 		return errors.New("the job has no process to start; the launch file's counts are all 0")
 	}
 	if highest := slices.Max(append([]int{rules.StdinRank}, rules.EndWith...)); highest >= max(workers, 1) {
@@ -65,11 +67,11 @@ func (p *Plan) addRoles(tasks []*task, rules Rules) error {
 	if err := p.addsUp("DMLC_NUM_WORKER", workers, rules.JobWorkers); err != nil {
 		return err
 	}
-	return p.addsUp("DMLC_NUM_SERVER", counts[Server], rules.JobServers)
+	return p.addsUp("DMLC_NUM_SERVER", counts[roster.Server], rules.JobServers)
 }
 
-func (t *TaskPlan) serves(p Process, rules Rules) bool {
-	if p.Role != Worker {
+func serves(t *roster.TaskPlan, p roster.Process, rules Rules) bool {
+	if p.Role != roster.Worker {
 		return t.WorldSize > 0 // a job with no workers lasts as long as its servers do
 	}
 	if rules.EndWith != nil {

@@ -1,7 +1,7 @@
 package plan
 
 // What only the whole job shows of its surroundings: interface settings that cannot
-// work, settings that reached some nodes only, and tasks of two jobs that have met.
+// work, settings that reached some nodes only, and tasks of two jobs that have mixed.
 
 import (
 	"fmt"

@@ -3,6 +3,7 @@ package plan
 // A job's warnings and notes. Each is told once, with all the nodes that it is about.
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
@@ -13,6 +14,14 @@ func (p *Plan) note(text string) { p.Notes = addOnce(p.Notes, text) }
 
 // maxTold bounds a job's warnings, and its notes.
 const maxTold = 20
+
+// Fit keeps as many texts as a job tells, each of a length fit to tell.
+func Fit(texts []string) (kept []string) {
+	for _, text := range texts {
+		kept = addOnce(kept, fmt.Sprintf("%.1000s", text))
+	}
+	return kept
+}
 
 func addOnce(texts []string, text string) []string {
 	if len(texts) < maxTold && !slices.Contains(texts, text) {

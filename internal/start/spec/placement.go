@@ -11,6 +11,7 @@ import (
 
 	"github.com/rankshim/rankshim/internal/start/environ"
 	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 	"github.com/rankshim/rankshim/internal/sys/network"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
@@ -21,17 +22,17 @@ const maxEndpoints = 1 << 18
 // Placement is this task's part in one attempt. A negative number is pending.
 type Placement struct {
 	Runner, Restart     int
-	Plan                plan.TaskPlan
+	Plan                roster.TaskPlan
 	RunID               string
 	NodeRank, NodeCount int
 	Addr                string // this node's, on the master's network
 	Interface           string // that libraries must be told to use, if any
 	MasterAddr          string
 	MasterPort          int
-	Endpoints           []plan.Endpoint
+	Endpoints           []roster.Endpoint
 }
 
-// PlanLocally is for a dry run, and for ranks that have met already. It also
+// PlanLocally is for a dry run, and for ranks that have a master already. It also
 // returns the warnings that this task can know of.
 func (s *Spec) PlanLocally(runner int) (Placement, []string, error) {
 	r, id, resources := &s.Runners[runner], s.ID, s.Resources
@@ -75,7 +76,7 @@ func (s *Spec) PlanLocally(runner int) (Placement, []string, error) {
 	return p, warnings, err
 }
 
-// knownRunID names a launch whose ranks have met already. An outer rankshim has
+// knownRunID names a launch whose ranks have a master already. An outer rankshim has
 // named it. torchrun's own id outlasts restarts, but is "none" unless the user gave one.
 func (s *Spec) knownRunID() string {
 	if !s.Traits.AlreadyBootstrapped {
@@ -93,28 +94,28 @@ func (s *Spec) knownRunID() string {
 }
 
 // likelyEndpoints lists every process of the job, with its port if the user has fixed it.
-func (s *Spec) likelyEndpoints(p Placement) (all []plan.Endpoint, err error) {
+func (s *Spec) likelyEndpoints(p Placement) (all []roster.Endpoint, err error) {
 	if p.Plan.WorldSize+p.Plan.Servers > maxEndpoints {
 		return nil, fmt.Errorf("a list of %d endpoints cannot fit in a variable; use fewer processes", p.Plan.WorldSize+p.Plan.Servers)
 	}
-	counts := map[plan.Role]int{plan.Worker: p.Plan.WorldSize, plan.Server: p.Plan.Servers}
+	counts := map[roster.Role]int{roster.Worker: p.Plan.WorldSize, roster.Server: p.Plan.Servers}
 	for _, count := range s.HeterCounts {
-		counts[plan.Heter] += count
+		counts[roster.Heter] += count
 	}
 	if s.Resources.Scheduler {
-		counts[plan.Scheduler] = 1
+		counts[roster.Scheduler] = 1
 	}
 	shift := 0 // from a rank to its local rank, if every node is like this one
-	if len(p.Plan.Processes) > 0 && p.Plan.Processes[0].Role == plan.Worker {
+	if len(p.Plan.Processes) > 0 && p.Plan.Processes[0].Role == roster.Worker {
 		shift = p.Plan.LocalSize + p.Plan.Processes[0].LocalRank - p.Plan.Processes[0].Index%p.Plan.LocalSize
 	}
-	for _, role := range plan.Roles {
+	for _, role := range roster.Roles {
 		for index := range counts[role] {
-			fixed, err := s.FixedPorts(p, plan.Process{Role: role, Index: index, LocalRank: (index + shift) % max(p.Plan.LocalSize, 1)})
+			fixed, err := s.FixedPorts(p, roster.Process{Role: role, Index: index, LocalRank: (index + shift) % max(p.Plan.LocalSize, 1)})
 			if err != nil {
 				return nil, err
 			}
-			all = append(all, plan.Endpoint{Role: role, Index: index, Addr: p.Addr, Port: append(fixed, -1)[0]})
+			all = append(all, roster.Endpoint{Role: role, Index: index, Addr: p.Addr, Port: append(fixed, -1)[0]})
 		}
 	}
 	return all, nil
@@ -124,7 +125,7 @@ func (s *Spec) likelyEndpoints(p Placement) (all []plan.Endpoint, err error) {
 func (s *Spec) NeedsEndpoints(runner int) bool { return s.Runners[runner].frameworks.Needs().Endpoints }
 
 // FixedPorts returns the ports that the user has fixed for a process, its own first.
-func (s *Spec) FixedPorts(p Placement, process plan.Process) ([]int, error) {
+func (s *Spec) FixedPorts(p Placement, process roster.Process) ([]int, error) {
 	r := &s.Runners[p.Runner]
 	return r.frameworks.FixedPorts(r.env, s.facts(p, process))
 }

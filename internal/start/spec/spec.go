@@ -23,6 +23,7 @@ import (
 	"github.com/rankshim/rankshim/internal/start/flags"
 	"github.com/rankshim/rankshim/internal/start/framework"
 	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 	"github.com/rankshim/rankshim/internal/sys/network"
 )
 
@@ -67,7 +68,7 @@ type Runner struct {
 	noGPU      bool
 	devices    bootstrap.Devices
 	env        *environ.Env
-	files      map[plan.Role]string // each role's command
+	files      map[roster.Role]string // each role's command
 }
 
 // NewSpec takes the launch file's runners, or none if there is no file.
@@ -171,16 +172,16 @@ func (t *Task) sharedFlags(r Runner) string {
 }
 
 // findCommands fails the job before any rank has started.
-func (t *Task) findCommands(env *environ.Env, m Machine) (map[plan.Role]string, error) {
-	files := map[plan.Role]string{}
+func (t *Task) findCommands(env *environ.Env, m Machine) (map[roster.Role]string, error) {
+	files := map[roster.Role]string{}
 	var problem error
-	for _, role := range plan.Roles {
+	for _, role := range roster.Roles {
 		argv := t.CommandOf(role)
 		switch {
 		case len(argv) == 0:
-		case role != plan.Worker && t.RoleCommands[role] == nil && t.RoleCommands[plan.Worker] == nil:
-			files[role] = files[plan.Worker]
-		case role == plan.Worker || t.RoleCommands[role] != nil:
+		case role != roster.Worker && t.RoleCommands[role] == nil && t.RoleCommands[roster.Worker] == nil:
+			files[role] = files[roster.Worker]
+		case role == roster.Worker || t.RoleCommands[role] != nil:
 			file, err := m.Find(argv[0], env)
 			files[role], problem = file, cmp.Or(problem, err)
 		default: // the workers have a command of their own, so this may never run

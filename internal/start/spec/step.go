@@ -73,8 +73,8 @@ func srunOption(args []string, long, short string) (value string, given bool) {
 	return value, given
 }
 
-// Srun returns the command that runs self on these nodes, and its environment.
-func (t *Task) Srun(nodes, self []string) (argv, env []string) {
+// Srun returns the command that runs this rankshim on these nodes, and its environment.
+func (t *Task) Srun(nodes []string) (argv, env []string) {
 	tasks, _ := t.StepSize(len(nodes)) // Allocation has told of a mistake
 	// The last step may linger on a lost node. A site's defaults must not end this one.
 	argv = []string{"srun", "--overlap", "--kill-on-bad-exit=0", "--wait=0", "--export=ALL",
@@ -85,23 +85,23 @@ func (t *Task) Srun(nodes, self []string) (argv, env []string) {
 	own := t.Env.Clone()
 	// These count the spares too.
 	own.Unset("SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NTASKS_PER_NODE", "SLURM_TASKS_PER_NODE", "SLURM_NNODES", "SLURM_JOB_NUM_NODES")
-	return slices.Concat(argv, t.SrunArgs, self), own.List()
+	return slices.Concat(argv, t.SrunArgs, t.Argv), own.List()
 }
 
-// Outline is what the process that starts a step learns from the step's first
-// task. It cannot work that out itself, since it need not see a GPU or the trainer.
+// Outline is what the process that starts a step learns from the step's tasks. It
+// cannot work that out itself, since it need not see a GPU or the trainer.
 type Outline struct {
-	Step    string // Slurm's id
-	Runners []Runner
+	Step    string   // Slurm's id
+	Tasks   int      // on the sender's node
+	Runners []Runner `json:",omitempty"` // from rank 0
 }
 
-// Outline describes the spec.
-func (s *Spec) Outline() *Outline {
-	return &Outline{Step: s.Env.Get("SLURM_JOB_ID") + "." + s.Env.Get("SLURM_STEP_ID"), Runners: s.Runners}
-}
+// Step is Slurm's id of the step that this task is in.
+func (t *Task) Step() string { return t.Env.Get("SLURM_JOB_ID") + "." + t.Env.Get("SLURM_STEP_ID") }
 
 // DriverSpec makes the process that starts a step one more task, the last, with nothing to run.
 func (t Task) DriverSpec(tasks int) *Spec {
+	t.Settings = new(*t.Settings)
 	t.ID = bootstrap.Identity{Launcher: "slurm", Rank: tasks, Size: tasks + 1, Node: t.ID.Node, LocalRank: -1}
 	t.Traits, t.Interface = t.ID.Traits(), ""
 	return &Spec{Task: t, Runners: []Runner{{}}}

@@ -19,15 +19,15 @@ import (
 // byFlags stands for the launcher when --nnodes and --node-rank place the task.
 const byFlags = "flags"
 
-// fromRendezvous is a source in --dry-run --json, where scripts may look for it.
-const fromRendezvous = "the meeting"
+// fromRendezvous is the source of what only the rendezvous can tell.
+const fromRendezvous = "the rendezvous"
 
 // agreed are the variables on which all ranks must agree.
 var agreed = []string{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "NODE_RANK", "GROUP_RANK", "GROUP_WORLD_SIZE"}
 
 // Task has what is needed to join the rendezvous, even if only to report an error.
 type Task struct {
-	flags.Settings
+	*flags.Settings
 	ID     bootstrap.Identity // with the user's master, wherever that came from
 	Traits bootstrap.Traits
 	Self   bootstrap.Process
@@ -40,15 +40,16 @@ type Task struct {
 	addrSource, portSource string // of the master
 }
 
-// Identify settles the task's rank. Without one, it cannot meet the others.
-func Identify(s flags.Settings, self bootstrap.Process, id bootstrap.Identity) (Task, error) {
+// Identify settles the task's rank. Without one, it cannot join the others.
+func Identify(settings *flags.Settings, self bootstrap.Process, id bootstrap.Identity) (Task, error) {
+	s := new(*settings)
 	t := Task{Settings: s, Self: self, Env: environ.New(self.Env), Config: new(config.Result), addrSource: fromRendezvous, portSource: fromRendezvous}
 	if id.Traits().AlreadyBootstrapped && id.Size == 1 && t.needsRendezvous() { // a job of one may start a job of its own
 		id = bootstrap.Identity{Launcher: "none", Size: 1, LocalSize: 1, Node: id.Node}
 	}
 	if traits := id.Traits(); traits.Platform && s.Nodes > 0 {
 		if index, ok := words.Int(t.Env.Get(traits.NodeIndex), 0, math.MaxInt32); ok && s.Nodes > 1 && s.NodeRank < 0 {
-			s.NodeRank, t.NodeRank = index, index
+			s.NodeRank = index
 		}
 		if id.Size == 1 || s.Nodes != id.Size || s.NodeRank >= 0 && s.NodeRank != id.Rank { // the flags overrule it
 			port, _ := words.Int(t.Env.Get("MASTER_PORT"), 1, 65535)
@@ -114,10 +115,10 @@ func (t *Task) adoptMaster(source, addr string, port int) {
 }
 
 // Override applies the resolved config. Even with an error, the result has what
-// came before it, which may say where the others meet.
+// came before it, which may say where the rendezvous is.
 func (t Task) Override(resolved *config.Result) (Task, error) {
 	before := t.ID
-	t.Env, t.Config = t.Env.Clone(), resolved
+	t.Settings, t.Env, t.Config = new(*t.Settings), t.Env.Clone(), resolved
 	t.Warnings = slices.Concat(t.Warnings, resolved.Warnings)
 	t.Notes = slices.Concat(t.Notes, resolved.Notes)
 	for _, v := range resolved.Vars {
@@ -134,7 +135,7 @@ func (t Task) Override(resolved *config.Result) (Task, error) {
 		return t, fmt.Errorf("MASTER_ADDR holds %s", odd)
 	}
 	if t.Traits.AlreadyBootstrapped && (t.needsRendezvous() || t.ID.MasterAddr != before.MasterAddr || t.ID.MasterPort != before.MasterPort) {
-		return t, fmt.Errorf("these ranks have met already, under %s; the master, --check, --framework and supervision "+
+		return t, fmt.Errorf("these ranks have a master already, under %s; the master, --check, --framework and supervision "+
 			"are for one outermost rankshim, in its place", t.ID.Launcher)
 	}
 	return t, nil

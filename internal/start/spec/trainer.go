@@ -12,12 +12,12 @@ import (
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/start/environ"
 	"github.com/rankshim/rankshim/internal/start/framework"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
 // Trainer is a process that is ready to start, whatever its role.
 type Trainer struct {
-	plan.Process
+	roster.Process
 	File     string
 	Argv     []string
 	Env      *environ.Env
@@ -50,12 +50,12 @@ func (s *Spec) asOwnNode(p Placement) Placement {
 	return p
 }
 
-func (s *Spec) build(t *Trainer, p Placement, process plan.Process) error {
+func (s *Spec) build(t *Trainer, p Placement, process roster.Process) error {
 	r := &s.Runners[p.Runner]
-	worker := process.Role == plan.Worker
+	worker := process.Role == roster.Worker
 	*t = Trainer{Process: process, File: r.files[process.Role], Env: r.env.Clone(), PMI: worker && p.Plan.OneWorker()}
 	env, facts := t.Env, s.facts(p, process)
-	if process.Role == plan.Scheduler { // there is one in the job
+	if process.Role == roster.Scheduler { // there is one in the job
 		facts.Warn = func(text string) { t.Warnings = append(t.Warnings, text) }
 	}
 	if !s.Traits.AlreadyBootstrapped {
@@ -96,7 +96,7 @@ func (s *Spec) build(t *Trainer, p Placement, process plan.Process) error {
 		}
 	case s.VirtualLocalRank && worker && !listed && !r.noGPU: // there may be GPUs that we cannot see
 		env.From("--virtual-local-rank").SetInt(r.devices.Variable, process.LocalRank)
-	case process.Role == plan.Server || process.Role == plan.Scheduler:
+	case process.Role == roster.Server || process.Role == roster.Scheduler:
 		env.From("the GPUs are the workers'").Set(r.devices.Variable, "")
 	}
 	if !s.Traits.AlreadyBootstrapped {
@@ -118,7 +118,7 @@ func (s *Spec) build(t *Trainer, p Placement, process plan.Process) error {
 	return env.Check()
 }
 
-func (s *Spec) facts(p Placement, process plan.Process) *framework.Facts {
+func (s *Spec) facts(p Placement, process roster.Process) *framework.Facts {
 	r := &s.Runners[p.Runner]
 	f := &framework.Facts{
 		Process: process, Plan: p.Plan, RunID: p.RunID, NodeRank: p.NodeRank, NodeCount: p.NodeCount,
@@ -134,14 +134,14 @@ func (s *Spec) facts(p Placement, process plan.Process) *framework.Facts {
 	return f
 }
 
-func (s *Spec) setRanks(env *environ.Env, p Placement, process plan.Process) {
+func (s *Spec) setRanks(env *environ.Env, p Placement, process roster.Process) {
 	env.From("not for this process").Unset("RANKSHIM_LOCAL_RANK", "RANKSHIM_ROLE", "RANKSHIM_ROLE_INDEX", "RANKSHIM_RUN_DIR", "RANKSHIM_DRIVER")
 	if dir := s.RunDir(p.RunID); filepath.IsAbs(dir) {
 		env.From("--log-dir").Set("RANKSHIM_RUN_DIR", dir)
 	} else if dir != "" { // the trainer may change its directory
 		env.From("--log-dir").Set("RANKSHIM_RUN_DIR", filepath.Join(s.workDir, dir))
 	}
-	if process.Role == plan.Worker {
+	if process.Role == roster.Worker {
 		source := "launcher: " + s.ID.Launcher
 		if s.Runners[p.Runner].fanOut {
 			source = "workers counted over all tasks"
@@ -153,7 +153,7 @@ func (s *Spec) setRanks(env *environ.Env, p Placement, process plan.Process) {
 	} else {
 		env.Unset("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
 	}
-	if process.Role != plan.Worker || p.Plan.Servers > 0 {
+	if process.Role != roster.Worker || p.Plan.Servers > 0 {
 		env.From("its role").Set("RANKSHIM_ROLE", string(process.Role))
 		env.SetInt("RANKSHIM_ROLE_INDEX", process.Index)
 	}
@@ -200,4 +200,17 @@ func unsetPMI(env *environ.Env) {
 	env.UnsetPrefix("PMI_")
 	env.UnsetPrefix("PMIX_")
 	env.UnsetPrefix("MPI_LOCAL")
+}
+
+// BeforeCommand returns the file and the environment for --before. It is no rank,
+// so it gets only the node's variables, and not the launcher's connection.
+func (s *Spec) BeforeCommand(p Placement) (file string, env []string) {
+	e := s.Env.Clone()
+	e.Set("RANKSHIM_NODE_NAME", s.ID.Node)
+	e.Set("RANKSHIM_NODE_ADDR", p.Addr)
+	e.SetInt("NODE_RANK", p.NodeRank)
+	e.Set("HOSTNAME", s.Self.Hostname)
+	e.Unset("RANKSHIM_DRIVER")
+	unsetPMI(e)
+	return s.beforeFile, e.List()
 }

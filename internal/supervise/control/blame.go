@@ -18,7 +18,8 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 const (
@@ -83,13 +84,13 @@ func dying(endings []ending, first ending) *Exit {
 // lastResort looks for a rank that left early, and else names nobody.
 func lastResort(endings []ending, first ending, signalled, timedOut bool) Exit {
 	left := only(endings, func(e ending) bool {
-		return e.Kind == byItself && e.Exit.Status == 0 && (timedOut || e.at > first.at-leftEarly) && e.Exit.Role == string(plan.Worker)
+		return e.Kind == byItself && e.Exit.Status == 0 && (timedOut || e.at > first.at-leftEarly) && e.Exit.Role == string(roster.Worker)
 	})
 	couldBe := only(endings, func(e ending) bool { return e.wasStopped() && !e.secondary() })
 	if len(left) > 0 && !signalled && (left[0].at <= first.at || len(couldBe) == 0) {
 		return left[0].Exit.with(0, "exited with status 0 while other ranks still needed it")
 	}
-	if len(only(endings, func(e ending) bool { return e.failed() || e.wasStopped() })) == 1 {
+	if len(left) == 0 && len(only(endings, func(e ending) bool { return e.failed() || e.wasStopped() })) == 1 {
 		return first.Exit
 	}
 	why := "it lost a connection"
@@ -114,13 +115,8 @@ func (e ending) crashed() bool {
 
 // lostPeer knows the words of the C library, Gloo, NCCL and gRPC.
 func lostPeer(text string) bool {
-	return containsAny(text, "connection reset", "connection closed by", "connection was likely closed", "broken pipe",
+	return words.ContainsAny(strings.ToLower(text), "connection reset", "connection closed by", "connection was likely closed", "broken pipe",
 		"remote process exited", "socket closed")
-}
-
-func containsAny(text string, phrases ...string) bool {
-	text = strings.ToLower(text)
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
 }
 
 func only(endings []ending, keep func(ending) bool) (kept []ending) {
@@ -133,9 +129,9 @@ func only(endings []ending, keep func(ending) bool) (kept []ending) {
 }
 
 func nameEndings(endings []ending) string {
-	processes := make([]plan.Process, len(endings))
+	processes := make([]roster.Process, len(endings))
 	for i, e := range endings {
 		processes[i] = e.Exit.process()
 	}
-	return nameAll(processes)
+	return roster.Names(processes)
 }

@@ -1,6 +1,6 @@
 package control
 
-// After the verdict, an agent ends what is left, in this order:
+// After the verdict, a supervisor ends what is left, in this order:
 //
 //  1. Processes that only serve get the grace period to leave by themselves.
 //  2. If an outside signal killed a wrapper script, the trainer below it is
@@ -9,7 +9,7 @@ package control
 //  4. Other leftovers get TERM, and KILL after the grace period.
 //  5. The output is written, for as long as somebody takes it.
 //
-// The kernel announces none of this, so the agent looks again and again.
+// The kernel announces none of this, so the supervisor looks again and again.
 
 import "time"
 
@@ -41,110 +41,105 @@ type cleanup struct {
 	said       bool // that leftovers are awaited
 }
 
-func (a *agent) conclude(m verdictMessage) {
+func (s *supervisor) conclude(m verdictMessage) {
 	switch {
-	case m.Verdict.Status == 0 && a.level < termKill:
-		a.escalate.start(a.now + a.Grace)
-	case a.level == letRun: // the coordinator's stop was ignored, as it crossed a signal
-		a.stopAlone("other ranks")
+	case m.Verdict.Status == 0 && s.level < termKill:
+		s.escalate.start(s.now + s.Grace)
+	case s.level == letRun: // the coordinator's stop was ignored, as it crossed a signal
+		s.stopAlone("other ranks")
 	}
-	a.status, a.final, a.next = m.Verdict.Status, m.Next == nil, m.Next
-	a.phase = cleaning
-	if a.cleanup.step == released { // a verdict between attempts has yet to be written
-		a.cleanup = cleanup{signal: a.cleanup.signal}
+	s.status, s.final, s.next = m.Verdict.Status, m.Next == nil, m.Next
+	s.phase = cleaning
+	if s.cleanup.step == released { // a verdict between attempts has yet to be written
+		s.cleanup = cleanup{signal: s.cleanup.signal}
 	}
 }
 
 // clean takes the next step, if it is time.
-func (a *agent) clean() {
-	c := &a.cleanup
+func (s *supervisor) clean() {
+	c := &s.cleanup
 	switch {
-	case a.phase != cleaning:
-	case c.step == awaitingWorkers && a.left == 0:
-		c.step, c.began, c.since = sweeping, a.now, a.now
-		a.do(Sweep{})
-	case c.sweep.fires(a.now):
-		a.do(Sweep{c.sent})
-	case c.step != released || !a.alone:
-	case a.cancelAfter > 0:
-		a.linger = timer{a.now + a.cancelAfter, true}
-		a.cancelAfter, a.end.CancelStep = 0, true
-	case !a.linger.on:
-		a.phase, a.end.Status = finished, a.status
-		a.do(a.end)
+	case s.phase != cleaning:
+	case c.step == awaitingWorkers && s.left == 0:
+		c.step, c.began, c.since = sweeping, s.now, s.now
+		s.do(Sweep{})
+	case c.sweep.fires(s.now):
+		s.do(Sweep{c.sent})
+	case c.step == released && s.alone && s.leave(s.status):
+		s.phase = finished
 	}
 }
 
-func (a *agent) swept(e Swept) {
-	c := &a.cleanup
-	if a.phase != cleaning || c.step != sweeping {
+func (s *supervisor) swept(e Swept) {
+	c := &s.cleanup
+	if s.phase != cleaning || c.step != sweeping {
 		return
 	}
-	pause := min(max((a.now-c.began)/4, time.Millisecond), 100*time.Millisecond)
+	pause := min(max((s.now-c.began)/4, time.Millisecond), 100*time.Millisecond)
 	switch {
-	case len(a.forwards) > 0: // the leftovers may have yet to get the signal
+	case len(s.forwards) > 0: // the leftovers may have yet to get the signal
 	case e.Leftovers:
-		if a.endLeftovers(e) {
+		if s.endLeftovers(e) {
 			pause = 0
 		}
-	case a.contest != nil:
-		c.since = a.now
-	case e.Output > 0 && a.outputMoves(e.Output):
+	case s.end.saving != nil:
+		c.since = s.now
+	case e.Output > 0 && s.outputMoves(e.Output):
 	default:
 		if e.Output > 0 {
-			a.do(Notice{Kind: OutputDiscarded})
+			s.do(Notice{Kind: OutputDiscarded})
 		}
 		c.step = released
-		a.do(Release{})
-		a.report(Message{Clean: &cleanMessage{c.unkillable}})
+		s.do(Release{})
+		s.report(Message{Clean: &cleanMessage{c.unkillable}})
 		return
 	}
-	c.sweep.start(a.now + pause)
+	c.sweep.start(s.now + pause)
 }
 
 // endLeftovers reports whether there is a new signal to send.
-func (a *agent) endLeftovers(e Swept) bool {
-	c := &a.cleanup
-	waited := a.now - c.since
+func (s *supervisor) endLeftovers(e Swept) bool {
+	c := &s.cleanup
+	waited := s.now - c.since
 	switch {
 	case c.sent == KILL && waited >= killLimit:
-		a.do(Notice{Kind: Unkillable})
-		a.do(Abandon{})
-		c.since, c.unkillable = a.now, true
+		s.do(Notice{Kind: Unkillable})
+		s.do(Abandon{})
+		c.since, c.unkillable = s.now, true
 		return false
 	case c.sent == KILL:
 		return false
-	case a.interrupts > 1 || c.sent == TERM && waited >= a.Grace:
+	case s.interrupts > 1 || c.sent == TERM && waited >= s.Grace:
 		c.sent = KILL
 	case c.sent == TERM:
 		return false
-	case e.Saving && a.level < termKill:
-		if !c.said && a.now-c.began >= waitForOwnSignal {
+	case e.Saving && s.level < termKill:
+		if !c.said && s.now-c.began >= signalSpread {
 			c.said = true
-			a.do(Notice{Kind: AwaitingLeftovers, Signal: a.signal.signal})
+			s.do(Notice{Kind: AwaitingLeftovers, Signal: s.signal.signal})
 		}
-		c.since = a.now
+		c.since = s.now
 		return false
-	case e.Filters && waited < max(a.Grace, Patience):
+	case e.Filters && waited < max(s.Grace, Patience):
 		return false
 	default:
 		if e.Filters {
-			a.do(Notice{Kind: FilterStopped})
+			s.do(Notice{Kind: FilterStopped})
 		}
 		c.sent = TERM
 	}
-	c.since = a.now
+	c.since = s.now
 	return true
 }
 
-func (a *agent) outputMoves(pending int) bool {
-	c := &a.cleanup
+func (s *supervisor) outputMoves(pending int) bool {
+	c := &s.cleanup
 	if pending != c.output {
-		c.output, c.since = pending, a.now
+		c.output, c.since = pending, s.now
 	}
-	limit := max(a.Grace, Patience)
-	if c.signal != 0 || a.signal.active(a.now) && !a.signal.signal.IsWarning() {
+	limit := max(s.Grace, Patience)
+	if c.signal != 0 || s.signal.active(s.now) && !s.signal.signal.IsWarning() {
 		limit = impatience
 	}
-	return a.now-c.since < limit
+	return s.now-c.since < limit
 }

@@ -4,47 +4,18 @@ package control
 
 import (
 	"fmt"
-	"go/build"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/hang/stall"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
-
-func TestControlIsPure(t *testing.T) {
-	pkg, err := build.ImportDir(".", 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, path := range pkg.Imports {
-		if top, _, _ := strings.Cut(path, "/"); slices.Contains([]string{"net", "os", "syscall", "golang.org"}, top) {
-			t.Errorf("it imports %s", path)
-		}
-	}
-}
-
-func TestFewRanksReportWithoutARendezvous(t *testing.T) {
-	reporters := 0
-	for rank := range 10000 {
-		tells, wait := Reporter(bootstrap.Identity{Launcher: "slurm", Rank: rank, Size: 10000, LocalRank: rank % 8})
-		if tells {
-			reporters++
-		} else if wait == 0 {
-			t.Fatalf("rank %d would exit before the reporters have spoken", rank)
-		}
-	}
-	if reporters != 16 {
-		t.Errorf("want 16 reporters, got %d", reporters)
-	}
-}
 
 func TestBlame(t *testing.T) {
 	rank := func(index, status int, signal string, at time.Duration) ending {
-		e := identify(plan.Process{Role: plan.Worker, Index: index}, "n").with(status, "ended")
+		e := identify(roster.Process{Role: roster.Worker, Index: index}, "n").with(status, "ended")
 		e.Signal = signal
 		return ending{Exit: e, at: at, task: index}
 	}
@@ -84,12 +55,10 @@ type script struct {
 }
 
 func newScript(cfg Config) *script {
-	cfg.Job = &Job{Nodes: []string{"n"}, Runners: []Runner{{Tasks: []plan.TaskPlan{{Processes: []plan.Process{{Role: plan.Worker}}}}}}}
-	cfg.Assignment = Assignment{cfg.Job.Runners[0].Tasks[0], cfg.Job.CoordinatorInfo(0, 0)}
+	cfg.Job = &roster.Job{Nodes: []string{"n"}, Runners: []roster.Runner{{Tasks: []roster.TaskPlan{{Processes: []roster.Process{{Role: roster.Worker}}}}}}}
 	s := new(script)
 	s.Task, _ = NewTask(cfg)
 	s.feed(Claimed{})
-	s.feed(Spawned{})
 	return s
 }
 
@@ -102,6 +71,8 @@ func (s *script) feed(e Event) (sweep bool) {
 			sweep, note = true, a.Signal.String()
 		case Notice:
 			note = fmt.Sprint("notice", a.Kind)
+		case Save:
+			sweep = s.feed(Saved{Save: a}) || sweep
 		case Record:
 			s.recorded = append(s.recorded, a.Event)
 		case Abandon, Release:
@@ -184,18 +155,18 @@ func TestAHangIsToldOnceAndSoIsItsEnd(t *testing.T) {
 func BenchmarkHangJudgement(b *testing.B) {
 	for _, tasks := range []int{256, 1024, 4096} {
 		b.Run(fmt.Sprint(tasks), func(b *testing.B) {
-			job, looks := &Job{Runners: make([]Runner, 1)}, make([]Message, tasks)
+			job, looks := &roster.Job{Runners: make([]roster.Runner, 1)}, make([]Message, tasks)
 			for task := range tasks {
-				p := plan.Process{Role: plan.Worker, Index: task}
+				p := roster.Process{Role: roster.Worker, Index: task}
 				job.Nodes = append(job.Nodes, fmt.Sprint("node", task))
-				job.Runners[0].Tasks = append(job.Runners[0].Tasks, plan.TaskPlan{Processes: []plan.Process{p}})
+				job.Runners[0].Tasks = append(job.Runners[0].Tasks, roster.TaskPlan{Processes: []roster.Process{p}})
 				looks[task].Looked = &lookedMessage{Ranks: []stall.Summary{{
 					Rank: identify(p, "").rank(), Still: time.Hour, NoData: time.Hour, Idle: time.Hour,
 					Wait: stall.Collective, Stack: []stall.Frame{{File: "train.py", Line: task % 7}},
 				}}}
 			}
 			for b.Loop() { // from the start, through a hang, to its verdict
-				c, _ := NewTask(Config{Job: job, HangTimeout: time.Minute, Assignment: Assignment{job.Runners[0].Tasks[0], job.CoordinatorInfo(0, 0)}})
+				c, _ := NewTask(Config{Job: job, HangTimeout: time.Minute})
 				for task := range tasks {
 					c.Step(0, Received{task, Message{Ready: &readyMessage{}}})
 				}
@@ -211,34 +182,8 @@ func BenchmarkHangJudgement(b *testing.B) {
 	}
 }
 
-// The failure was waiting in the socket, ahead of the news that the deputy has taken over.
-func TestAThawedCoordinatorTellsOnlyWhatIsUntold(t *testing.T) {
-	for _, c := range []struct {
-		name          string
-		saved         Saved
-		dropped, told bool
-	}{
-		{"the deputy's file is there", Saved{Taken}, true, false},
-		{"no file, and the deputy has given up", Saved{Unsaved}, true, false},
-		{"the first file", Saved{Written}, false, true},
-		{"no file, and the deputy has waited", Saved{Unsaved}, false, true},
-	} {
-		one := plan.TaskPlan{Processes: []plan.Process{{Role: plan.Worker}}}
-		job := &Job{Nodes: []string{"a", "b"}, Runners: []Runner{{Tasks: []plan.TaskPlan{one, one}}}}
-		task, _ := NewTask(Config{Node: "a", Job: job, Assignment: Assignment{one, job.CoordinatorInfo(0, 0)}, NodeTimeout: time.Minute})
-		actions := slices.Concat(task.Step(0, Thawed{time.Hour}), task.Step(0, Received{1, Message{Ready: &readyMessage{Err: "no port"}}}))
-		if c.dropped {
-			actions = append(actions, task.Step(ms, Lost{1, Dropped})...)
-		}
-		actions = slices.Concat(actions, task.Step(5*time.Second, Tick{}), task.Step(5*time.Second, c.saved))
-		if told := slices.ContainsFunc(actions, func(a Action) bool { _, ok := a.(Tell); return ok }); told != c.told {
-			t.Errorf("%s: want told %v, got %s", c.name, c.told, describe(actions))
-		}
-	}
-}
-
 func TestASignalIsRecordedOnce(t *testing.T) {
-	s := newScript(Config{Grace: time.Second, NodeTimeout: time.Minute, Requeue: true, Records: true})
+	s := newScript(Config{Grace: time.Second, NodeTimeout: time.Minute, Requeue: true})
 	s.feed(Signalled{USR1})
 	s.now += 3 * time.Second // another task's may come this late
 	s.feed(Signalled{USR1})

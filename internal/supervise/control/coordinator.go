@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
 type phase int
@@ -16,9 +16,8 @@ type phase int
 const (
 	preparing  phase = iota // ports are being claimed
 	running                 // the workers have been told to start
-	concluding              // another task may report the same failure; see contest
+	concluding              // the verdict is being saved
 	cleaning                // the verdict is out, and leftovers and output are being dealt with
-	requeueing
 	finished
 )
 
@@ -35,22 +34,22 @@ type coordinator struct {
 	verdict Verdict
 	next    *Attempt // after the verdict: what follows, if anything
 	cancel  *Exit    // why that cannot start after all
-	contest *contest
+	givenUp bool     // by the deputy
+	thaws   int      // of which the deputy has yet to hear; see held
 	preparation
 	steering
-	preemption preemption
-	recorded   recentSignal // the last signal, for a moment
-	giveUp     timer        // after a silence, on hearing of every exit; see coordinatorTurn
+	late     timer        // a warning that the workers have acted on may reach us after their exit
+	recorded recentSignal // the last signal, for a moment
+	giveUp   timer        // after a silence, on hearing of every exit; see coordinatorTurn
 }
 
 // taskRecord lasts for the whole job.
 type taskRecord struct {
-	echo         bool // its node's output goes to a place of its own
-	lost         bool
-	loss         Loss
-	whileStalled bool // it was lost just after we had been suspended
-	signals      int
-	answered     bool // in this phase
+	echo     bool // its node's output goes to a place of its own
+	lost     bool
+	loss     Loss
+	signals  int
+	answered bool // in this phase
 }
 
 // attemptRecord lasts for one attempt.
@@ -64,9 +63,10 @@ type attemptRecord struct {
 }
 
 type taskAttempt struct {
-	ended  []bool // by worker
-	signal recentSignal
-	told   stopLevel
+	ended   []bool // by worker
+	signal  recentSignal
+	told    stopLevel
+	relayed bool
 	// Its running workers: while none moves, and just before they were stopped.
 	quiet, survivors []stall.Summary
 }
@@ -78,16 +78,28 @@ func newCoordinator(s *shared) *coordinator {
 		c.tasks[task].echo = s.SeparateLogs && !seen[node]
 		seen[node] = true
 	}
-	c.begin(s.First)
-	c.gate.start(s.Wait)
+	if c.begin(s.From.Attempt); s.Failed != nil {
+		c.failStart(*s.Failed)
+		return c
+	}
+	c.gate.start(s.From.Wait)
 	if s.Before {
 		c.progress.start(firstProgress)
 		c.timeout.start(s.Timeout)
 	}
+	c.prepare(true)
 	return c
 }
 
-func (c *coordinator) plans() []plan.TaskPlan { return c.Job.Runners[c.attempt.Runner].Tasks }
+func (c *coordinator) plans() []roster.TaskPlan { return c.Job.Runners[c.attempt.Runner].Tasks }
+
+// first stands for a whole task.
+func (c *coordinator) first(task int) Exit {
+	if processes := c.plans()[task].Processes; len(processes) > 0 {
+		return identify(processes[0], c.Job.Nodes[task])
+	}
+	return Exit{Name: "rankshim", Node: c.Job.Nodes[task]}
+}
 
 func (c *coordinator) begin(attempt Attempt) {
 	c.attempt, c.preparation, c.next, c.cancel = attempt, preparation{}, nil, nil
@@ -121,38 +133,49 @@ func (c *coordinator) step(event Event) {
 		}
 	case Lost:
 		c.lose(e)
-	case Requeued:
-		if e.Done {
-			c.do(Record{Event: "requeue", Text: e.Text})
+	case Thawed:
+		if deputy := c.Coordinator.Deputy; c.Pool == nil && deputy != c.Task && !c.tasks[deputy].lost {
+			c.thaws++
+			c.send(deputy, Message{Thawed: true})
 		}
-		c.notify(Notice{Kind: Requeueing, Text: e.Text})
-		c.phase = cleaning
 	}
 	c.relaySignals()
-	c.preemption.late.fires(c.now)
+	c.late.fires(c.now)
 	switch {
+	case c.held():
+	case c.end.overruled && (c.phase < concluding || c.phase == cleaning && c.next != nil):
+		if c.phase == running {
+			c.stopAll()
+			c.sayWhoIsAwaited()
+		}
+		if c.publish(); c.SeparateLogs {
+			c.tell(c.attempt, c.verdict)
+		}
 	case c.phase == preparing:
 		c.advancePreparing()
 	case c.phase == running:
 		c.advance()
-	case c.phase == cleaning && c.pending == 0 && !c.preemption.late.on:
-		c.proceed()
-	}
-	if c.phase == concluding && c.contest.step(c.shared, event) {
-		c.contest = nil
+	case c.phase == concluding && c.end.saving == nil:
 		c.publish()
+	case c.phase == cleaning && c.pending == 0 && !c.late.on:
+		c.proceed()
 	}
 }
 
+// held is true after a suspension, until the deputy has answered. It may have ended
+// the job meanwhile, and the news of that comes after all the older messages.
+func (c *coordinator) held() bool { return c.thaws > 0 && !c.tasks[c.Coordinator.Deputy].lost }
+
 func (c *coordinator) deadline() time.Duration {
-	at := min(c.contest.deadline(), earliest(c.preemption.late))
+	at := earliest(c.late)
 	if len(c.relays) > 0 {
 		at = min(at, c.relays[0].due)
 	}
-	switch c.phase {
-	case preparing:
+	switch {
+	case c.held():
+	case c.phase == preparing:
 		return min(at, c.preparation.deadline(), earliest(c.giveUp))
-	case running:
+	case c.phase == running:
 		return min(at, c.run.deadline(), earliest(c.giveUp, c.run.judge))
 	}
 	return at
@@ -166,6 +189,8 @@ func (c *coordinator) receive(task int, m Message) {
 		c.exited(task, *m.Exited)
 	case m.Looked != nil && c.phase == running:
 		c.looked(task, *m.Looked)
+	case m.Here:
+		c.thaws--
 	case m.Signal != nil:
 		c.signalled(task, *m.Signal)
 	case m.Warned != nil && !slices.Contains(c.warned, m.Warned.Topic):
@@ -174,12 +199,12 @@ func (c *coordinator) receive(task int, m Message) {
 	case m.Clean != nil && c.phase == cleaning:
 		c.answer(task)
 		if m.Clean.Unkillable {
-			c.condemn(c.Job.first(c.attempt.Runner, task).with(StatusOwn, howUnkillable))
+			c.condemn(c.first(task).with(StatusOwn, howUnkillable))
 		}
 	}
 }
 
-// conclude takes the attempt's verdict, and decides what follows and who tells.
+// conclude takes the attempt's verdict, and decides what follows.
 func (c *coordinator) conclude(v Verdict) {
 	c.next = nil
 	switch {
@@ -194,27 +219,21 @@ func (c *coordinator) conclude(v Verdict) {
 	if c.next == nil && v.Failure != nil {
 		c.listBad(&v)
 	}
-	if c.next == nil && c.Requeue && !c.preemption.warned {
-		c.preemption.late.start(c.now + waitForSignal)
+	if c.next == nil && c.Requeue && !c.end.warned {
+		c.late.start(c.now + signalSpread)
 	}
-	c.verdict = v
-	if c.contest = c.contested(v); c.contest != nil {
-		c.phase = concluding
-		return
-	}
-	if v.Failure != nil {
-		c.do(Tell{c.attempt, v})
-	}
-	c.do(Save{c.attempt, v})
-	c.recordVerdict(c.attempt, v)
-	c.publish()
+	c.verdict, c.phase = v, concluding
+	c.announce(c.attempt, v, 0)
 }
 
 func (c *coordinator) publish() {
+	if c.end.overruled {
+		c.verdict, c.next = givenUp(c.Node, c.NodeTimeout), nil
+	}
 	c.enter(cleaning)
 	brief := Verdict{Status: c.verdict.Status, Restart: c.verdict.Restart}
 	c.toEach(func(task int) Message {
-		if c.tasks[task].echo && c.verdict.Failure != nil {
+		if c.tasks[task].echo && c.verdict.Failure != nil && !c.end.overruled {
 			return Message{Verdict: &verdictMessage{Attempt: c.attempt, Verdict: c.verdict, Next: c.next, Report: c.verdict.Report, Echo: true}}
 		}
 		return Message{Verdict: &verdictMessage{Attempt: c.attempt, Verdict: brief, Next: c.next}}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
 // Event is something that has happened to a task.
@@ -16,7 +16,7 @@ type (
 	// Tick says only that time has passed.
 	Tick struct{}
 	// Thawed says that this process did not run for a while.
-	Thawed struct{ After time.Duration }
+	Thawed struct{}
 	// Received is a message from another task.
 	Received struct {
 		From    int
@@ -34,18 +34,21 @@ type (
 		Ports
 		Err string
 	}
-	// Checked answers Check. How is empty after a success.
-	Checked struct {
+	// RanBefore answers RunBefore. How is empty after a success.
+	RanBefore struct {
 		How    string   `json:"how,omitempty"`
 		Output []string `json:"output,omitempty"`
+	}
+	// Witnessed answers Witness.
+	Witnessed struct {
+		Signal Signal
+		ByAll  bool
 	}
 	// Requeued answers Requeue.
 	Requeued struct {
 		Done bool
 		Text string
 	}
-	// Spawned answers Spawn, once it has been through all the workers.
-	Spawned struct{}
 	// Exited says that a worker has ended, or could not be started.
 	Exited struct {
 		Worker int // its position in the task's plan
@@ -72,7 +75,7 @@ type (
 		Leftovers bool // some of the workers' descendants are still there
 		Filters   bool // some of those read a pipe, and should end by themselves
 		Saving    bool // some handle the outside signal that killed their worker
-		Output    int  // bytes that have yet to be written, once there are no leftovers
+		Output    int  // once there are none: 0 if all is written, and else a number that changes while it is
 	}
 	// Warned is a warning that other tasks probably have too. The first of each
 	// topic is printed.
@@ -81,7 +84,10 @@ type (
 		Text  string `json:"text"`
 	}
 	// Saved answers Save.
-	Saved struct{ Result SaveResult }
+	Saved struct {
+		Save
+		Taken bool // another task had ended the job
+	}
 )
 
 // Loss is how a connection ended.
@@ -92,16 +98,6 @@ const (
 	Closed  Loss = iota // the other process has ended
 	Silent              // nothing came from it for the node timeout
 	Dropped             // it heard nothing from us for that long
-)
-
-// SaveResult is what became of a verdict's file.
-type SaveResult int
-
-// The results of Save.
-const (
-	Unsaved SaveResult = iota // there is no --log-dir, or it failed
-	Written
-	Taken // another task had written it
 )
 
 // LastWords is the end of a worker's output.
@@ -123,23 +119,26 @@ type (
 		To      int
 		Message Message
 	}
-	// Check runs the --before command, until it ends or until Release.
-	Check struct{}
+	// RunBefore runs the --before command, until it ends or until Sweep.
+	RunBefore struct{}
 	// Requeue asks Slurm for that, unless the job has been cancelled or requeued.
 	Requeue struct{ AfterTERM bool }
-	// Claim claims an attempt's ports. The first master port is the rendezvous's.
+	// Claim claims an attempt's ports.
 	Claim struct {
+		Master  bool // false for a step's first attempt, which has the rendezvous's
 		Attempt Attempt
-		Plan    plan.TaskPlan
+		Plan    roster.TaskPlan
 	}
 	// Spawn starts the workers.
 	Spawn struct{ Start }
 	// Exec ends the task's part: it is to become its worker.
 	Exec struct{ Start }
-	// Forward passes an outside signal on, unless the workers have had it too.
+	// Witness asks whether an outside signal went to every process of the task.
+	Witness struct{ Signal Signal }
+	// Forward passes an outside signal on.
 	Forward struct {
 		Signal Signal
-		Always bool // some may have started too late to have had it
+		To     Scope
 	}
 	// Stop signals the process groups of the running workers.
 	Stop struct{ Signal Signal }
@@ -177,6 +176,16 @@ type (
 	}
 )
 
+// Scope says who gets a signal.
+type Scope int
+
+// The scopes of Forward.
+const (
+	Nobody  Scope = iota // all have had it, the workers' children too
+	Workers              // and not their children
+	Groups               // each worker's process group
+)
+
 // Purpose says how hard to look, and whether to save the stacks under --log-dir.
 type Purpose int
 
@@ -191,7 +200,7 @@ const (
 // Start is what the workers of an attempt need to be started.
 type Start struct {
 	Attempt Attempt
-	Plan    plan.TaskPlan
+	Plan    roster.TaskPlan
 	Ports
 }
 
@@ -201,15 +210,14 @@ type NoticeKind int
 // The notices, and the fields that each has.
 const (
 	Warning           NoticeKind = iota // Text
-	Note                                // Text
 	Trouble                             // Text; output is being lost
 	AwaitingWorkers                     // Who, Ended, Signal
 	AwaitingLeftovers                   // Signal
 	Unkillable                          // Who; empty for leftovers
 	Hung                                // Text
 	MovesAgain
-	AwaitingCheck // Who; Text is for how long
-	Requeueing    // Text
+	AwaitingBefore // Who; Text is for how long
+	Requeueing     // Text
 	FilterStopped
 	OutputDiscarded
 )
@@ -220,29 +228,30 @@ func (Received) event()  {}
 func (Lost) event()      {}
 func (Signalled) event() {}
 func (Claimed) event()   {}
-func (Spawned) event()   {}
+func (Witnessed) event() {}
 func (Exited) event()    {}
 func (Looked) event()    {}
-func (Checked) event()   {}
+func (RanBefore) event() {}
 func (Requeued) event()  {}
 func (Swept) event()     {}
 func (Saved) event()     {}
 func (Warned) event()    {}
 
-func (Send) action()    {}
-func (Claim) action()   {}
-func (Spawn) action()   {}
-func (Exec) action()    {}
-func (Forward) action() {}
-func (Stop) action()    {}
-func (Look) action()    {}
-func (Check) action()   {}
-func (Requeue) action() {}
-func (Record) action()  {}
-func (Sweep) action()   {}
-func (Abandon) action() {}
-func (Release) action() {}
-func (Tell) action()    {}
-func (Save) action()    {}
-func (Notice) action()  {}
-func (Finish) action()  {}
+func (Send) action()      {}
+func (Claim) action()     {}
+func (Spawn) action()     {}
+func (Exec) action()      {}
+func (Forward) action()   {}
+func (Stop) action()      {}
+func (Look) action()      {}
+func (RunBefore) action() {}
+func (Witness) action()   {}
+func (Requeue) action()   {}
+func (Record) action()    {}
+func (Sweep) action()     {}
+func (Abandon) action()   {}
+func (Release) action()   {}
+func (Tell) action()      {}
+func (Save) action()      {}
+func (Notice) action()    {}
+func (Finish) action()    {}

@@ -1,6 +1,6 @@
 package control
 
-// Hangs. Each agent looks at its workers all the time, but tells the coordinator
+// Hangs. Each supervisor looks at its workers all the time, but tells the coordinator
 // only while none of them has moved for as long as matters. So a healthy job
 // sends nothing, and the coordinator judges only when every task has spoken.
 
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 // StatusHung is the exit status after --hang-timeout, as in timeout(1).
@@ -36,7 +37,7 @@ func (c *Config) lookPeriod() time.Duration {
 	return min(max(c.window()/10, 2*time.Second)/4, 5*time.Second)
 }
 
-// watch is an agent's part, for one attempt.
+// watch is a supervisor's part, for one attempt.
 type watch struct {
 	next    timer
 	last    map[int]stall.Summary // by worker
@@ -44,33 +45,33 @@ type watch struct {
 	termDue bool                  // TERM waits for a last look
 }
 
-func (a *agent) looked(e Looked) {
-	w := &a.watch
+func (s *supervisor) looked(e Looked) {
+	w := &s.watch
 	w.last = e.Workers
 	var ranks []stall.Summary
 	quiet := true
-	for worker, running := range a.running {
-		if s, seen := e.Workers[worker]; running {
-			ranks, quiet = append(ranks, s), quiet && seen && s.NoData >= a.window()
+	for worker, running := range s.running {
+		if rank, seen := e.Workers[worker]; running {
+			ranks, quiet = append(ranks, rank), quiet && seen && rank.NoData >= s.window()
 		}
 	}
 	switch {
 	case e.Purpose != Routine && w.termDue:
 		if e.Purpose == ForBlame {
-			a.report(Message{Looked: &lookedMessage{Ranks: ranks, Last: true}})
+			s.report(Message{Looked: &lookedMessage{Ranks: ranks, Last: true}})
 		}
-		a.terminate()
+		s.terminate()
 		return
-	case e.Purpose != Routine || a.phase != running || a.level >= termKill:
+	case e.Purpose != Routine || s.phase != running || s.level >= termKill:
 		return
 	case quiet && ranks != nil:
 		w.told = true
-		a.report(Message{Looked: &lookedMessage{Ranks: ranks, UsedMPI: e.UsedMPI}})
+		s.report(Message{Looked: &lookedMessage{Ranks: ranks, UsedMPI: e.UsedMPI}})
 	case w.told:
 		w.told = false
-		a.report(Message{Looked: &lookedMessage{}})
+		s.report(Message{Looked: &lookedMessage{}})
 	}
-	w.next.start(a.now + a.lookPeriod())
+	w.next.start(s.now + s.lookPeriod())
 }
 
 // hangRecord is the coordinator's part, for one attempt.
@@ -184,6 +185,6 @@ func (e Exit) rank() stall.Rank {
 
 // timedOut knows the words of Gloo, NCCL, PyTorch's store and JAX.
 func timedOut(text string) bool {
-	return containsAny(text, "ms for recv operation", "ms for send operation", "timeout caused pair closure", "pass monitoredbarrier",
+	return words.ContainsAny(strings.ToLower(text), "ms for recv operation", "ms for send operation", "timeout caused pair closure", "pass monitoredbarrier",
 		"collective operation timeout", "wait timeout after", "seconds waiting for clients", "deadline_exceeded")
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 )
 
@@ -19,12 +19,24 @@ func (c *coordinator) lose(e Lost) {
 	}
 	c.answer(e.Task)
 	c.lost++
-	t.lost, t.loss, t.whileStalled = true, e.Loss, c.stalled()
+	t.lost, t.loss = true, e.Loss
+	c.end.watching = c.end.watching && c.lost < len(c.tasks)-1
+	if c.phase == finished && e.Loss == Closed {
+		return
+	}
+	if e.Loss == Dropped && e.Task == c.Coordinator.Deputy && c.thaws > 0 {
+		c.givenUp, c.end.CancelStep, c.end.wait = true, false, 0 // the deputy ends the job
+		c.end.overruled = c.end.overruled || c.phase < concluding || c.next != nil
+		c.end.requeue = cmp.Or(c.end.requeue, done)
+	}
+	if !c.givenUp {
+		c.cancelStep(e.Loss)
+	}
 	if e.Loss != Closed {
 		c.giveUp.start(c.now + coordinatorTurn)
 	}
-	if c.contest != nil && e.Loss == Dropped && e.Task == c.Job.deputy(c.Task) {
-		c.contest.ours = false
+	if c.isolated() && c.Pool == nil {
+		c.giveUp = timer{c.now + isolatedTurn, true}
 	}
 	c.condemnLost(e.Task)
 	if c.phase != running {
@@ -43,8 +55,12 @@ func (c *coordinator) lose(e Lost) {
 	c.addEnding(ending{Kind: vanished, Exit: c.vanished(e.Task), at: at, task: e.Task})
 }
 
+func givenUp(node string, after time.Duration) Verdict {
+	return failure(nobody(StatusOwn, "has ended without "+node+", which was silent for "+after.String()))
+}
+
 func (c *coordinator) vanished(task int) Exit {
-	return c.Job.first(c.attempt.Runner, task).vanish(c.lossText(c.tasks[task].loss))
+	return c.first(task).vanish(c.lossText(c.tasks[task].loss))
 }
 
 // lossIsClear is false while more tasks may be about to fall silent. That is
@@ -56,7 +72,10 @@ func (c *coordinator) lossIsClear() bool {
 	heard := func(e ending) bool {
 		return e.Kind != vanished && e.at >= c.giveUp.at-coordinatorTurn && c.Job.Nodes[e.task] != c.Node
 	}
-	return c.otherNodesLeft() == 0 || !c.wasFrozen() && slices.ContainsFunc(c.run.endings, heard)
+	if c.otherNodesLeft() == 0 {
+		return !c.isolated() || c.Pool != nil
+	}
+	return slices.ContainsFunc(c.run.endings, heard)
 }
 
 func (c *coordinator) otherNodesLeft() (tasks int) {
@@ -82,13 +101,9 @@ func (c *coordinator) silentNodes() []string {
 
 func (c *coordinator) isolated() bool { return c.otherNodesLeft() == 0 && len(c.silentNodes()) > 1 }
 
-func (c *coordinator) wasFrozen() bool {
-	return slices.ContainsFunc(c.tasks, func(t taskRecord) bool { return t.lost && t.loss == Dropped && t.whileStalled })
-}
-
 // lossVerdict completes v, which is empty if no worker was running.
 func (c *coordinator) lossVerdict(v Verdict) Verdict {
-	var lost []plan.Process
+	var lost []roster.Process
 	first := -1
 	for task, t := range c.tasks {
 		if t.lost {
@@ -99,94 +114,74 @@ func (c *coordinator) lossVerdict(v Verdict) Verdict {
 		}
 	}
 	if v.Failure != nil && !v.Failure.Vanished {
-		v.Lost = nameAll(lost)
+		v.Lost = roster.Names(lost)
 		return v
 	}
 	cause := c.vanished(first)
-	switch {
-	case c.wasFrozen():
-		cause, lost = c.Job.first(c.attempt.Runner, c.Task).vanish(c.lossText(Silent)), c.plans()[c.Task].Processes
-		v.Stopped = ""
-	case c.isolated():
+	if c.isolated() {
 		cause = nobody(StatusOwn, "lost contact between "+c.Node+" and all other nodes ("+hostlist.Fold(c.silentNodes())+") for "+c.NodeTimeout.String())
+	} else if c.Pool != nil && c.tasks[first].loss == Dropped { // we may have been frozen
+		cause = nobody(StatusOwn, "lost contact between "+c.Node+" and "+cause.Node+" for "+c.NodeTimeout.String())
 	}
-	v.Status, v.Failure, v.Lost = StatusOwn, &cause, nameAll(lost)
+	v.Status, v.Failure, v.Lost = StatusOwn, &cause, roster.Names(lost)
 	return v
 }
 
-// contested returns nil unless the deputy may be reporting our own loss.
-func (c *coordinator) contested(v Verdict) *contest {
-	task := c.Job.deputy(c.Task)
-	deputy := c.tasks[task]
-	var turn time.Duration
-	switch {
-	case c.Pool != nil || v.Failure == nil && !deputy.lost:
-		return nil
-	case !deputy.lost && c.stalled():
-		turn = thawedTurn
-	case !deputy.lost || deputy.loss == Closed:
-		return nil
-	case c.isolated() && !c.wasFrozen():
-		turn = isolatedTurn
+// loseCoordinator is the supervisor's side. It comes to the verdict by itself.
+func (s *supervisor) loseCoordinator(loss Loss) {
+	s.alone = true
+	deputy := s.Task == s.coordinator.Deputy && loss != Dropped && (!s.Driven || loss == Closed)
+	s.end.warned = s.end.warned && deputy
+	if deputy {
+		s.cancelStep(loss)
 	}
-	apart := c.SeparateLogs && c.Job.Nodes[task] != c.Node
-	return &contest{attempt: c.attempt, verdict: v, ours: deputy.loss != Dropped, apart: apart, turn: timer{c.now + turn, true}}
-}
-
-// loseCoordinator is the agent's side. It comes to the verdict by itself.
-func (a *agent) loseCoordinator(loss Loss) {
-	a.alone = true
-	deputy := a.Task == a.coordinator.Deputy && loss != Dropped
-	if deputy && !a.Driven && !a.signal.active(a.now) && (!a.final || a.status != 0) {
-		a.cancelStep(loss)
+	// It cannot see the other tasks' workers, which may be saving a checkpoint.
+	if (s.end.warned || s.end.CancelStep) && s.signal.active(s.now) && s.coordinator.Others && !s.final {
+		s.end.wait = max(s.end.wait, s.Grace)
 	}
-	if a.final {
+	if s.final {
 		return
 	}
-	v := failure(a.coordinator.First.vanish(a.lossText(loss)))
-	v.Lost = a.coordinator.All
-	if loss == Dropped { // the coordinator has said so
-		v = failure(nobody(StatusOwn, "has ended without "+a.Node+", which was silent for "+a.NodeTimeout.String()))
+	cause := Exit{Name: "rankshim", Node: s.coordinator.Node}
+	if s.coordinator.First != nil {
+		cause = identify(*s.coordinator.First, s.coordinator.Node)
 	}
-	attempt := a.attempt
-	if a.next != nil { // the last attempt has its verdict
-		attempt = *a.next
+	v := failure(cause.vanish(s.lossText(loss)))
+	if v.Lost = s.coordinator.All; loss == Dropped { // the coordinator has said so
+		v = givenUp(s.Node, s.NodeTimeout)
 	}
+	attempt := *cmp.Or(s.next, &s.attempt) // the last attempt may have its verdict
 	var turn time.Duration
 	if loss == Silent {
 		turn = deputyTurn
 	}
-	apart := a.SeparateLogs && a.Node != a.coordinator.First.Node
 	switch {
-	case a.Driven && loss != Closed:
+	case s.Driven && loss != Closed:
 		// The job goes on elsewhere, and two attempts must not train at once.
-		if a.level != await {
-			a.stop(killNow)
+		if s.level != await {
+			s.stop(killNow)
 		}
-	case deputy && (loss == Silent || a.stalled()):
-		a.contest = &contest{attempt: attempt, verdict: v, ours: true, apart: apart, turn: timer{a.now + turn, true}}
 	case deputy:
-		a.do(Tell{attempt, v})
-		a.do(Save{attempt, v})
-		a.recordVerdict(attempt, v)
-	case apart && a.FirstOnNode:
-		a.do(Tell{attempt, v})
-	case !a.SeparateLogs && loss != Dropped:
-		a.linger.start(a.now + turn + linger)
+		s.end.uncontested = loss == Closed
+		s.announce(attempt, v, turn)
+	case s.SeparateLogs && s.Node != s.coordinator.Node && s.FirstOnNode:
+		s.tell(attempt, v)
+	case !s.SeparateLogs && loss != Dropped: // mpirun ends all tasks when one fails
+		s.end.linger.start(s.now + turn + time.Second)
 	}
-	a.stopAlone(a.coordinator.All)
-	a.conclude(verdictMessage{Verdict: v})
+	s.stopAlone(s.coordinator.All)
+	s.conclude(verdictMessage{Verdict: v})
 }
 
 // stopAlone decides as the coordinator would have.
-func (a *agent) stopAlone(ended string) {
-	if a.level == termKill || a.level == killNow || a.level == letRun && !a.signal.active(a.now) {
-		a.stop(termKill)
+func (s *supervisor) stopAlone(ended string) {
+	if s.level == termKill || s.level == killNow || s.level == letRun && !s.signal.active(s.now) {
+		s.stop(termKill)
 		return
 	}
-	a.stop(await)
-	if running := a.unfinished(); running != nil {
-		a.do(Notice{Kind: AwaitingWorkers, Who: nameAll(running), Ended: ended, Signal: cmp.Or(a.signal.signal, TERM)})
+	s.stop(await)
+	if running := s.unfinished(); running != nil {
+		s.do(Notice{Kind: AwaitingWorkers, Who: roster.Names(running), Ended: ended, Signal: cmp.Or(s.signal.signal, TERM)})
 	}
 }
 

@@ -1,17 +1,17 @@
 package control
 
-// What agents and the coordinator say to each other.
+// What supervisors and the coordinator say to each other.
 
 import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
 // Message has exactly one field set.
 type Message struct {
-	// From an agent.
+	// From a supervisor.
 	Ready  *readyMessage  `json:"ready,omitempty"`
 	Exited *ending        `json:"exited,omitempty"`
 	Signal *signalMessage `json:"signal,omitempty"`
@@ -19,13 +19,16 @@ type Message struct {
 	Warned *Warned        `json:"warned,omitempty"`
 	Clean  *cleanMessage  `json:"clean,omitempty"`
 
+	Here bool `json:"here,omitempty"` // answers Thawed
+
 	// From the coordinator.
+	Thawed     bool            `json:"thawed,omitempty"` // it asks its deputy whether that has waited for it
 	Prepare    *prepareMessage `json:"prepare,omitempty"`
 	Start      *Ports          `json:"start,omitempty"`
 	Stop       *stopMessage    `json:"stop,omitempty"`
 	Notice     *Notice         `json:"notice,omitempty"`
 	Verdict    *verdictMessage `json:"verdict,omitempty"`
-	Relay      Signal          `json:"relay,omitempty"` // one that only the coordinator has had
+	Relay      Signal          `json:"relay,omitempty"` // one that only other tasks have had
 	SaveStacks bool            `json:"save_stacks,omitempty"`
 	Finish     bool            `json:"finish,omitempty"`
 }
@@ -38,8 +41,8 @@ type Attempt struct {
 
 // Ports is what one task has claimed, or all of them.
 type Ports struct {
-	MasterPort int             `json:"master_port,omitempty"`
-	Endpoints  []plan.Endpoint `json:"endpoints,omitempty"`
+	MasterPort int               `json:"master_port,omitempty"`
+	Endpoints  []roster.Endpoint `json:"endpoints,omitempty"`
 }
 
 // An ending is how one process ended, with what bears on the blame.
@@ -70,8 +73,8 @@ const (
 
 type readyMessage struct {
 	Ports
-	Err   string   `json:"error,omitempty"`
-	Check *Checked `json:"check,omitempty"`
+	Err    string     `json:"error,omitempty"`
+	Before *RanBefore `json:"before,omitempty"`
 }
 
 type cleanMessage struct {
@@ -91,8 +94,11 @@ type lookedMessage struct {
 }
 
 type prepareMessage struct {
-	Attempt    Attempt    `json:"attempt"`
-	Assignment Assignment `json:"assignment"`
+	Attempt     Attempt            `json:"attempt"`
+	Plan        roster.TaskPlan    `json:"plan"`
+	Coordinator roster.Coordinator `json:"coordinator"`
+	First       bool               `json:"first,omitempty"`  // of this step
+	Before      bool               `json:"before,omitempty"` // this task runs that command
 }
 
 type stopMessage struct {
@@ -107,10 +113,9 @@ type stopMessage struct {
 type stopLevel int
 
 const (
-	letRun    stopLevel = iota
-	await               // they have had a signal, and may be saving a checkpoint
-	termAwait           // TERM, and then the same
-	termKill            // TERM, and KILL after the grace period
+	letRun   stopLevel = iota
+	await              // they have had a signal, and may be saving a checkpoint
+	termKill           // TERM, and KILL after the grace period
 	killNow
 )
 

@@ -20,26 +20,16 @@ type TaskEntry struct {
 	Ranks string `json:"ranks"`
 }
 
-// Records returns the lines for a verdict.
-func (v Verdict) Records(attempt Attempt) []Record {
-	var all []Record
+func (s *shared) record(attempt Attempt, v Verdict) {
 	if v.Report != nil {
-		all = append(all, Record{Event: "hang", Attempt: &attempt, Node: v.Failure.Node, Text: v.Report[0]})
+		s.do(Record{Event: "hang", Attempt: &attempt, Node: v.Failure.Node, Text: v.Report[0]})
 	}
 	if v.Failure == nil {
-		return append(all, Record{Event: "success", Attempt: &attempt})
+		s.do(Record{Event: "success", Attempt: &attempt})
+		return
 	}
-	all = append(all, Record{Event: "failure", Attempt: &attempt, Node: v.Failure.Node, Verdict: &v})
+	s.do(Record{Event: "failure", Attempt: &attempt, Node: v.Failure.Node, Verdict: &v})
 	if v.Replaced != "" {
-		all = append(all, Record{Event: "replace", Attempt: &attempt, Text: v.Replaced})
-	}
-	return all
-}
-
-func (s *shared) recordVerdict(attempt Attempt, v Verdict) {
-	if s.Records {
-		for _, r := range v.Records(attempt) {
-			s.do(r)
-		}
+		s.do(Record{Event: "replace", Attempt: &attempt, Text: v.Replaced})
 	}
 }

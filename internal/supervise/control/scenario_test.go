@@ -7,7 +7,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
+	"github.com/rankshim/rankshim/internal/supervise/spares"
 )
 
 const ms = time.Millisecond
@@ -70,7 +71,7 @@ type outsideSignal struct {
 
 type scenario struct {
 	nodes       []string // by task
-	runners     []Runner
+	runners     []roster.Runner
 	coordinator int
 	config      Config
 	logDir      bool
@@ -85,8 +86,8 @@ type scenario struct {
 	leftovers bool
 	mpi       bool
 
-	sick    string // the node on which --before fails
-	pool    *Pool
+	sick    string // the node on which --before fails, or everywhere
+	pool    *spares.Pool
 	faults  []fault
 	signals []outsideSignal
 	chaos   bool // so much goes wrong that there is no one cause
@@ -113,8 +114,9 @@ func newScenario(d dice) *scenario {
 	s := &scenario{length: d.between(time.Second, 40*time.Second), logDir: d.oneIn(2), bugs: map[Attempt]culprit{}}
 	s.config = Config{
 		Grace: []time.Duration{0, 300 * ms, time.Second, 3 * time.Second}[d.IntN(4)], NodeTimeout: d.between(2, 8) * 4 * time.Second,
-		MaxRestarts: d.IntN(3), SignalSkew: slurmSkew, SeparateLogs: d.oneIn(8),
+		MaxRestarts: d.IntN(3), InSlurm: true, SeparateLogs: d.oneIn(8),
 	}
+	s.config.OwnsStep, s.config.Wrapped = !s.config.SeparateLogs && !d.oneIn(3), d.oneIn(3)
 	world := s.shape(d)
 	s.blocked, s.habit, s.leftovers, s.mpi = d.oneIn(3), habit(d.IntN(int(habits))), d.oneIn(4), d.oneIn(20)
 	if d.oneIn(4) {
@@ -125,7 +127,7 @@ func newScenario(d dice) *scenario {
 	}
 	s.config.Requeue, s.config.Before, s.config.Timeout = d.oneIn(5), d.oneIn(8), time.Minute
 	if s.config.Before && d.oneIn(4) {
-		s.sick = s.nodes[d.IntN(len(s.nodes))]
+		s.sick = []string{s.nodes[d.IntN(len(s.nodes))], everywhere}[d.IntN(4)/3]
 	}
 	s.timesOut, s.chaos = d.oneIn(3), d.oneIn(5)
 	kind := d.IntN(4)
@@ -143,7 +145,7 @@ func newScenario(d dice) *scenario {
 	for i := 0; i == 0 && kind == 3 || s.chaos && i < 3 && d.oneIn(2); i++ {
 		s.addFault(d, faultKind(d.IntN(4)))
 	}
-	if s.chaos && d.oneIn(2) {
+	if s.chaos && d.oneIn(2) || kind == 3 && !s.chaos && d.oneIn(3) {
 		s.addSignals(d)
 	}
 	return s
@@ -156,23 +158,23 @@ func (s *scenario) shape(d dice) (world int) {
 		count = 1 + d.IntN(64)
 	}
 	tasksPerNode, workers := 1+d.IntN(4)/3, 1+d.IntN(3)
-	var tasks []plan.TaskPlan
+	var tasks []roster.TaskPlan
 	for task := range count * tasksPerNode {
 		s.nodes = append(s.nodes, fmt.Sprint("node", task/tasksPerNode))
-		var p plan.TaskPlan
+		var p roster.TaskPlan
 		for range workers {
-			p.Processes = append(p.Processes, plan.Process{Role: plan.Worker, Index: world})
+			p.Processes = append(p.Processes, roster.Process{Role: roster.Worker, Index: world})
 			world++
 		}
 		tasks = append(tasks, p)
 	}
 	if d.oneIn(6) {
 		last := &tasks[len(tasks)-1]
-		last.Processes = append(last.Processes, plan.Process{Role: plan.Server, Serves: true})
+		last.Processes = append(last.Processes, roster.Process{Role: roster.Server, Serves: true})
 	}
-	s.runners = []Runner{{Tasks: tasks}}
+	s.runners = []roster.Runner{{Tasks: tasks}}
 	if d.oneIn(6) {
-		s.runners = append(s.runners, Runner{Tasks: tasks, Warnings: []string{"of the second runner"}})
+		s.runners = append(s.runners, roster.Runner{Tasks: tasks, Warnings: []string{"of the second runner"}})
 	}
 	s.coordinator = d.IntN(len(tasks)) * d.IntN(2)
 	return world
@@ -223,6 +225,10 @@ func (s *scenario) addFault(d dice, kind faultKind) {
 	s.faults = append(s.faults, f)
 }
 
+const everywhere = "every node"
+
+func (s *scenario) isSick(node string) bool { return s.sick == node || s.sick == everywhere }
+
 func (s *scenario) has(kinds ...faultKind) bool {
 	for _, f := range s.faults {
 		for _, kind := range kinds {
@@ -232,4 +238,15 @@ func (s *scenario) has(kinds ...faultKind) bool {
 		}
 	}
 	return false
+}
+
+// makeExec leaves only what comes before the exec, and aims the faults at that.
+func (s *scenario) makeExec(d dice) {
+	s.config.Exec, s.config.Requeue, s.config.MaxRestarts, s.logDir, s.runners, s.bugs = true, false, 0, false, s.runners[:1], nil
+	for i := range s.faults {
+		s.faults[i].at = d.anyScale(100 * ms)
+	}
+	for i := range s.signals {
+		s.signals[i].at = d.anyScale(100 * ms)
+	}
 }

@@ -8,6 +8,12 @@ package control
 
 import "time"
 
+// Slurm signals all of a step's processes, but not at one instant.
+const (
+	signalSkew   = 50 * time.Millisecond // among those of one task
+	signalSpread = time.Second           // among tasks
+)
+
 // Signal is a Linux signal's number.
 type Signal int
 
@@ -32,10 +38,18 @@ func (s Signal) String() string {
 	return signalNames[s]
 }
 
+// SignalOf returns the signal from outside that an exit status stands for, or 0.
+func SignalOf(status int) Signal {
+	if sig := Signal(status - 128); sig != KILL && sig.String() != "" {
+		return sig
+	}
+	return 0
+}
+
 // IsWarning is true of what schedulers send some time before they take the nodes.
 func (s Signal) IsWarning() bool { return s == USR1 || s == USR2 }
 
-func (s Signal) outside() bool { return s != KILL && s.String() != "" }
+func (s Signal) endsJob() bool { return s == TERM || s == INT }
 
 // recentSignal is the outside signal that is in force, if any.
 type recentSignal struct {
@@ -49,8 +63,8 @@ func (r *recentSignal) note(sig Signal, now time.Duration, cfg *Config) {
 		r.signal = sig
 	}
 	// Even with no grace, a worker that dies of the signal must be seen to.
-	r.until = max(r.until, now+max(10*cfg.Grace, waitForOwnSignal))
-	if sig == TERM || sig == INT || sig.IsWarning() && cfg.Requeue {
+	r.until = max(r.until, now+max(10*cfg.Grace, signalSpread))
+	if sig.endsJob() || sig.IsWarning() && cfg.Requeue {
 		r.keep()
 	}
 }

@@ -7,16 +7,13 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
 const (
-	// How long a failure that may be only an effect waits for its cause to show.
-	waitForSignal = 200 * time.Millisecond // a death by TERM: ours may be on its way
-	waitForCause  = 10 * time.Second       // a lost peer, which may be exiting slowly
-	minimumWait   = 2 * time.Second        // for that, however short the grace period
-	// How long a task waits for its own copy of a signal that another has had.
-	waitForOwnSignal = time.Second
+	// waitForCause is how long a failure waits for a lost peer, which may be exiting slowly.
+	waitForCause = 10 * time.Second
+	minimumWait  = 2 * time.Second // for that, however short the grace period
 	// Every task reports a signal, and the reports of this long are recorded as one.
 	sameSignal = 10 * time.Second
 
@@ -38,11 +35,12 @@ type stopping struct {
 	stopped  bool // the stop timer has fired
 
 	stop      timer
+	relay     timer
 	notice    timer
 	noticedAt time.Duration // 0 before the first
 }
 
-func (s *stopping) deadline() time.Duration { return earliest(s.stop, s.notice) }
+func (s *stopping) deadline() time.Duration { return earliest(s.stop, s.relay, s.notice) }
 
 func (c *coordinator) exited(task int, e ending) {
 	t, processes := &c.run.tasks[task], c.plans()[task].Processes
@@ -72,6 +70,7 @@ func (c *coordinator) addEnding(e ending) {
 	case !r.failed && r.signal.active(c.now):
 		c.beginAwaiting()
 	}
+	c.relaySoon(e.task)
 	if e.failed() {
 		if !r.failed {
 			r.failed, r.failedAt = true, c.now
@@ -86,16 +85,19 @@ func (c *coordinator) addEnding(e ending) {
 func (c *coordinator) delay(e ending) time.Duration {
 	switch {
 	case c.run.awaiting:
-		return waitForOwnSignal
+		return signalSpread
 	case e.crashed():
 		return 0
-	case Signal(e.Exit.Status - 128).outside():
-		return waitForSignal
+	case SignalOf(e.Exit.Status) != 0:
+		return signalSpread
 	case e.TimedOut: // the rank that caused it has had the whole timeout to exit
 	case e.secondary():
 		return max(min(waitForCause, c.Grace), minimumWait)
 	}
-	return c.SignalSkew // it may have exited on a signal that has yet to reach us
+	if c.InSlurm {
+		return signalSkew // it may have exited on a signal that has yet to reach us
+	}
+	return 0
 }
 
 func (c *coordinator) signalled(task int, m signalMessage) {
@@ -108,37 +110,40 @@ func (c *coordinator) signalled(task int, m signalMessage) {
 	}
 	t := &r.tasks[task]
 	r.signal.note(m.Signal, c.now, &c.Config)
-	// Its agent ignores a stop that crossed this message.
+	// Its supervisor ignores a stop that crossed this message.
 	crossed := t.told > await && !m.Late
 	if crossed {
 		t.told = letRun
 	}
 	// A signal that comes well after a failure does not prolong the job.
-	protects := !m.Late && (crossed || r.awaiting || !r.failed || c.now-r.failedAt < waitForOwnSignal)
+	protects := !m.Late && (crossed || r.awaiting || !r.failed || c.now-r.failedAt < signalSpread)
 	if protects {
 		t.signal.note(m.Signal, c.now, &c.Config)
+		c.relaySoon(task)
 	}
 	if protects && (r.failed || r.awaiting) {
 		c.beginAwaiting()
-		c.tell(task, c.level(task))
+		c.order(task, c.level(task))
 		c.noticeSoon()
 	}
 	if m.Force {
 		r.forced = true
 		c.stopAll()
 	} else if r.stopped {
-		c.tell(task, c.level(task))
+		c.order(task, c.level(task))
 	}
 }
 
 func (c *coordinator) noteSignal(task int, sig Signal) {
 	c.tasks[task].signals++
-	c.notePreemption(sig)
-	if c.Pool != nil && task == c.Task {
-		c.relays = append(c.relays, relay{sig, c.now + relayDelay})
+	if sig.endsJob() || c.phase < concluding || c.next != nil || c.late.on {
+		c.noteForRequeue(sig)
 	}
-	ours := sig == TERM && c.preemption.requeued // Slurm's answer to our requeue
-	if !ours && (c.recorded.signal != sig || !c.recorded.active(c.now)) {
+	if c.Pool != nil && task == c.Task {
+		c.relays = append(c.relays, delayed{sig, c.now + signalSpread})
+	}
+	ours := sig == TERM && c.end.requeue != notBegun // Slurm's answer to our requeue
+	if !ours && !c.end.overruled && !c.held() && (c.recorded.signal != sig || !c.recorded.active(c.now)) {
 		c.recorded = recentSignal{sig, c.now + sameSignal}
 		c.do(Record{Event: "signal", Signal: sig.String(), Node: c.Job.Nodes[task]})
 	}
@@ -152,11 +157,11 @@ func (c *coordinator) beginAwaiting() {
 	r.awaiting = true
 	r.signal.keep()
 	if r.stop.on {
-		r.stop = timer{c.now + waitForOwnSignal, true}
+		r.stop = timer{c.now + signalSpread, true}
 	}
 	for task := range r.tasks {
 		if c.level(task) == await {
-			c.tell(task, await)
+			c.order(task, await)
 		}
 	}
 }
@@ -174,16 +179,37 @@ func (c *coordinator) level(task int) stopLevel {
 	case r.signal.signal.IsWarning():
 		return termKill
 	}
-	return termAwait // the job was asked to end, and only some of its tasks were told
+	return letRun // see relay
+}
+
+// relaySoon finds a task that was asked to end, and has.
+func (c *coordinator) relaySoon(task int) {
+	if t := &c.run.tasks[task]; t.signal.signal.endsJob() && len(t.ended) > 0 && !slices.Contains(t.ended, false) {
+		c.run.relay.start(c.now + signalSpread)
+	}
+}
+
+// relay is for a job that was asked to end, if only some of its tasks were told.
+func (c *coordinator) relay() {
+	sig := TERM
+	if c.run.signal.signal == INT {
+		sig = INT
+	}
+	for task := range c.run.tasks {
+		if t := &c.run.tasks[task]; !t.relayed && t.told == letRun && !t.signal.active(c.now) && slices.Contains(t.ended, false) {
+			t.relayed = true
+			c.send(task, Message{Relay: sig})
+		}
+	}
 }
 
 func (c *coordinator) stopAll() {
 	for task := range c.tasks {
-		c.tell(task, c.level(task))
+		c.order(task, c.level(task))
 	}
 }
 
-func (c *coordinator) tell(task int, level stopLevel) {
+func (c *coordinator) order(task int, level stopLevel) {
 	if t := &c.run.tasks[task]; level > t.told && !c.tasks[task].lost {
 		t.told = level
 		c.send(task, Message{Stop: &stopMessage{How: level, Look: c.purpose(), Signals: c.tasks[task].signals}})
@@ -216,9 +242,9 @@ func (c *coordinator) advance() {
 	if r.stop.fires(c.now) && !r.stopped {
 		r.stopped = true
 		c.stopAll()
-		if r.awaiting && !r.signal.signal.IsWarning() && c.unfinished(termAwait) != nil {
-			r.notice.start(c.now + firstNotice)
-		}
+	}
+	if r.relay.fires(c.now) || r.stopped && r.awaiting && !r.signal.signal.IsWarning() {
+		c.relay()
 	}
 	if r.judge.fires(c.now) && (!r.failed || r.awaiting) {
 		c.judgeHang()
@@ -236,18 +262,18 @@ func (c *coordinator) advance() {
 }
 
 func (c *coordinator) sayWhoIsAwaited() {
-	levels := []stopLevel{await, termAwait}
+	levels := []stopLevel{await}
 	if !c.run.failed {
 		levels = append(levels, letRun)
 	}
 	if awaited := c.unfinished(levels...); awaited != nil {
 		c.run.noticedAt = c.now
-		c.notify(Notice{Kind: AwaitingWorkers, Who: nameAll(awaited), Ended: nameEndings(c.run.endings), Signal: c.run.signal.signal})
+		c.notify(Notice{Kind: AwaitingWorkers, Who: roster.Names(awaited), Ended: nameEndings(c.run.endings), Signal: c.run.signal.signal})
 	}
 }
 
 // unfinished lists the running processes of the tasks that are at these levels.
-func (c *coordinator) unfinished(levels ...stopLevel) (processes []plan.Process) {
+func (c *coordinator) unfinished(levels ...stopLevel) (processes []roster.Process) {
 	for task, t := range c.run.tasks {
 		for worker, ended := range t.ended {
 			if !ended && slices.Contains(levels, t.told) {
@@ -297,7 +323,7 @@ func (c *coordinator) failureVerdict() Verdict {
 	case c.attempt.Restart >= c.MaxRestarts || v.Signal != "":
 	case c.Pool != nil:
 		v.Restart = c.replaceBad(&v)
-		c.newStep = c.newStep || c.Pool.fresh || r.usedMPI
+		c.newStep = c.newStep || c.Pool.Fresh || r.usedMPI
 	case c.anyLost():
 	case r.usedMPI:
 		v.NotRestarted = "the trainer uses MPI, which cannot start twice under one launcher; " +

@@ -2,23 +2,26 @@
 // restarts, and who reports. It does no I/O and reads no clock. The caller feeds
 // events to Task.Step and carries out the actions that it returns.
 //
-// Every task has an agent, which runs the task's workers. One task also has the
-// coordinator, which hears from all agents. One attempt goes like this:
+// Every task has a supervisor, which runs the task's workers. One task also has the
+// coordinator, which hears from all supervisors. One attempt goes like this:
 //
-//	agent                        coordinator
+//	supervisor                   coordinator
+//	                <- prepare --
 //	claims ports    -- ready   ->  the first time, after --before
 //	                <- start   --  when all are ready
 //	runs workers    -- exited  ->  once for each worker
 //	                <- stop    --  after a failure, unless a checkpoint is awaited
 //	                <- verdict --  when all have ended, or all that matter have succeeded
 //	ends leftovers  -- clean   ->
-//	                <- prepare --  when all are clean: a restart, or the next runner
-//	                <- finish  --  or else: the end, or a new step on other nodes
+//	                <- finish  --  when all are clean, unless another attempt follows in this step
 package control
 
 import (
 	"math"
 	"time"
+
+	"github.com/rankshim/rankshim/internal/start/roster"
+	"github.com/rankshim/rankshim/internal/supervise/spares"
 )
 
 // Config is what a task knows when the rendezvous is over.
@@ -26,31 +29,30 @@ type Config struct {
 	Task        int
 	Node        string
 	FirstOnNode bool
-	Assignment  Assignment
-	Job         *Job    // on the coordinator's task only
-	First       Attempt // not the job's first in a step that replaces another
+	Coordinator roster.Coordinator
+	Job         *roster.Job // on the coordinator's task only
+	// Failed, if set, is why the rendezvous has failed. This task is then a job of its own,
+	// with no workers, so that this job too ends as any other does.
+	Failed *StartFailure
 
-	// Before says that the job has a --before command, and RunsBefore that this
-	// task runs it. It may take as long as Timeout.
-	Before, RunsBefore bool
-	Timeout            time.Duration
-	Requeue            bool
-	Records            bool // there is a --log-dir
+	Before  bool // there is such a command; it may take as long as Timeout
+	Timeout time.Duration
+	Requeue bool
 
 	// OwnsStep says that the job is a Slurm step, and Wrapped that Slurm's task is
 	// not this process but one above it.
 	OwnsStep, Wrapped bool
 	// Driven says that the coordinator is outside the step, and has a Pool.
 	Driven bool
-	Pool   *Pool
-	Wait   time.Duration // see Relaunch
+	Pool   *spares.Pool
+	From   Relaunch // where the last step has left off
 
 	Grace       time.Duration
 	NodeTimeout time.Duration
 	HangTimeout time.Duration // 0 for none
 	MaxRestarts int
-	// SignalSkew is how far apart processes may get a signal that is sent to all.
-	SignalSkew time.Duration
+	// InSlurm says that a signal may go to every process of the task.
+	InSlurm bool
 	// SeparateLogs says that nothing gathers the nodes' output, so each is told.
 	SeparateLogs bool
 	// Exec says that the task becomes its one worker, once the endpoints are known.
@@ -61,65 +63,59 @@ type Config struct {
 // still while the process is suspended; see Thawed.
 type Task struct {
 	shared
-	agent       agent
+	supervisor  supervisor
 	coordinator *coordinator
 }
 
-// shared is what the agent and the coordinator of one task have in common.
+// shared is what the supervisor and the coordinator of one task have in common.
 type shared struct {
 	Config
 	now     time.Duration
 	actions []Action
 	local   []Received // messages from one to the other, not yet delivered
-	// stalledUntil is how long a lost peer is put down to our own last suspension.
-	stalledUntil time.Duration
-	// How the task ends, and how long it waits before it cancels its step, if it must.
-	end         Finish
-	cancelAfter time.Duration
+	end     jobEnd
 }
 
 // NewTask returns a task and its first actions.
 func NewTask(cfg Config) (*Task, []Action) {
+	if cfg.Failed != nil {
+		cfg.Task, cfg.Coordinator = 0, roster.Coordinator{}
+		cfg.Job = &roster.Job{Nodes: []string{cfg.Node}, Runners: make([]roster.Runner, cfg.From.Attempt.Runner+1)}
+		cfg.Job.Runners[cfg.From.Attempt.Runner].Tasks = make([]roster.TaskPlan, 1)
+	}
 	t := &Task{shared: shared{Config: cfg}}
+	t.supervisor = supervisor{shared: &t.shared, coordinator: cfg.Coordinator}
 	if cfg.Job != nil {
 		t.coordinator = newCoordinator(&t.shared)
 	}
-	t.agent = agent{shared: &t.shared, coordinator: cfg.Assignment.Coordinator}
-	t.agent.prepare(cfg.First, cfg.Assignment)
-	return t, t.flush()
+	return t, t.Step(0, Tick{})
 }
 
 // Step takes one event. After any event, it also acts on the timers that are due.
 func (t *Task) Step(now time.Duration, event Event) []Action {
 	t.now = now
-	if e, ok := event.(Thawed); ok && e.After >= t.NodeTimeout/2 {
-		t.stalledUntil = now + t.NodeTimeout/2
-	}
 	t.deliver(event)
 	for len(t.local) > 0 {
 		next := t.local[0]
 		t.local = t.local[1:]
 		t.deliver(next)
 	}
-	return t.flush()
-}
-
-func (t *Task) deliver(event Event) {
-	if t.coordinator != nil {
-		t.coordinator.step(event)
-	}
-	t.agent.step(event)
-}
-
-func (t *Task) flush() []Action {
 	actions := t.actions
 	t.actions = nil
 	return actions
 }
 
+func (t *Task) deliver(event Event) {
+	t.stepEnd(event)
+	if t.coordinator != nil {
+		t.coordinator.step(event)
+	}
+	t.supervisor.step(event)
+}
+
 // Deadline returns when the task next needs a Tick, if nothing else happens.
 func (t *Task) Deadline() (at time.Duration, ok bool) {
-	at = t.agent.deadline()
+	at = min(t.supervisor.deadline(), t.end.deadline())
 	if t.coordinator != nil {
 		at = min(at, t.coordinator.deadline())
 	}
@@ -137,8 +133,6 @@ func (s *shared) send(to int, m Message) {
 		s.do(Send{To: to, Message: m})
 	}
 }
-
-func (s *shared) stalled() bool { return s.now < s.stalledUntil }
 
 const never = time.Duration(math.MaxInt64)
 

@@ -4,7 +4,7 @@ package control
 
 import (
 	"github.com/rankshim/rankshim/internal/hang/stall"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
 // StatusOwn is the exit status for rankshim's own failures, as in env(1), and
@@ -55,7 +55,7 @@ const (
 	howUnkillable = "left a process that outlived SIGKILL"
 )
 
-func identify(p plan.Process, node string) Exit {
+func identify(p roster.Process, node string) Exit {
 	return Exit{Name: p.String(), Role: string(p.Role), Index: p.Index, Node: node}
 }
 
@@ -69,22 +69,11 @@ func (e Exit) vanish(why string) Exit {
 	return e.with(StatusOwn, "vanished: "+why)
 }
 
-func (e Exit) process() plan.Process { return plan.Process{Role: plan.Role(e.Role), Index: e.Index} }
+func (e Exit) process() roster.Process {
+	return roster.Process{Role: roster.Role(e.Role), Index: e.Index}
+}
 
 // nobody is a failure that is no process's fault.
 func nobody(status int, how string) Exit { return Exit{Name: "the job", Status: status, How: how} }
 
 func failure(e Exit) Verdict { return Verdict{Status: e.Status, Failure: &e} }
-
-// nameAll writes "ranks 0-2, server 1".
-func nameAll(processes []plan.Process) string {
-	var ranks []stall.Rank
-	for _, role := range plan.Roles {
-		for _, p := range processes {
-			if p.Role == role {
-				ranks = append(ranks, stall.Rank{Name: role.Noun(), Index: p.Index})
-			}
-		}
-	}
-	return stall.Names(ranks)
-}

@@ -1,12 +1,13 @@
 package control
 
-// Simulated processes, and what package supervise does with them.
+// Simulated processes, and what package workers does with them.
 
 import (
+	"slices"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
 // host is one task's machine.
@@ -17,6 +18,7 @@ type host struct {
 	workers   []*simWorker
 	leftovers []*leftover
 	guardHad  [16]int // by signal
+	inBefore  bool    // that command is running
 
 	output     int // bytes that wait to be written
 	stuckUntil time.Duration
@@ -24,7 +26,7 @@ type host struct {
 }
 
 type simWorker struct {
-	plan.Process
+	roster.Process
 	task     *simTask
 	position int
 	attempt  Attempt
@@ -53,18 +55,19 @@ var (
 func (w *world) operate(t *simTask, action Action) {
 	switch a := action.(type) {
 	case Claim:
+		t.inBefore = false
 		w.checkClean(t, "when the next attempt began")
 		t.attempt, t.claimed = a.Attempt, true
 		w.soon(t, Claimed{})
 	case Spawn:
 		w.spawn(t, a.Start)
+	case Witness:
+		had := t.guardHad[a.Signal] > 0
+		t.guardHad[a.Signal] = max(t.guardHad[a.Signal]-1, 0)
+		w.soon(t, Witnessed{a.Signal, had})
 	case Forward:
-		delivered := t.guardHad[a.Signal] > 0
-		if delivered {
-			t.guardHad[a.Signal]--
-		}
 		for _, p := range t.workers {
-			if !delivered || a.Always {
+			if a.To != Nobody {
 				w.deliver(p, a.Signal)
 			}
 		}
@@ -72,12 +75,12 @@ func (w *world) operate(t *simTask, action Action) {
 		for _, p := range t.workers {
 			w.stop(p, a.Signal)
 		}
-	case Check:
-		switch {
-		case w.nodes[t.index] != w.sick:
-			w.after(w.anyScale(40*ms), func() { w.feed(t, Checked{}) })
+	case RunBefore:
+		switch t.inBefore = true; {
+		case !w.isSick(w.nodes[t.index]):
+			w.after(w.anyScale(40*ms), func() { w.feed(t, RanBefore{}) })
 		case w.oneIn(2): // or it never ends
-			w.soon(t, Checked{How: "exited with status 1"})
+			w.soon(t, RanBefore{How: "exited with status 1"})
 		}
 	case Look:
 		w.look(t, a.Purpose)
@@ -100,12 +103,11 @@ func (w *world) spawn(t *simTask, start Start) {
 			w.fail("attempt %v started while task %d still ran %v", start.Attempt, other.index, other.attempt)
 		}
 	}
-	if t.index == w.coordinator {
+	if t.index == w.coordinator || w.pool != nil && !slices.Contains(w.attempts, start.Attempt) { // a driver starts nothing
 		w.attempts = append(w.attempts, start.Attempt)
 	}
-	t.spawned, t.workers, t.leftovers = true, nil, nil
+	t.spawned, t.workers, t.leftovers, t.guardHad = true, nil, nil, [16]int{}
 	w.freeze(t, spawnTime) // the loop is busy
-	t.inbox = append(t.inbox, Spawned{})
 	for i, process := range start.Plan.Processes {
 		p := &simWorker{Process: process, task: t, position: i, attempt: start.Attempt, deaf: w.oneIn(w.deaf)}
 		p.stuck = p.deaf && w.stuck && w.oneIn(2)
@@ -286,8 +288,9 @@ func (w *world) signal(sig outsideSignal) {
 				w.after(w.between(0, 2*spawnTime), func() { w.deliver(p, sig.signal) })
 			}
 		}
+		guard, attempt := t.spawned, t.attempt
 		w.after(w.between(0, 2*spawnTime), func() {
-			if sig.step {
+			if sig.step && guard && attempt == t.attempt {
 				t.guardHad[sig.signal]++
 			}
 			w.feed(t, Signalled{sig.signal})
@@ -319,6 +322,7 @@ func (w *world) deliver(p *simWorker, sig Signal) {
 }
 
 func (w *world) sweep(t *simTask, sig Signal) (s Swept) {
+	t.inBefore = false
 	for _, left := range t.leftovers {
 		if !left.ended && left.filter && sig != 0 && len(w.signals) < 2 {
 			w.fail("a filter on task %d got %s before it had finished", t.index, sig)

@@ -7,12 +7,11 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
-const (
-	slurmSkew = 50 * ms
-	spawnTime = 20 * ms
-)
+const spawnTime = 20 * ms
 
 type happening struct {
 	at    time.Duration
@@ -57,6 +56,7 @@ type world struct {
 	agenda agenda
 	count  int
 	tasks  []*simTask
+	deputy int
 	trace  func(string) // nil unless a seed is being replayed
 
 	record
@@ -74,6 +74,8 @@ type simTask struct {
 	inbox       []Event
 	killed      bool
 	finished    bool
+	execed      bool
+	signalled   []Signal // before it had finished
 	status      int
 
 	// Its connection to the coordinator.
@@ -98,15 +100,14 @@ func newWorld(s *scenario, d dice, trace func(string)) *world {
 	w := &world{scenario: s, dice: d, trace: trace, broken: map[Attempt]bool{}, hung: map[Attempt]time.Duration{}}
 	w.struckAt = never
 	w.files = map[file]Verdict{}
-	job := &Job{Nodes: s.nodes, Runners: s.runners}
-	coordinator := job.CoordinatorInfo(s.config.First.Runner, s.coordinator)
+	job := &roster.Job{Nodes: s.nodes, Runners: s.runners}
+	w.deputy = job.Coordinator(0, s.coordinator).Deputy
 	for i, node := range s.nodes {
 		t := &simTask{index: i, alarm: never}
 		w.tasks = append(w.tasks, t)
 		cfg := s.config
 		cfg.Task, cfg.Node, cfg.FirstOnNode = i, node, i == 0 || s.nodes[i-1] != node
-		cfg.Assignment = Assignment{s.runners[0].Tasks[i], coordinator}
-		cfg.RunsBefore = cfg.Before && cfg.FirstOnNode && len(cfg.Assignment.Processes) > 0
+		cfg.Coordinator = job.Coordinator(s.config.From.Attempt.Runner, s.coordinator)
 		if i == s.coordinator {
 			cfg.Job, cfg.Pool = job, s.pool
 		}
@@ -144,6 +145,13 @@ func (w *world) feed(t *simTask, e Event) {
 		if w.trace != nil {
 			w.trace(fmt.Sprintf("%v task %d <- %s", w.now, t.index, describe(e)))
 		}
+		if lost, ok := e.(Lost); ok && lost.Loss == Silent && (t.index == w.coordinator || t.index == w.deputy && !t.supervisor.alone) {
+			w.silence = true
+		}
+		if sig, ok := e.(Signalled); ok {
+			t.signalled = append(t.signalled, sig.Signal)
+			w.warned = w.warned || sig.Signal.IsWarning() && t.supervisor.phase == running && t.supervisor.left > 0 && t.supervisor.level <= await && w.tasks[w.coordinator].coordinator.phase == running && (t.index == w.coordinator || t.index == w.deputy)
+		}
 		w.perform(t, t.Step(w.now-t.paused, e))
 	}
 }
@@ -162,12 +170,15 @@ func (w *world) perform(t *simTask, actions []Action) {
 			w.told = append(w.told, telling{t.index, a.Attempt, a.Verdict, w.now})
 			t.output += 100
 		case Save:
+			w.toSave = append(w.toSave, a.Verdict.Failure)
+			w.decidedLate = w.decidedLate || w.frozenOut && t.index == w.coordinator
 			w.save(t, a)
 		case Record:
+			w.records = append(w.records, a)
 		case Requeue:
 			w.requeues++
 			w.soon(t, Requeued{Done: true})
-			if slices.ContainsFunc(w.tasks, func(t *simTask) bool { return !t.severed && t.busy() }) {
+			if t.index == w.coordinator && slices.ContainsFunc(w.tasks, func(t *simTask) bool { return !t.severed && t.busy() }) || t.busy() {
 				w.fail("the job was requeued while a worker ran")
 			}
 		case Notice:
@@ -178,6 +189,15 @@ func (w *world) perform(t *simTask, actions []Action) {
 				w.relaunch, w.fencedAt = a.Relaunch, w.now+a.Relaunch.Wait
 			}
 			w.checkClean(t, "at its end")
+			w.cancelled = w.cancelled || a.CancelStep
+			w.after(w.anyScale(time.Second), func() { w.hangUp(t) }) // it still has output to flush
+		case Exec:
+			if t.finished, t.execed = true, true; t.signalled != nil {
+				w.fail("task %d became its trainer after %s", t.index, t.signalled[0])
+			}
+			if t.index == w.coordinator {
+				w.attempts = append(w.attempts, a.Attempt)
+			}
 			w.hangUp(t)
 		default:
 			w.operate(t, action)
@@ -230,7 +250,7 @@ func (w *world) arrive(d *direction, to *simTask, e Event) {
 }
 
 // peers calls do for the other end of each of a task's connections.
-func (w *world) peers(t *simTask, do func(peer, agent *simTask)) {
+func (w *world) peers(t *simTask, do func(peer, supervisor *simTask)) {
 	if t.index != w.coordinator {
 		do(w.tasks[w.coordinator], t)
 		return
@@ -243,24 +263,27 @@ func (w *world) peers(t *simTask, do func(peer, agent *simTask)) {
 }
 
 func (w *world) hangUp(t *simTask) {
-	w.peers(t, func(peer, agent *simTask) {
-		if !agent.severed {
+	w.peers(t, func(peer, supervisor *simTask) {
+		if !supervisor.severed {
 			w.transmit(t, peer, Lost{t.index, Closed})
 		}
 	})
 }
 
 // giveUp has one end of a connection find the other silent.
-func (w *world) giveUp(t, on, agent *simTask, after time.Duration, tell bool) {
+func (w *world) giveUp(t, on, supervisor *simTask, after time.Duration, tell bool) {
 	w.after(after, func() {
 		if d := w.direction(on, t); !d.dead && !t.gone() && w.now >= t.frozenUntil {
-			agent.severed = true
+			supervisor.severed = true
 			w.arrive(d, t, Lost{on.index, Silent})
+			if c := on.coordinator; c != nil && tell && t.index == w.deputy && w.pool == nil && w.now < on.frozenUntil && c.phase < concluding {
+				w.frozenOut = true
+			}
 			if tell {
 				w.transmit(t, on, Lost{t.index, Dropped})
 			}
 		} else if !d.dead && !tell { // it finds out when it thaws
-			agent.severed = true
+			supervisor.severed = true
 			w.arrive(d, t, Lost{on.index, Silent})
 		}
 	})
@@ -278,18 +301,18 @@ func (w *world) inject(f fault) {
 		}
 	case freezeTask, stallTask:
 		if w.freeze(t, f.span) && f.kind == freezeTask {
-			w.peers(t, func(peer, agent *simTask) { w.giveUp(peer, t, agent, late(), true) })
+			w.peers(t, func(peer, supervisor *simTask) { w.giveUp(peer, t, supervisor, late(), true) })
 		}
 	case cutNode, cutNodeBarely, blipNode:
 		coordinator := w.tasks[w.coordinator]
-		for _, agent := range w.tasks {
-			if (w.nodes[agent.index] == w.nodes[f.task]) != (w.nodes[coordinator.index] == w.nodes[f.task]) {
-				w.cut(f, coordinator, agent, late)
+		for _, supervisor := range w.tasks {
+			if (w.nodes[supervisor.index] == w.nodes[f.task]) != (w.nodes[coordinator.index] == w.nodes[f.task]) {
+				w.cut(f, coordinator, supervisor, late)
 			}
 		}
 	case suspendJob:
 		for _, t := range w.tasks {
-			w.feed(t, Thawed{f.span})
+			w.feed(t, Thawed{})
 		}
 	case stickOutput:
 		t.stuckUntil = w.now + f.span
@@ -298,18 +321,18 @@ func (w *world) inject(f fault) {
 	}
 }
 
-func (w *world) cut(f fault, coordinator, agent *simTask, late func() time.Duration) {
-	for _, d := range []*direction{&agent.up, &agent.down} {
+func (w *world) cut(f fault, coordinator, supervisor *simTask, late func() time.Duration) {
+	for _, d := range []*direction{&supervisor.up, &supervisor.down} {
 		d.cutUntil = max(d.cutUntil, w.now+f.span)
 	}
 	switch {
 	case f.kind == cutNode:
-		w.giveUp(coordinator, agent, agent, late(), false)
-		w.giveUp(agent, coordinator, agent, late(), false)
+		w.giveUp(coordinator, supervisor, supervisor, late(), false)
+		w.giveUp(supervisor, coordinator, supervisor, late(), false)
 	case f.kind == cutNodeBarely && w.oneIn(2):
-		w.giveUp(coordinator, agent, agent, f.span-100*ms, true)
+		w.giveUp(coordinator, supervisor, supervisor, f.span-100*ms, true)
 	case f.kind == cutNodeBarely:
-		w.giveUp(agent, coordinator, agent, f.span-100*ms, true)
+		w.giveUp(supervisor, coordinator, supervisor, f.span-100*ms, true)
 	}
 }
 
@@ -322,9 +345,9 @@ func (w *world) freeze(t *simTask, span time.Duration) bool {
 	w.after(span, func() {
 		inbox := t.inbox
 		t.inbox, t.alarm = nil, never
-		if span > 3*time.Second {
+		if span > 2*time.Second {
 			t.paused += span - time.Second
-			w.feed(t, Thawed{span})
+			w.feed(t, Thawed{})
 		}
 		for _, e := range append(inbox, Tick{}) {
 			w.feed(t, e)
@@ -335,19 +358,20 @@ func (w *world) freeze(t *simTask, span time.Duration) bool {
 
 func (w *world) save(t *simTask, a Save) {
 	if !w.logDir {
-		w.soon(t, Saved{Unsaved})
+		w.soon(t, Saved{Save: a})
 		return
 	}
 	t.saving++
 	w.after(max(w.logDirStuckUntil-w.now, 0)+w.between(0, 20*ms), func() {
-		name, result := file{runner: a.Attempt.Runner, restart: -1}, Taken
+		name := file{runner: a.Attempt.Runner, restart: -1}
+		_, taken := w.files[name]
 		if a.Verdict.Restart {
 			name.restart = a.Attempt.Restart
 		}
-		if _, exists := w.files[name]; !exists && !t.gone() {
-			w.files[name], result = a.Verdict, Written
+		if !taken && !t.gone() {
+			w.files[name] = a.Verdict
 		}
 		t.saving = max(t.saving-1, 0)
-		w.feed(t, Saved{result})
+		w.feed(t, Saved{a, taken})
 	})
 }

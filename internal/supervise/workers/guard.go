@@ -7,6 +7,7 @@ package workers
 
 import (
 	"encoding/binary"
+	"errors"
 	"os"
 	"os/signal"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hang/inspect"
+	"github.com/rankshim/rankshim/internal/sys/proc"
 )
 
 // GuardName is the argv[0] under which main must call Guard. It does not say
@@ -31,33 +33,50 @@ const (
 // guardLimit is how long the guard may take over a request.
 const guardLimit = 2 * time.Second
 
-// Outside lists the signals that are passed on to the workers.
-var Outside = []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2}
-
 type guard struct {
 	marker string
 	pid    int
 	socket *os.File
 	groups []int
+	diedOf syscall.Signal // the last guard, before it had begun to catch signals
 }
 
-// start also replaces a guard that has died.
+// start takes the place of the guard that there is, if any.
 func (g *guard) start() error {
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC|syscall.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = syscall.Close(pair[1]) }()
-	_ = g.socket.Close()
-	g.socket = os.NewFile(uintptr(pair[0]), "guard")
-	g.pid, err = syscall.ForkExec("/proc/self/exe", []string{GuardName}, &syscall.ProcAttr{
+	socket := os.NewFile(uintptr(pair[0]), "guard")
+	pid, err := syscall.ForkExec("/proc/self/exe", []string{GuardName}, &syscall.ProcAttr{
 		Dir: "/", Env: []string{"GOMAXPROCS=1", g.marker}, Sys: &syscall.SysProcAttr{Setsid: true},
 		Files: []uintptr{uintptr(pair[1]), ^uintptr(0), ^uintptr(0)},
 	})
+	if err != nil {
+		return errors.Join(err, socket.Close())
+	}
+	pid, socket, g.pid, g.socket = g.pid, g.socket, pid, socket
 	for _, group := range g.groups {
 		g.request(guardWatch, group)
 	}
-	return err
+	end(pid)
+	_ = socket.Close() // only now, or the old guard would kill the workers
+	return nil
+}
+
+// revive replaces a guard that has died.
+func (g *guard) revive(options int) error {
+	var status syscall.WaitStatus
+	if g.pid <= 0 {
+		return nil
+	} else if pid, _ := syscall.Wait4(g.pid, &status, options, nil); pid != g.pid {
+		return nil
+	}
+	if g.pid, g.diedOf = 0, status.Signal(); status.ExitStatus() == 2 { // Go's answer to QUIT
+		g.diedOf = syscall.SIGQUIT
+	}
+	return g.start()
 }
 
 // request kills a guard that does not keep up, so that Reap replaces it.
@@ -94,8 +113,11 @@ func (g *guard) got(sig syscall.Signal) bool {
 	var answer [1]byte
 	if _, err := g.socket.Read(answer[:]); err != nil {
 		g.kill()
+		_ = g.revive(0)
 	}
-	return answer[0] == 1
+	died := g.diedOf == sig
+	g.diedOf = 0
+	return answer[0] == 1 || died
 }
 
 func (g *guard) kill() {
@@ -104,20 +126,21 @@ func (g *guard) kill() {
 	}
 }
 
-func (g *guard) stop() {
-	g.kill()
-	if g.pid > 0 {
-		_, _ = syscall.Wait4(g.pid, nil, 0, nil)
+func end(guard int) {
+	if guard > 0 {
+		_ = syscall.Kill(guard, syscall.SIGKILL)
+		_, _ = syscall.Wait4(guard, nil, 0, nil)
 	}
 }
 
 // Guard is the guard's whole life. It returns the exit status.
 func Guard() int {
-	arrivals := map[os.Signal]chan os.Signal{}
-	for _, sig := range Outside {
+	arrivals := map[syscall.Signal]chan os.Signal{}
+	for _, sig := range proc.Outside {
 		arrivals[sig] = make(chan os.Signal, 16)
 		signal.Notify(arrivals[sig], sig)
 	}
+	proc.ReleaseSignals()
 	groups, spawning := map[int]bool{}, false
 	for request := make([]int32, 2); binary.Read(os.Stdin, binary.NativeEndian, request) == nil; {
 		arg := int(request[1])
@@ -130,10 +153,9 @@ func Guard() int {
 			spawning = arg == 1
 		case guardAsk:
 			answer := []byte{0}
-			select {
-			case <-arrivals[syscall.Signal(arg)]:
+			if proc.FlushSignals(); len(arrivals[syscall.Signal(arg)]) > 0 {
+				<-arrivals[syscall.Signal(arg)]
 				answer[0] = 1
-			case <-time.After(20 * time.Millisecond): // the runtime may still be passing it on
 			}
 			_, _ = os.Stdin.Write(answer)
 		}

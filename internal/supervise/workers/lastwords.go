@@ -13,8 +13,6 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"github.com/rankshim/rankshim/internal/supervise/control"
 )
 
 const (
@@ -27,6 +25,13 @@ const (
 
 	tracebackHead = "Traceback (most recent call last):"
 )
+
+// LastWords is the end of a worker's output.
+type LastWords struct {
+	Stderr, Stdout []string // to quote
+	Error          string   // the part that is most likely to tell why it ended
+	Raised         bool     // that part is a recent Python traceback
+}
 
 // A tail is the end of a stream.
 type tail struct {
@@ -157,13 +162,13 @@ func (s *stream) words() (lines, traceback []string) {
 
 // lastWords quotes stdout only if the user has not seen it, or if the error went
 // there, as after 2>&1.
-func (w *worker) lastWords() control.LastWords {
+func (w *worker) lastWords() LastWords {
 	errLines, errTraceback := w.stderr.words()
 	outLines, outTraceback := w.stdout.words()
 	if recorded := readErrorFile(w.ErrorFile); recorded != nil {
 		errTraceback = recorded
 	}
-	words := control.LastWords{Stderr: quote(errLines, errTraceback)}
+	words := LastWords{Stderr: quote(errLines, errTraceback)}
 	evidence := errLines
 	switch {
 	case errTraceback != nil:

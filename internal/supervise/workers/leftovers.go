@@ -12,15 +12,22 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rankshim/rankshim/internal/hang/inspect"
-	"github.com/rankshim/rankshim/internal/supervise/control"
 )
+
+// Left is what remains of an attempt.
+type Left struct {
+	Leftovers bool // some of the workers' descendants are still there
+	Filters   bool // some of those read a pipe, and should end by themselves
+	Saving    bool // some handle the outside signal that killed their worker
+	Output    int  // once there are none: 0 if all is written, and else a number that changes while it is
+}
 
 // Sweep says what is left after the workers' end. It sends sig, if not 0, to each
 // process group that has not had it.
-func (s *Supervisor) Sweep(sig syscall.Signal) control.Swept {
+func (s *Parent) Sweep(sig syscall.Signal) Left {
 	s.Reap()
 	orphans := s.orphans()
-	swept := control.Swept{Leftovers: len(orphans) > 0}
+	swept := Left{Leftovers: len(orphans) > 0}
 	groups := s.groups()
 	for _, pid := range descendants(orphans) {
 		group, err := syscall.Getpgid(pid)
@@ -48,7 +55,7 @@ func (s *Supervisor) Sweep(sig syscall.Signal) control.Swept {
 }
 
 // Abandon forgets the processes that have had KILL.
-func (s *Supervisor) Abandon() {
+func (s *Parent) Abandon() {
 	for _, w := range s.workers {
 		w.ended = w.ended || w.sent == syscall.SIGKILL
 	}
@@ -61,7 +68,7 @@ func (s *Supervisor) Abandon() {
 }
 
 // groups lists the process groups of the workers and of their orphans.
-func (s *Supervisor) groups() []int {
+func (s *Parent) groups() []int {
 	groups := slices.Clone(s.guard.groups)
 	for _, pid := range s.orphans() {
 		if group, err := syscall.Getpgid(pid); err == nil && !slices.Contains(groups, group) {
@@ -73,7 +80,10 @@ func (s *Supervisor) groups() []int {
 
 // orphans lists the children that we have adopted. None can be in our own
 // session, where those of os/exec are.
-func (s *Supervisor) orphans() []int {
+func (s *Parent) orphans() []int {
+	if !s.begun {
+		return nil
+	}
 	own, _ := unix.Getsid(0)
 	known := map[int]bool{s.guard.pid: true}
 	for _, w := range s.workers {
@@ -113,7 +123,7 @@ func readsPipe(pid int) bool {
 
 // handlesWorkersSignal finds the trainer below a wrapper script: it has had the
 // signal that killed its group's leader, and has a handler for it.
-func (s *Supervisor) handlesWorkersSignal(pid, group int) bool {
+func (s *Parent) handlesWorkersSignal(pid, group int) bool {
 	i := slices.IndexFunc(s.workers, func(w *worker) bool { return w.pid == group })
 	if i < 0 || s.workers[i].killedBy == syscall.SIGKILL || !slices.Contains(s.everywhere, s.workers[i].killedBy) {
 		return false

@@ -4,20 +4,23 @@ package workers
 // before the task ends. None of it blocks the caller.
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"sync/atomic"
 	"syscall"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/sys/proc"
 )
 
-// Output may be used without a Supervisor.
+// Trouble is a warning, of which one on each topic is enough.
+type Trouble struct{ Topic, Text string }
+
+// Output lasts for the whole job.
 type Output struct {
-	// Events has how workers ended, and what became of files.
-	Events chan control.Event
+	// Troubles has why a file is not written. Other tasks usually find the same.
+	Troubles chan Trouble
 
 	stdout, stderr *sink
 	logLimit       time.Duration
@@ -28,7 +31,7 @@ type Output struct {
 // NewOutput gives up on a log that takes nothing for logLimit. shared says that
 // other tasks may have the same stdout and stderr, so that lines must be written in small pieces.
 func NewOutput(logLimit time.Duration, shared bool) *Output {
-	o := &Output{Events: make(chan control.Event, 16), logLimit: logLimit, writing: new(atomic.Int64)}
+	o := &Output{Troubles: make(chan Trouble, 16), logLimit: logLimit, writing: new(atomic.Int64)}
 	o.stdout, o.stderr = standardSink("stdout", 1, shared, o.warn), standardSink("stderr", 2, shared, o.warn)
 	// Where both are one pipe or terminal, one queue keeps their lines in order.
 	var out, err syscall.Stat_t
@@ -43,15 +46,16 @@ func (o *Output) Say(text string) { o.stderr.write([]byte(proc.Message(text)), n
 
 func (o *Output) warn(text string) { o.Say("warning: " + text) }
 
-// Write runs write in the background, and sends its event to Events. Until then
-// it counts as output that is on its way.
-func (o *Output) Write(write func() []control.Event) {
+// Write runs write in the background, once there is a folder for path. Until it
+// returns, it counts as output that is on its way.
+func (o *Output) Write(topic, path string, write func(path string) error) {
 	writing := o.writing
 	writing.Add(1)
 	go func() {
 		defer writing.Add(-1)
-		for _, e := range write() {
-			o.Events <- e
+		noFolder := os.MkdirAll(filepath.Dir(path), 0o777)
+		if err := write(path); err != nil {
+			o.Troubles <- Trouble{topic, "cannot save the " + topic + ": " + cmp.Or(noFolder, err).Error()}
 		}
 	}()
 }
@@ -61,12 +65,13 @@ func (o *Output) openLog(path string) *sink {
 	if path == "" {
 		return nil
 	}
-	// Usually all ranks find the same, so the coordinator tells only the first.
-	warn := func(text string) { o.Events <- control.Warned{Topic: "log", Text: text} }
+	warn := func(text string) { o.Troubles <- Trouble{"log", text} }
 	k := newSink(path, 1<<20, warn)
 	k.stallLimit = o.logLimit
 	go k.run(func() (int, error) {
-		_ = os.MkdirAll(filepath.Dir(path), 0o777) // the open tells
+		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+			return -1, err
+		}
 		return syscall.Open(path, syscall.O_WRONLY|syscall.O_CREAT|syscall.O_APPEND|syscall.O_CLOEXEC, 0o666)
 	})
 	return k
@@ -82,7 +87,7 @@ func (o *Output) Append(path string, line []byte) {
 
 // Pending measures what has yet to be written.
 func (o *Output) Pending() int {
-	n := o.stdout.pending() + o.record.pending() + int(o.writing.Load()) + len(o.Events)
+	n := o.stdout.pending() + o.record.pending() + int(o.writing.Load()) + len(o.Troubles)
 	if o.stderr != o.stdout {
 		n += o.stderr.pending()
 	}
@@ -99,7 +104,7 @@ func (o *Output) Discard() {
 
 // Flush waits up to limit for the last messages to be written.
 func (o *Output) Flush(limit time.Duration) {
-	for end := time.Now().Add(limit); o.stderr.pending()+o.record.pending() > 0 && time.Now().Before(end); {
+	for end := time.Now().Add(limit); o.stderr.pending()+o.record.pending()+int(o.writing.Load()) > 0 && time.Now().Before(end); {
 		time.Sleep(time.Millisecond)
 	}
 }

@@ -21,7 +21,7 @@ const pipeBuf = 4096
 
 type sink struct {
 	name       string
-	fd         int // of a terminal
+	fd         int // of stdout or stderr
 	terminal   bool
 	shared     bool          // other tasks may write to the same place
 	room       int           // writers wait while the queue is longer
@@ -101,12 +101,12 @@ func (k *sink) run(open func() (int, error)) {
 		k.fail(err)
 	}
 	var stat syscall.Stat_t
-	whole := !k.shared || syscall.Fstat(fd, &stat) == nil && stat.Mode&syscall.S_IFMT == syscall.S_IFREG
+	file := k.stallLimit > 0 || syscall.Fstat(fd, &stat) == nil && stat.Mode&syscall.S_IFMT == syscall.S_IFREG
 	for data := k.take(nil); data != nil; data = k.take(data) {
 		for rest := data; len(rest) > 0; {
 			n := len(rest)
-			if !whole {
-				n = pipePiece(rest)
+			if !file {
+				n = k.piece(rest)
 			}
 			// It is tried every time: a disk may get room again.
 			if err := proc.WriteAll(fd, rest[:n]); err != nil {
@@ -139,6 +139,25 @@ func (k *sink) take(used []byte) []byte {
 	return data
 }
 
+// piece gives as much as the reader has room for. A longer write would hide for
+// how long it lasts whether the reader is slow or has stalled.
+func (k *sink) piece(data []byte) int {
+	if k.shared || len(data) <= pipeBuf {
+		return pipePiece(data)
+	}
+	size, _ := unix.FcntlInt(uintptr(k.fd), unix.F_GETPIPE_SZ, 0)
+	return min(len(data), max(size-k.unread(), pipeBuf))
+}
+
+// unread is how much the kernel holds for the reader of a pipe, terminal or socket.
+func (k *sink) unread() int {
+	n, err := unix.IoctlGetInt(k.fd, unix.TIOCOUTQ)
+	if err != nil {
+		n, _ = unix.IoctlGetInt(k.fd, unix.TIOCINQ)
+	}
+	return n
+}
+
 // pipePiece gives the length of the whole lines that a pipe takes in one go, in
 // case other tasks write to the same one.
 func pipePiece(data []byte) int {
@@ -157,7 +176,9 @@ func pipePiece(data []byte) int {
 // pending is 0 once all is written, and the sink closed if it is to be.
 func (k *sink) pending() (n int) {
 	k.update(func() {
-		n = len(k.queue) + k.writing
+		if n = len(k.queue) + k.writing; n > 0 && k.stallLimit == 0 { // so that reading less than a piece shows too
+			n += k.unread()
+		}
 		if k.closing && !k.closed {
 			n++
 		}

@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/sys/proc"
 )
 
@@ -26,12 +25,19 @@ type worker struct {
 	killedBy       syscall.Signal
 }
 
-// NotStarted is the end of a worker that could not start.
-func NotStarted(worker int, err error) control.Exited {
-	return control.Exited{Worker: worker, Failed: true, Status: proc.StatusOf(err), Detail: err.Error()}
+// Exit is how a worker has ended.
+type Exit struct {
+	Worker   int   // its position among the children
+	Err      error // why it could not start
+	Status   syscall.WaitStatus
+	Sent     syscall.Signal // the last that we sent to stop it, if any
+	Memory   string         // how lack of it explains a SIGKILL, if it does
+	At       time.Time
+	GPU, Log string
+	Words    LastWords
 }
 
-func (s *Supervisor) spawn(w *worker) (err error) {
+func (s *Parent) spawn(w *worker) (err error) {
 	files := []uintptr{uintptr(w.Input), 1, 2}
 	if !w.Stdin {
 		null, err := syscall.Open(os.DevNull, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
@@ -80,31 +86,28 @@ func (s *Supervisor) spawn(w *worker) (err error) {
 	})
 }
 
-// reapWorker sends the worker's end to Events, once its last words have been read.
-func (s *Supervisor) reapWorker(w *worker) {
+// reapWorker sends the worker's end to Exits, once its last words have been read.
+func (s *Parent) reapWorker(w *worker) {
 	status, usage, ended := reap(w.pid)
 	if !ended {
 		return
 	}
-	at := time.Now()
 	w.ended = true
-	e := control.Exited{Worker: w.index, Status: status.ExitStatus(), Sent: control.Signal(w.sent), GPU: w.GPU, Log: w.Log}
+	e := Exit{Worker: w.index, Status: status, Sent: w.sent, At: time.Now(), GPU: w.GPU, Log: w.Log}
 	if status.Signaled() {
 		w.killedBy = status.Signal()
-		e.Status, e.Signal = 128+int(w.killedBy), proc.SignalName(w.killedBy)
 	}
-	if e.Status == 128+int(syscall.SIGKILL) && w.sent != syscall.SIGKILL {
-		e.Detail = outOfMemory(ownCgroup(), s.oomKills, usage.Maxrss<<10)
+	if (w.killedBy == syscall.SIGKILL || status.ExitStatus() == 128+int(syscall.SIGKILL)) && w.sent != syscall.SIGKILL {
+		e.Memory = outOfMemory(ownCgroup(), s.oomKills, usage.Maxrss<<10)
 	}
 	for _, out := range w.streams() {
 		out.hurry()
 	}
 	go func() {
-		if e.Status != 0 {
+		if status.ExitStatus() != 0 {
 			e.Words = w.lastWords()
 		}
-		e.Age = time.Since(at)
-		s.Events <- e
+		s.Exits <- e
 	}()
 }
 

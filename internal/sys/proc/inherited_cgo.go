@@ -23,6 +23,11 @@ __attribute__((constructor)) static void record(void) {
 		if (sigismember(&mask, sig) == 1)
 			blocked |= 1ULL << (sig - 1);
 	}
+	// Go's runtime would swallow these two; see ReleaseSignals.
+	sigemptyset(&mask);
+	sigaddset(&mask, SIGUSR1);
+	sigaddset(&mask, SIGUSR2);
+	sigprocmask(SIG_BLOCK, &mask, 0);
 }
 
 static uint64_t get_ignored(void) { return ignored; }

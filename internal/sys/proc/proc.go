@@ -13,13 +13,11 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/rankshim/rankshim/internal/supervise/control"
 )
 
 // Exit statuses, as in env(1) and the shells.
 const (
-	StatusOwn       = control.StatusOwn
+	StatusOwn       = 125
 	StatusCannotRun = 126
 	StatusNotFound  = 127
 )

@@ -8,12 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
@@ -96,13 +97,8 @@ func (j Job) Requeue(afterTERM bool) (done bool, text string) {
 func (j Job) Drop(ctx context.Context, lost []string) (err error) {
 	// Slurm refuses until its accounting database has recorded the last change.
 	for range 6 {
-		if err = j.drop(ctx, lost); err == nil || !strings.Contains(err.Error(), "try again") {
+		if err = j.drop(ctx, lost); err == nil || !strings.Contains(err.Error(), "try again") || !waiting.Sleep(ctx, 5*time.Second) {
 			break
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(5 * time.Second):
 		}
 	}
 	return err
@@ -130,25 +126,21 @@ func (j Job) drop(ctx context.Context, lost []string) error {
 	return err
 }
 
-// Unreachable lists the nodes on which Slurm cannot start a task now.
-func (j Job) Unreachable(nodes []string) (dead []string) {
-	failed := make([]bool, len(nodes))
-	var probing sync.WaitGroup
-	turns := make(chan struct{}, 64)
-	for i, node := range nodes {
-		turns <- struct{}{}
-		probing.Go(func() {
-			defer func() { <-turns }()
-			ctx, cancel := context.WithTimeout(context.Background(), probeLimit)
-			defer cancel()
-			failed[i] = Overlap(ctx, j.ID, []string{node}, "--export=NONE", "/bin/true").Run() != nil
-		})
+// Reaches reports whether Slurm can start a task on a node now.
+func (j Job) Reaches(node string) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), probeLimit)
+	defer cancel()
+	return Overlap(ctx, j.ID, []string{node}, "--export=NONE", "/bin/true").Run() == nil
+}
+
+// Tasks counts a step's tasks that run on a node. It gives -1 if Slurm does not say.
+func (j Job) Tasks(step, node string) int {
+	ctx, cancel := context.WithTimeout(context.Background(), probeLimit)
+	defer cancel()
+	out, _ := Overlap(ctx, j.ID, []string{node}, "scontrol", "listpids", step).CombinedOutput()
+	if !strings.Contains(string(out), "LOCALID") && !strings.Contains(string(out), "does not exist on") {
+		return -1
 	}
-	probing.Wait()
-	for i, node := range nodes {
-		if failed[i] {
-			dead = append(dead, node)
-		}
-	}
-	return dead
+	// PID JOBID STEPID LOCALID GLOBALID; the last two are "-" for a task's children.
+	return len(regexp.MustCompile(`(?m)^\s*\d+ +\S+ +\S+ +\d+ +\d+`).FindAll(out, -1))
 }

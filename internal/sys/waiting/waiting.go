@@ -3,8 +3,10 @@
 package waiting
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 )
 
@@ -37,13 +39,23 @@ func (t *Timeout) Error() string { return fmt.Sprintf("timed out after %s: %s", 
 
 // For runs work, and abandons it at the limit. what says what is waited for.
 func For[T any](l Limit, what string, work func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithDeadlineCause(l.ctx, l.Deadline(), &Timeout{l.timeout, what})
+	return Steps(l, func(ctx context.Context, doing func(string)) (T, error) {
+		doing(what)
+		return work(ctx)
+	})
+}
+
+// Steps is For, where the work says what it waits for as it goes. While that is "", the wait goes unmentioned.
+func Steps[T any](l Limit, work func(ctx context.Context, doing func(what string)) (T, error)) (T, error) {
+	var what atomic.Value
+	what.Store("")
+	ctx, cancel := context.WithDeadline(l.ctx, l.Deadline())
 	defer cancel()
 	var result, none T
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		result, err = work(ctx)
+		result, err = work(ctx, func(text string) { what.Store(text) })
 		done <- err
 	}()
 	for pause, waited := FirstReport, FirstReport; ; pause, waited = time.Minute, waited+time.Minute {
@@ -53,9 +65,21 @@ func For[T any](l Limit, what string, work func(context.Context) (T, error)) (T,
 				return result, err
 			}
 		case <-time.After(pause):
-			l.report(fmt.Sprintf("still waiting after %s: %s", waited, what))
+			if what.Load() != "" {
+				l.report(fmt.Sprintf("still waiting after %s: %s", waited, what.Load()))
+			}
 		case <-ctx.Done():
-			return none, context.Cause(ctx)
+			return none, cmp.Or[error](context.Cause(l.ctx), &Timeout{l.timeout, cmp.Or(what.Load().(string), "the machine is too slow")})
 		}
+	}
+}
+
+// Sleep returns false, and early, if ctx ends.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }

@@ -2,8 +2,10 @@ package words
 
 import (
 	"encoding/json"
+	"fmt"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 )
 
@@ -37,4 +39,15 @@ func WithHint(text, hint string) string {
 		return text
 	}
 	return text + "\n  " + hint
+}
+
+// Span writes 9m59.98s as 10m.
+func Span(d time.Duration) string {
+	if d = d.Round(100 * time.Millisecond); d > 5*time.Second {
+		d = d.Round(time.Second)
+	}
+	if d >= time.Minute && d%time.Minute == 0 {
+		return fmt.Sprintf("%dm", d/time.Minute)
+	}
+	return d.String()
 }

@@ -1,6 +1,7 @@
 package words
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -34,4 +35,9 @@ func Value(fields []string, key string) string {
 		}
 	}
 	return ""
+}
+
+// ContainsAny reports whether one of the parts is in text.
+func ContainsAny(text string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }

@@ -39,18 +39,18 @@ func Path(t testing.TB, file string) string {
 // place, such as a release.
 func Rankshim(t testing.TB) string {
 	t.Helper()
-	path, err := buildRankshim()
+	path, err := buildRankshim(true)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return path
 }
 
-func buildRankshim() (string, error) {
+func buildRankshim(mayRace bool) (string, error) {
 	if path := os.Getenv("RANKSHIM_TEST_BINARY"); path != "" {
 		return path, nil
 	}
-	if detectRaces {
+	if detectRaces && mayRace {
 		return buildGo("./cmd/rankshim", "GOFLAGS=-race")
 	}
 	return buildGo("./cmd/rankshim")

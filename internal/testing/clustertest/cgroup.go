@@ -25,7 +25,7 @@ func MemoryCgroup(t testing.TB, limit int) string {
 		_ = os.WriteFile(filepath.Join(dir, swapFile), []byte("0"), 0) // the kernel may have no swap
 	}
 	if err != nil {
-		lacks(t, fmt.Errorf("needs to make a memory cgroup: %w", err))
+		Lacks(t, fmt.Errorf("needs to make a memory cgroup: %w", err))
 	}
 	return dir
 }

@@ -35,6 +35,7 @@ const maxNodes = 16
 type Options struct {
 	Nodes         int              // each has 8 CPUs and 4 dummy GPUs in Slurm's eyes
 	NoSlurm       bool             // for tests of mpirun alone
+	NoRace        bool             // for thousands of launches, which the race detector makes several times slower
 	Slurm         Component        // Slurm2411, in place of the machine's own
 	SlurmConf     []string         // more lines for slurm.conf
 	IPv6          bool             // no IPv4 but on loopback
@@ -89,7 +90,7 @@ func Start(options Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	rankshim, err := buildRankshim()
+	rankshim, err := buildRankshim(!options.NoRace)
 	if err != nil {
 		return nil, err
 	}

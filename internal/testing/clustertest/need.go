@@ -78,12 +78,13 @@ func Need(t testing.TB, components ...Component) {
 			t.Skip("-short leaves out the cluster tests")
 		}
 		if err := component.check(); err != nil {
-			lacks(t, err)
+			Lacks(t, err)
 		}
 	}
 }
 
-func lacks(t testing.TB, err error) {
+// Lacks skips the test, or under CI=true fails it.
+func Lacks(t testing.TB, err error) {
 	t.Helper()
 	if os.Getenv("CI") == "true" {
 		t.Fatal(err)

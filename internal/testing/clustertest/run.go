@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -81,12 +82,16 @@ func (c *Cluster) newJobDir(t testing.TB) string {
 	return dir
 }
 
-// Wait waits for the script to end, and fails the test if it never does.
+// Wait waits for the script to end. The deadline is on progress: it starts again
+// whenever the script prints a line that it has not printed before.
 func (j *Job) Wait(t testing.TB) Result {
 	t.Helper()
-	if !j.endsWithin(deadline) {
-		j.stop() // what it prints as it dies often says where it hung
-		t.Fatalf("still running after %v: %s\n%s", deadline, j.script, j.Output())
+	for seen := 0; !j.endsWithin(deadline); {
+		before := seen
+		if seen = len(slices.Compact(slices.Sorted(strings.Lines(j.Output().Stdout)))); seen == before {
+			j.stop() // what it prints as it dies often says where it hung
+			t.Fatalf("no progress for %v: %s\n%s", deadline, j.script, j.Output())
+		}
 	}
 	return j.Output()
 }

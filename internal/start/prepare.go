@@ -1,0 +1,193 @@
+package start
+
+// The steps before the rendezvous: each looks at the machine, and package spec
+// decides what that means.
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/internal/compat/launchfile"
+	"github.com/rankshim/rankshim/internal/start/config"
+	"github.com/rankshim/rankshim/internal/start/discover"
+	"github.com/rankshim/rankshim/internal/start/environ"
+	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/sys/gpu"
+	"github.com/rankshim/rankshim/internal/sys/network"
+	"github.com/rankshim/rankshim/internal/sys/proc"
+	"github.com/rankshim/rankshim/internal/sys/slurm"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
+)
+
+const noAnswer = " does not answer; it may be a FIFO with no writer, or on a file server that is down"
+
+// Resolve applies the overrides. It opens no file unless they need one.
+func (l *Launch) Resolve() (*config.Result, error) {
+	if l.ConfigFile == "" && l.Edits == nil && l.Overrides == "" && l.Locks == nil {
+		return new(config.Result), nil
+	}
+	what := "a file among the command's arguments"
+	if l.ConfigFile != "" {
+		what = "--config " + l.ConfigFile
+	}
+	request := l.ConfigRequest()
+	return waiting.For(l.Limit, what+noAnswer, func(context.Context) (*config.Result, error) { return config.Resolve(request) })
+}
+
+// Identify asks the launcher who this task is.
+func (l *Launch) Identify() (err error) {
+	if !l.DryRun {
+		if l.spokePMI, err = discover.AttachPMIPort(l.Launcher, l.Limit); err != nil {
+			return err
+		}
+	}
+	self := bootstrap.Self()
+	self.Launcher = l.Launcher
+	if l.MasterPort != 0 { // Kubernetes sets it to a URL if a service is called "master"
+		self.Env = slices.DeleteFunc(self.Env, func(v string) bool { return strings.HasPrefix(v, "MASTER_PORT=tcp:") })
+	}
+	id, err := bootstrap.Detect(self)
+	if err != nil {
+		return err
+	}
+	if l.Task, err = spec.Identify(l.Settings, self, id); err != nil {
+		return err
+	}
+	l.Trace("launcher %s, job %q, %d tasks", l.ID.Launcher, l.ID.Job, l.ID.Size)
+	if l.Hint != "" {
+		l.Notes = append(l.Notes, l.Hint)
+	}
+	if contact := os.Getenv(discover.DriverVariable); l.SpareNodes >= 0 && l.Traits.SlurmStep && contact != "" && !l.Check && !l.DryRun {
+		l.Route, err = discover.OfDriver(contact, l.ID.Node)
+	}
+	return err
+}
+
+// Drives is true of the rankshim that is to start the steps of a job with spare nodes.
+func (l *Launch) Drives() bool {
+	return l.SpareNodes >= 0 && !l.DryRun && (os.Getenv(discover.DriverVariable) == "" || !l.Traits.SlurmStep)
+}
+
+// Prepare finds all that this task needs to start. None of it may outlast the limit.
+func (l *Launch) Prepare(resolved *config.Result) (s *spec.Spec, err error) {
+	if l.ID.Note != "" { // before any wait
+		l.Tell(nil, []string{l.ID.Note})
+	}
+	if l.Task, err = l.Override(resolved); err != nil {
+		return nil, err
+	}
+	task := l.Task // the work may be abandoned, and run on
+	task.Settings = new(*task.Settings)
+	return waiting.Steps(l.Limit, func(_ context.Context, doing func(string)) (*spec.Spec, error) { return prepare(task, doing) })
+}
+
+func prepare(task spec.Task, doing func(string)) (_ *spec.Spec, err error) {
+	if task.Requeue && task.ID.Rank == 0 && !task.DryRun {
+		doing("scontrol does not answer")
+		if err := slurm.Own().WhyNoRequeue(); err != nil {
+			task.Warnings = append(task.Warnings, "--requeue will not be able to requeue the job: "+err.Error())
+		}
+	}
+	doing("") // a cold GPU driver is slow by right, and has a shorter limit of its own
+	machine := probeMachine(task)
+	machine.Find = func(name string, env *environ.Env) (string, error) {
+		doing(fmt.Sprintf("the command %q, or a folder of PATH, does not answer; it may be on a file server that is down", name))
+		return FindCommand(name, env)
+	}
+	var runners []launchfile.Runner
+	if task.LaunchFile != "" {
+		doing("--launch-file " + task.LaunchFile + noAnswer)
+		if runners, err = launchfile.Read(task.LaunchFile, func() []string { return machine.Devices.Entries }); err != nil {
+			return nil, err
+		}
+	}
+	s, err := spec.NewSpec(task, runners, machine)
+	if err != nil || task.DryRun {
+		return s, err
+	}
+	if task.LogDir != "" {
+		doing("--log-dir " + task.LogDir + noAnswer)
+		if err := os.MkdirAll(task.LogDir, 0o777); err != nil {
+			return nil, fmt.Errorf("cannot use --log-dir: %w", err)
+		} else if err := unix.Access(task.LogDir, unix.W_OK|unix.X_OK); err != nil {
+			return nil, fmt.Errorf("cannot write to --log-dir %s: %w; choose a directory of your own", task.LogDir, err)
+		}
+	}
+	doing(cmp.Or(task.ResolvedDir, os.TempDir()) + ", where the resolved config goes," + noAnswer)
+	return s, task.Config.Write()
+}
+
+func probeMachine(task spec.Task) spec.Machine {
+	m := spec.Machine{NoDriver: !gpu.NVML}
+	if task.LogDir != "" {
+		m.WorkDir, _ = os.Getwd()
+	}
+	// Half the timeout at most, so that a stuck driver is reported at the rendezvous.
+	driver := gpu.NewDriver(task.Timeout / 2)
+	self := task.Self
+	self.Env = task.Env.List()
+	m.Devices = bootstrap.Visible(self, func() []string {
+		if _, listed := task.Env.Lookup("CUDA_VISIBLE_DEVICES"); listed && task.ID.LocalSize == 1 {
+			return nil // it would only tell whether other tasks share the GPU
+		}
+		return driver.UUIDs()
+	})
+	m.DriverError = driver.Err
+	if task.CountsGPUs() { // if the driver fails only now, the list stands
+		m.Devices, m.TooLong = bootstrap.Confirmed(self, driver.UUIDs)
+	}
+	if task.BindCPUs && m.Devices.Variable == "CUDA_VISIBLE_DEVICES" {
+		m.Near = driver.NearCPUs(m.Devices.Entries)
+		m.DriverError = driver.Err
+	}
+	if task.BindCPUs || task.Supervised() || task.Check {
+		m.Cores = proc.Cores()
+	}
+	if !task.DryRun { // which may be on a login node
+		m.Interfaces = network.CheckSettings(task.Env.Get)
+	}
+	m.Script = readScript(task.Script(m.Devices), min(task.Timeout/4, waiting.FirstReport/2))
+	return m
+}
+
+// readScript gives up silently on a slow file server, since the text only serves notes.
+func readScript(path string, timeout time.Duration) string {
+	if path == "" {
+		return ""
+	}
+	limit := waiting.NewLimit(context.Background(), timeout, func(string) {})
+	text, _ := waiting.For(limit, path, func(context.Context) (string, error) { return readStart(path), nil })
+	return text
+}
+
+// readStart reads only a plain file. Reading a FIFO would take the trainer's input.
+func readStart(path string) string {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = file.Close() }()
+	text, _ := io.ReadAll(io.LimitReader(file, 256<<10))
+	return string(text)
+}
+
+// FindCommand looks in an environment's PATH.
+func FindCommand(name string, env *environ.Env) (string, error) {
+	path, set := env.Lookup("PATH")
+	if !set {
+		path = proc.DefaultPath
+	}
+	return proc.Find(name, path)
+}

@@ -1,0 +1,339 @@
+package control
+
+// A task's supervisor: it starts and stops the task's workers as the coordinator
+// says, and tells it how they end. cleanup.go has what follows the verdict.
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/rankshim/rankshim/internal/start/roster"
+)
+
+// killLimit is how long a process may outlive KILL, stuck in a driver.
+const killLimit = 10 * time.Second
+
+type supervisor struct {
+	*shared
+	phase       phase
+	coordinator roster.Coordinator
+	ownAttempt
+
+	signals    int // from outside, in the whole job
+	interrupts int
+	direct     recentSignal // the last that was not relayed
+	forwards   []delayed
+
+	// What the last verdict said.
+	status int
+	final  bool
+	next   *Attempt
+
+	alone bool // the coordinator has finished, or is lost
+}
+
+// ownAttempt lasts for one attempt.
+type ownAttempt struct {
+	attempt Attempt
+	plan    roster.TaskPlan
+	claim   Claim
+	before  *RanBefore
+	running []bool // by worker
+	left    int
+
+	signal   recentSignal
+	level    stopLevel
+	escalate timer // to the next level, or at the last to giving up
+	watch    watch
+	cleanup  cleanup
+}
+
+type delayed struct {
+	signal Signal
+	due    time.Duration
+}
+
+func (s *supervisor) step(event Event) {
+	if s.phase == finished {
+		return
+	}
+	switch e := event.(type) {
+	case Received:
+		if e.From == s.coordinator.Task && !s.alone {
+			s.receive(e.Message)
+		}
+	case Lost:
+		if e.Task == s.coordinator.Task && !s.alone {
+			s.loseCoordinator(e.Loss)
+		}
+	case Signalled:
+		s.direct = recentSignal{e.Signal, s.now + 3*signalSpread}
+		if e.Signal == INT {
+			s.interrupts++
+		}
+		s.signalled(e.Signal, e.Signal == INT && s.interrupts > 1)
+	case Claimed:
+		s.report(Message{Ready: &readyMessage{e.Ports, e.Err, s.before}})
+	case RanBefore:
+		s.ranBefore(e)
+	case Witnessed:
+		s.forward(e)
+	case Looked:
+		s.looked(e)
+	case Exited:
+		s.exited(e)
+	case Swept:
+		s.swept(e)
+	case Warned:
+		s.report(Message{Warned: &e})
+		if s.alone && s.Task == s.coordinator.Deputy {
+			s.do(Notice{Kind: Trouble, Text: e.Text})
+		}
+	}
+	for len(s.forwards) > 0 && s.forwards[0].due <= s.now {
+		s.do(Witness{s.forwards[0].signal})
+		s.forwards = s.forwards[1:]
+	}
+	if s.watch.next.fires(s.now) && s.phase == running && s.left > 0 {
+		s.do(Look{Routine})
+	}
+	if s.escalate.fires(s.now) {
+		s.escalateStop()
+	}
+	s.clean()
+}
+
+func (s *supervisor) deadline() time.Duration {
+	if s.phase == finished {
+		return never
+	}
+	at := earliest(s.escalate, s.cleanup.sweep, s.watch.next)
+	if len(s.forwards) > 0 {
+		at = min(at, s.forwards[0].due)
+	}
+	return at
+}
+
+func (s *supervisor) report(m Message) {
+	if !s.alone {
+		s.send(s.coordinator.Task, m)
+	}
+}
+
+func (s *supervisor) receive(m Message) {
+	switch {
+	case m.Prepare != nil:
+		s.prepare(*m.Prepare)
+	case m.Thawed:
+		s.report(Message{Here: true})
+	case m.Start != nil:
+		s.start(*m.Start)
+	case m.Stop != nil:
+		// A stop that was sent before the coordinator heard of our latest signal is
+		// ignored. It sends another when it does.
+		crossed := m.Stop.Signals < s.signals && s.level <= await && m.Stop.How != killNow
+		if !crossed || m.Stop.How == await {
+			s.stopAfter(m.Stop.How, m.Stop.Look)
+		}
+	case m.SaveStacks && s.left > 0:
+		s.do(Look{ForRecord})
+	case m.Relay != 0 && (s.direct.signal != m.Relay || !s.direct.active(s.now)):
+		s.signalled(m.Relay, false) // after a second INT, the coordinator tells us to kill
+	case m.Notice != nil:
+		s.do(*m.Notice)
+	case m.Verdict != nil:
+		if m.Verdict.Echo {
+			m.Verdict.Verdict.Report = m.Verdict.Report
+			s.do(Tell{m.Verdict.Attempt, m.Verdict.Verdict})
+		}
+		s.conclude(*m.Verdict)
+	case m.Finish:
+		s.alone, s.end.warned = true, s.end.warned && s.Job != nil // the coordinator has seen to that
+		if s.next != nil {                                         // the job goes on in a new step, so srun should report no failure
+			s.status = 0
+		}
+	}
+}
+
+func (s *supervisor) prepare(m prepareMessage) {
+	unheard := s.cleanup.signal
+	s.phase, s.next, s.coordinator = preparing, nil, m.Coordinator
+	s.ownAttempt = ownAttempt{attempt: m.Attempt, plan: m.Plan, claim: Claim{!m.First, m.Attempt, m.Plan}}
+	if s.cleanup.signal = unheard; m.Before {
+		s.do(RunBefore{})
+	} else {
+		s.do(s.claim)
+	}
+}
+
+func (s *supervisor) ranBefore(e RanBefore) {
+	s.before = &e
+	switch {
+	case s.phase != preparing:
+	case e.How != "":
+		s.report(Message{Ready: &readyMessage{Before: &e}})
+	default:
+		s.do(s.claim)
+	}
+}
+
+func (s *supervisor) start(ports Ports) {
+	start := Start{s.attempt, s.plan, ports}
+	if sig := s.cleanup.signal; s.Exec && sig != 0 {
+		s.phase = finished
+		s.do(Release{})
+		s.tell(s.attempt, failure(Exit{Name: "rankshim", Node: s.Node}.with(128+int(sig), "got "+sig.String()+" before the trainer had started")))
+		s.do(Finish{Status: 128 + int(sig)})
+		return
+	} else if s.Exec {
+		s.phase = finished
+		s.do(Exec{start})
+		return
+	}
+	s.phase = running
+	if sig := s.cleanup.signal; sig != 0 {
+		for worker, p := range s.plan.Processes {
+			exit := identify(p, s.Node).with(128+int(sig), HowNotStarted+sig.String()+" came first")
+			s.report(Message{Exited: &ending{Worker: worker, Kind: cancelled, Exit: exit}})
+		}
+		return
+	}
+	s.left, s.running = len(s.plan.Processes), make([]bool, len(s.plan.Processes))
+	for worker := range s.running {
+		s.running[worker] = true
+	}
+	if s.left > 0 {
+		s.do(Spawn{start})
+		s.watch.next.start(s.now + s.lookPeriod())
+	}
+}
+
+func (s *supervisor) signalled(sig Signal, force bool) {
+	s.signals++
+	s.report(Message{Signal: &signalMessage{Signal: sig, Late: s.level > await, Force: force}})
+	s.signal.note(sig, s.now, &s.Config)
+	if s.end.linger = (timer{}); sig.endsJob() || !s.final && !s.alone && s.Job == nil {
+		s.noteForRequeue(sig) // in case it is the deputy
+	}
+	if s.phase != running {
+		s.cleanup.signal = sig
+	}
+	if force {
+		s.stop(killNow)
+	} else if s.running != nil {
+		s.forwards = append(s.forwards, delayed{sig, s.now + signalSkew})
+	}
+}
+
+// forward sees that each worker has a signal once. Workers have sessions of their
+// own, so a terminal and mpirun reach them only through us.
+func (s *supervisor) forward(e Witnessed) {
+	to := Groups
+	if e.ByAll {
+		to = Nobody
+	} else if e.Signal.IsWarning() { // it would kill the data loaders
+		to = Workers
+	}
+	s.do(Forward{e.Signal, to})
+}
+
+func (s *supervisor) exited(e Exited) {
+	if e.Worker >= len(s.running) || !s.running[e.Worker] {
+		return
+	}
+	end := ending{Age: e.Age, LostPeer: lostPeer(e.Words.Error), Raised: e.Words.Raised, UsedMPI: e.UsedMPI}
+	exit := identify(s.plan.Processes[e.Worker], s.Node).with(e.Status, fmt.Sprintf("exited with status %d", e.Status))
+	exit.Signal, exit.GPU, exit.Log = e.Signal, e.GPU, e.Log
+	switch {
+	case e.Failed:
+		exit.How = HowNotStarted + e.Detail
+	case e.Signal != "":
+		exit.How = "was killed by " + e.Signal
+	}
+	if e.Detail != "" && !e.Failed {
+		exit.How += ": " + e.Detail
+	}
+	// A KILL that we did not send is a failure of its own, even after our TERM.
+	if e.Sent != 0 && (e.Signal != KILL.String() || e.Sent == KILL) {
+		end.Kind = stopped
+	}
+	// NCCL's watchdog aborts, and prints so much that its reason is cut off. So an
+	// abort after a long wait counts as a timeout.
+	last, seen := s.watch.last[e.Worker]
+	end.TimedOut = timedOut(e.Words.Error) || e.Signal == "SIGABRT" && !end.Raised && last.Waiting() && last.Still >= time.Minute
+	end.Exit = exit
+	if seen && end.secondary() {
+		end.Seen = &last
+	}
+	if end.failed() || end.Raised || end.crashed() {
+		end.Exit.Stderr, end.Exit.Stdout = e.Words.Stderr, e.Words.Stdout
+	}
+	s.ended(e.Worker, end)
+}
+
+func (s *supervisor) ended(worker int, end ending) {
+	s.running[worker], end.Worker = false, worker
+	s.left--
+	if s.phase == running {
+		s.report(Message{Exited: &end})
+	}
+}
+
+func (s *supervisor) stop(level stopLevel) { s.stopAfter(level, Routine) }
+
+// stopAfter takes a last look before the TERM, unless its purpose is Routine.
+func (s *supervisor) stopAfter(level stopLevel, look Purpose) {
+	if level <= s.level {
+		return
+	}
+	s.level = level
+	switch {
+	case s.left == 0 || level == await:
+	case level == killNow:
+		s.watch.termDue = false
+		s.do(Stop{KILL})
+		s.escalate = timer{s.now + killLimit, true}
+	case look != Routine:
+		s.watch.termDue = true
+		s.do(Look{look})
+		s.escalate = timer{s.now + lookLimit, true}
+	default:
+		s.terminate()
+	}
+}
+
+func (s *supervisor) terminate() {
+	s.watch.termDue = false
+	s.do(Stop{TERM})
+	s.escalate = timer{s.now + s.Grace, true}
+}
+
+func (s *supervisor) escalateStop() {
+	if s.watch.termDue {
+		s.terminate()
+		return
+	}
+	if s.level < killNow {
+		s.stop(max(s.level+1, termKill))
+		return
+	}
+	if stuck := s.unfinished(); stuck != nil {
+		s.do(Notice{Kind: Unkillable, Who: roster.Names(stuck)})
+		s.do(Abandon{})
+		s.cleanup.unkillable = true
+	}
+	for worker, running := range s.running {
+		if running {
+			s.ended(worker, ending{Kind: unkillable, Exit: identify(s.plan.Processes[worker], s.Node)})
+		}
+	}
+}
+
+func (s *supervisor) unfinished() (processes []roster.Process) {
+	for worker, running := range s.running {
+		if running {
+			processes = append(processes, s.plan.Processes[worker])
+		}
+	}
+	return processes
+}

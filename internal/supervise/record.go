@@ -1,0 +1,83 @@
+package supervise
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/rankshim/rankshim/internal/start/config"
+	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/sys/atomicfile"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
+	"github.com/rankshim/rankshim/internal/sys/words"
+)
+
+// The launch's folder under --log-dir: the .latest link, events.jsonl, the verdicts and the config.
+
+// openRecord is for every task, since the folder may be on each node's own disk.
+func (s *Session) openRecord(runID string, coordinates bool) {
+	if s.runID = runID; s.LogDir == "" {
+		return
+	}
+	dir := s.RunDir(runID)
+	// Before any trainer starts, since it may write there. If it fails, so do the logs, and they say why.
+	_, _ = waiting.For(waiting.NewLimit(context.Background(), control.Patience, func(string) {}), "", func(context.Context) (bool, error) {
+		if err := os.MkdirAll(dir, 0o777); err != nil || !coordinates {
+			return false, err
+		}
+		return true, atomicfile.Symlink(filepath.Base(dir), filepath.Join(filepath.Dir(dir), ".latest"))
+	})
+	if coordinates {
+		s.record(control.Record{Event: "launch", Command: s.Argv})
+	}
+}
+
+func (s *Session) hasRecord() bool { return s.LogDir != "" && s.runID != "" }
+
+func (s *Session) record(r control.Record) {
+	if !s.hasRecord() {
+		return
+	}
+	line, _ := json.Marshal(struct {
+		Time time.Time `json:"time"`
+		control.Record
+	}{time.Now().UTC().Truncate(time.Millisecond), r})
+	s.parent.Append(filepath.Join(s.RunDir(s.runID), "events.jsonl"), append(line, '\n'))
+}
+
+// keepConfig saves what the launch ran with. Only the user may read it, since it may hold secrets.
+func (s *Session) keepConfig(c *config.Result) {
+	keep := func(name string, data []byte) {
+		s.parent.Write("config", filepath.Join(s.RunDir(s.runID), name), func(path string) error { return atomicfile.Replace(path, data) })
+	}
+	if !s.hasRecord() || s.ID.Rank != 0 || c.File == "" && c.Overrides == nil {
+		return
+	}
+	if keep("overrides.json", []byte(words.JSON(append([]config.Override{}, c.Overrides...)))); c.File != "" {
+		keep(filepath.Join("config", filepath.Base(c.File)), c.Content)
+	}
+}
+
+// save writes nothing once the job has its last verdict, whoever wrote that.
+func (l *loop) save(a control.Save) {
+	if !l.hasRecord() {
+		l.queue = append(l.queue, control.Saved{Save: a})
+		return
+	}
+	l.parent.Write("verdict", filepath.Join(l.spec.LogFolder(l.runID, a.Attempt.Runner), "verdict.json"), func(path string) error {
+		if _, err := os.Stat(path); err != nil && a.Verdict.Restart {
+			path = filepath.Join(filepath.Dir(path), fmt.Sprintf("verdict.attempt%d.json", a.Attempt.Restart))
+		}
+		err := atomicfile.Create(path, []byte(words.JSON(a.Verdict)))
+		taken := errors.Is(err, fs.ErrExist)
+		if l.answers <- (control.Saved{Save: a, Taken: taken}); taken {
+			return nil
+		}
+		return err
+	})
+}

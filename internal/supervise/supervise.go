@@ -1,0 +1,274 @@
+// Package supervise is for a task that stays after the rendezvous: to run --before,
+// to exchange ports, or to supervise workers. Its one loop turns messages, signals,
+// exits and time into events for package control, and carries out the actions that
+// come back. It decides nothing itself.
+package supervise
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strconv"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/rankshim/rankshim/internal/hang/status"
+	"github.com/rankshim/rankshim/internal/start"
+	"github.com/rankshim/rankshim/internal/start/discover"
+	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/supervise/spares"
+	"github.com/rankshim/rankshim/internal/supervise/workers"
+	"github.com/rankshim/rankshim/internal/sys/hostlist"
+	"github.com/rankshim/rankshim/internal/sys/port"
+	"github.com/rankshim/rankshim/internal/sys/slurm"
+	"github.com/rankshim/rankshim/rendezvous"
+)
+
+// Outcome is how a task's part ends: with a status, or with a trainer to become.
+type Outcome struct {
+	control.Finish
+	Exec *spec.Placement
+}
+
+// Session is one process's part in a job. A driver's lasts for several steps.
+type Session struct {
+	*start.Launch
+	text   Text
+	parent *workers.Parent
+	runID  string
+	// jobControl has a terminal's signals, if there are workers to pass them to.
+	jobControl chan os.Signal
+}
+
+// Text puts what control has to say into words. An empty text is not printed.
+type Text struct {
+	Verdict func(control.Attempt, control.Verdict) string
+	Notice  func(control.Notice) string
+}
+
+// newSession sends the launch's messages by way of the workers' output, until close.
+func newSession(l *start.Launch, text Text, shared bool) *Session {
+	s := &Session{Launch: new(*l), text: text, parent: workers.New(workers.NewOutput(max(l.Grace, control.Patience), shared))}
+	s.Say = s.parent.Say
+	return s
+}
+
+func (s *Session) close() {
+	s.parent.Flush(time.Second)
+	s.parent.Close()
+}
+
+// Run sees the task through the rest of the job. It must be called from the main thread.
+func Run(l *start.Launch, text Text, own *spec.Spec, joined *start.Joined) Outcome {
+	s := newSession(l, text, l.ID.Size > 1)
+	defer s.close()
+	loop := s.newLoop(own, joined)
+	if !loop.cfg.Exec {
+		debug.SetGCPercent(25) // the samples are garbage, and memory matters more than this CPU time
+		port.CloseOnExec()
+		l.Signals.Supervise()
+		s.jobControl = make(chan os.Signal, 8)
+		signal.Notify(s.jobControl, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH)
+		s.openRecord(joined.Placement.RunID, joined.Job != nil)
+		s.keepConfig(own.Config)
+		loop.takePMI()
+		defer status.Serve(loop.status)()
+		if loop.remoteInput() {
+			go discardInput()
+		}
+	}
+	return loop.run()
+}
+
+// Abort is for a rendezvous that has failed, and has said so. Slurm may have to be
+// asked to requeue the job, or to cancel a step that has lost a node.
+func Abort(l *start.Launch, text Text, err error) {
+	f, ok := errors.AsType[*rendezvous.Failure](err)
+	if !ok || !l.Traits.SlurmStep && !l.Requeue || l.Route != nil {
+		return
+	}
+	failed := &control.StartFailure{Status: start.Status(err)}
+	if l.ID.Rank == 0 {
+		failed.Signal = control.SignalOf(failed.Status)
+	}
+	missed, _ := hostlist.Expand(f.Nodes)
+	if missed != nil && l.Traits.SlurmStep && (!f.Common || start.IsReporter(l.ID)) && slurm.Own().Reaches(l.ID.Node) {
+		for _, found := range ask(missed[:min(len(missed), askAtOnce)], "") {
+			failed.Faults = append(failed.Faults, spares.Fault{Node: found.Node, Lost: !found.Reached})
+		}
+	}
+	s := newSession(l, text, true)
+	defer s.close()
+	loop := s.newLoop(&spec.Spec{Task: l.Task}, new(start.Joined))
+	loop.cfg.Failed, loop.cfg.Requeue = failed, l.Requeue && l.ID.Rank == 0
+	loop.run()
+}
+
+// A loop lasts for one step.
+type loop struct {
+	*Session
+	*start.Joined
+	spec *spec.Spec
+	cfg  control.Config
+
+	task       *control.Task
+	links      links
+	mpi        *discover.MPIUse
+	watch      atomic.Pointer[watch] // nil between attempts
+	input      input
+	stopBefore func()
+
+	clock   clock
+	queue   []control.Event    // answers to actions that finish at once
+	answers chan control.Event // answers to actions that run in the background
+	outcome *Outcome
+}
+
+func (s *Session) newLoop(own *spec.Spec, joined *start.Joined) *loop {
+	return &loop{
+		Session: s, Joined: joined, spec: own, links: newLinks(joined.Group), stopBefore: func() {}, answers: make(chan control.Event, 8),
+		cfg: control.Config{
+			Task: own.ID.Rank, Node: own.ID.Node, FirstOnNode: joined.Group != nil && joined.Group.LocalRank == 0, Coordinator: joined.Coordinator, Job: joined.Job,
+			Grace: s.Grace, NodeTimeout: s.NodeTimeout, HangTimeout: s.HangTimeout, MaxRestarts: s.MaxRestarts, Before: s.Before != nil, Timeout: s.Timeout,
+			Requeue: s.Requeue && !s.Check, SeparateLogs: own.Traits.SeparateLogs, Exec: !s.Supervised() || s.Check, InSlurm: s.Env.Get("SLURM_JOB_ID") != "",
+			OwnsStep: own.Traits.SlurmStep, Wrapped: s.Env.Get("SLURM_TASK_PID") != strconv.Itoa(os.Getpid()), Driven: s.Route != nil,
+		},
+	}
+}
+
+func (l *loop) run() Outcome {
+	var actions []control.Action
+	l.clock.last = time.Now()
+	l.task, actions = control.NewTask(l.cfg)
+	l.perform(actions)
+	for alarm := time.NewTimer(0); l.outcome == nil; {
+		event := l.next(alarm)
+		if l.clock.advance() {
+			l.watch.Load().forget()
+			l.perform(l.task.Step(l.clock.now, control.Thawed{}))
+		}
+		l.perform(l.task.Step(l.clock.now, event))
+	}
+	var interrupted <-chan struct{}
+	if l.outcome.Exec != nil { // a frozen peer must not put off a signal
+		interrupted = l.Signals.Context.Done()
+	}
+	l.links.close(interrupted)
+	if l.outcome.CancelStep {
+		l.parent.Flush(time.Second)
+		_, _ = slurm.Run("scancel", l.Step()) // if it fails, Slurm ends the step when it finds the node down
+	}
+	return *l.outcome
+}
+
+// next waits for the next event.
+func (l *loop) next(alarm *time.Timer) control.Event {
+	if len(l.queue) > 0 {
+		event := l.queue[0]
+		l.queue = l.queue[1:]
+		return event
+	}
+	wait := clockTick
+	if at, ok := l.task.Deadline(); ok {
+		wait = min(wait, at-l.clock.now)
+	}
+	alarm.Reset(wait)
+	if len(l.Signals.C) > 0 { // before any exit that it has caused
+		return control.Signalled{Signal: control.Signal(<-l.Signals.C)}
+	}
+	select {
+	case sig := <-l.Signals.C:
+		return control.Signalled{Signal: control.Signal(sig)}
+	case sig := <-l.jobControl:
+		l.passOn(sig.(syscall.Signal))
+	case m := <-l.links.fromCoordinator:
+		if !l.takeInput(m.Data) {
+			return l.messageEvent(m)
+		}
+	case m := <-l.links.fromTasks:
+		if !l.routeInput(m.Rank, m.Data) {
+			return l.messageEvent(m)
+		}
+	case event := <-l.answers:
+		return event
+	case trouble := <-l.parent.Troubles:
+		return control.Warned(trouble)
+	case exit := <-l.parent.Exits:
+		return l.exitEvent(exit)
+	case e := <-l.watch.Load().answers():
+		e.UsedMPI = l.mpi.Used()
+		return e
+	case <-l.parent.Changed:
+		l.parent.Reap()
+	case <-alarm.C:
+	}
+	return control.Tick{}
+}
+
+// passOn deals with a terminal's job control, which decides nothing.
+func (l *loop) passOn(sig syscall.Signal) {
+	if sig == syscall.SIGTSTP { // the kernel discards TSTP for a group that has no terminal
+		l.parent.SignalAll(syscall.SIGSTOP)
+		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+		return
+	}
+	if sig == syscall.SIGCONT {
+		l.watch.Load().forget()
+	}
+	l.parent.SignalAll(sig)
+}
+
+func (l *loop) perform(actions []control.Action) {
+	for _, action := range actions {
+		switch a := action.(type) {
+		case control.Send:
+			l.send(a)
+		case control.Claim:
+			l.queue = append(l.queue, l.claim(a))
+		case control.RunBefore:
+			l.runBefore()
+		case control.Requeue:
+			go func() {
+				done, text := slurm.Own().Requeue(a.AfterTERM)
+				l.answers <- control.Requeued{Done: done, Text: text}
+			}()
+		case control.Record:
+			l.record(a)
+		case control.Spawn:
+			l.spawn(a.Start)
+		case control.Exec:
+			l.outcome = &Outcome{Exec: new(l.placement(a.Start))}
+		case control.Witness:
+			l.queue = append(l.queue, control.Witnessed{Signal: a.Signal, ByAll: l.parent.Witnessed(syscall.Signal(a.Signal))})
+		case control.Forward:
+			l.forward(a)
+		case control.Stop:
+			l.mpi.Used() // while their connections are open
+			l.parent.Stop(syscall.Signal(a.Signal))
+		case control.Look:
+			l.look(a.Purpose)
+		case control.Sweep:
+			l.stopBefore()
+			l.queue = append(l.queue, control.Swept(l.parent.Sweep(syscall.Signal(a.Signal))))
+		case control.Abandon:
+			l.parent.Abandon()
+		case control.Release:
+			l.parent.Release()
+			l.watch.Store(nil)
+			port.Release()
+		case control.Tell:
+			l.Say(l.text.Verdict(a.Attempt, a.Verdict))
+		case control.Save:
+			l.save(a)
+		case control.Notice:
+			if text := l.text.Notice(a); text != "" {
+				l.Say(text)
+			}
+		case control.Finish:
+			l.outcome = &Outcome{Finish: a}
+		}
+	}
+}

@@ -1,0 +1,232 @@
+// Package workers starts, signals and reaps a task's processes, and passes
+// their output on. It is mechanism only: package control says when, and to whom.
+//
+// Call it from the main thread, locked: the kernel kills the workers when the
+// thread that started them ends.
+package workers
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rankshim/rankshim/internal/hang/inspect"
+	"github.com/rankshim/rankshim/internal/sys/proc"
+)
+
+// Child is a process to run.
+type Child struct {
+	GPU       string
+	File      string
+	Argv, Env []string
+	CPUs      []int // to bind it to, if any
+	Socket    int   // if not 0, a close-on-exec descriptor that it alone inherits
+	Stdin     bool  // it gets Input; several readers would each get part of it
+	Input     int   // a descriptor; ours by default
+
+	Tag       string  // to put before each line
+	Hide      bool    // keep its stdout off ours
+	HideErr   bool    // and its stderr
+	ErrTag    *string // if set, takes Tag's place on stderr
+	Direct    bool    // its stdout may be our terminal itself, unread by us
+	Log       string  // a file for both streams
+	ErrorFile string  // where PyTorch's @record may leave a traceback
+}
+
+// Parent lasts for the whole job. It does nothing to the process before its first Spawn.
+type Parent struct {
+	// Changed says that it is time to call Reap.
+	Changed chan os.Signal
+	Exits   chan Exit
+	*Output
+
+	marker    string // NAME=value, in every worker's environment
+	guard     *guard
+	begun     bool
+	strangers []int // children that are not ours to end, such as the tee of `exec > >(tee log)`
+	attempt
+}
+
+type attempt struct {
+	workers   []*worker
+	oomKills  int
+	signalled map[int]syscall.Signal // the last TERM or KILL that each process group has had
+	// everywhere lists the outside signals that have reached the workers' children too.
+	everywhere []syscall.Signal
+}
+
+// MarkerName is the variable by which a supervisor's processes can be found.
+const MarkerName = "RANKSHIM_SUPERVISOR"
+
+// New returns the parent of workers whose output goes to out.
+func New(out *Output) *Parent {
+	marker := MarkerName + "=" + rand.Text()
+	return &Parent{Changed: make(chan os.Signal, 1), Exits: make(chan Exit, 16), Output: out, marker: marker, guard: &guard{marker: marker}}
+}
+
+// begin comes after --before, so that a daemon of that is not taken for a leftover.
+func (s *Parent) begin() error {
+	s.strangers = inspect.Children(os.Getpid())
+	// Orphans become our children, so that none can be missed.
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("cannot adopt the workers' orphans: %w", err)
+	}
+	signal.Notify(s.Changed, syscall.SIGCHLD)
+	if err := s.guard.start(); err != nil {
+		return proc.Explain("start the workers' guard", err)
+	}
+	s.begun = true
+	reserveThreads()
+	return nil
+}
+
+// reserveThreads leaves idle threads with Go's runtime. The workers may use up the
+// limit on processes, and Go aborts if it then needs a thread and cannot start one.
+func reserveThreads() {
+	const threads = 8
+	var all sync.WaitGroup
+	all.Add(threads)
+	for range threads {
+		go func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			all.Done()
+			all.Wait()
+		}()
+	}
+	all.Wait()
+}
+
+// Close ends the guard.
+func (s *Parent) Close() { end(s.guard.pid) }
+
+// Spawn starts an attempt's processes, unless that is hopeless. One that cannot start has ended at once.
+func (s *Parent) Spawn(children []Child) error {
+	if !s.begun {
+		if err := s.begin(); err != nil {
+			return err
+		}
+	}
+	s.attempt = attempt{oomKills: oomKills(ownCgroup()), signalled: map[int]syscall.Signal{}}
+	s.guard.request(guardSpawning, 1)
+	for i, child := range children {
+		w := &worker{Child: child, index: i}
+		s.workers = append(s.workers, w)
+		if err := s.spawn(w); err != nil {
+			w.ended = true
+			go func() { s.Exits <- Exit{Worker: i, Err: err} }()
+			continue
+		}
+		s.guard.watch(w.pid)
+	}
+	s.guard.request(guardSpawning, 0)
+	_ = s.guard.start() // see Witnessed; if it fails, the old one stays
+	return nil
+}
+
+// PID returns a worker's process id, or 0 if it has ended.
+func (s *Parent) PID(worker int) int {
+	if w := s.workers[worker]; !w.ended {
+		return w.pid
+	}
+	return 0
+}
+
+// Reap collects the processes that have ended. It leaves alone the children that
+// other code in this process may be waiting for.
+func (s *Parent) Reap() {
+	for _, w := range s.workers {
+		if !w.ended {
+			s.reapWorker(w)
+		}
+	}
+	if err := s.guard.revive(syscall.WNOHANG); err != nil {
+		s.warn("the workers' guard has died, and cannot start again: " + err.Error())
+	}
+	for _, pid := range s.orphans() {
+		reap(pid)
+	}
+	s.strangers = slices.DeleteFunc(s.strangers, func(pid int) bool {
+		_, _, ended := reap(pid)
+		return ended
+	})
+	s.guard.forgetEmpty()
+}
+
+func reap(pid int) (status syscall.WaitStatus, usage syscall.Rusage, ended bool) {
+	if pid <= 0 {
+		return status, usage, false
+	}
+	got, _ := syscall.Wait4(pid, &status, syscall.WNOHANG, &usage)
+	return status, usage, got == pid
+}
+
+// Stop signals the process groups of the running workers.
+func (s *Parent) Stop(sig syscall.Signal) {
+	s.Reap() // one that has ended by itself was not stopped by us
+	for _, w := range s.workers {
+		if !w.ended {
+			w.sent = sig
+			s.end(w.pid, sig)
+		}
+	}
+	s.everywhere = append(s.everywhere, sig)
+}
+
+func (s *Parent) end(group int, sig syscall.Signal) {
+	s.signalled[group] = sig
+	_ = syscall.Kill(-group, sig)
+	_ = syscall.Kill(-group, syscall.SIGCONT)
+}
+
+// Witnessed reports whether sig, which we have had, went to every process of the task,
+// as Slurm's signals do. The guard tells: it is younger than the workers, so a
+// sender that has found it has found them too.
+func (s *Parent) Witnessed(sig syscall.Signal) bool { return s.begun && s.guard.got(sig) }
+
+// Reached notes that sig has reached the workers' children too.
+func (s *Parent) Reached(sig syscall.Signal) {
+	s.everywhere = append(s.everywhere, sig)
+	for _, group := range s.groups() {
+		if sig == syscall.SIGTERM && s.signalled[group] == 0 {
+			s.signalled[group] = sig
+		}
+	}
+}
+
+// SignalWorkers leaves their children alone.
+func (s *Parent) SignalWorkers(sig syscall.Signal) {
+	for _, w := range s.workers {
+		if !w.ended {
+			_ = syscall.Kill(w.pid, sig)
+		}
+	}
+}
+
+// SignalAll signals every process group, as a terminal would.
+func (s *Parent) SignalAll(sig syscall.Signal) {
+	for _, w := range s.workers {
+		if sig == syscall.SIGWINCH {
+			w.resize()
+		}
+	}
+	for _, group := range s.groups() {
+		_ = syscall.Kill(-group, sig)
+	}
+}
+
+// Release frees what the attempt has held.
+func (s *Parent) Release() {
+	for _, w := range s.workers {
+		w.release()
+	}
+	s.Discard()
+	s.workers = nil
+}
