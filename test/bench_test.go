@@ -58,19 +58,20 @@ func BenchmarkSrun(b *testing.B) {
 	python, dir := clustertest.Tool(clustertest.Torch, "bin/python"), clustertest.Path(b, "test/testdata/bench")
 	other := os.Getenv("RANKSHIM_BENCH_OTHER") // another build, such as the last release
 	s := measure(b, c, login, `export -f timed; salloc -N2 --ntasks-per-node=4 bash -c `+quote(fmt.Sprintf(`
-		for round in $(seq 100); do
+		for round in $(seq 200); do
 			timed srun srun -N2 -n8 /bin/true
 			timed rankshim srun -N2 -n8 %s /bin/true
 			timed static srun -N2 -n8 %s /bin/true
 			[[ -z $1 ]] || timed other srun -N2 -n8 "$1" /bin/true
-			timed snippet srun -N2 -n8 %s/snippet.sh /bin/true
-			((round %% 20)) && continue
+			timed floor srun -N2 -n8 %[5]s /bin/true
+			timed snippet srun -N2 -n8 %[3]s/snippet.sh /bin/true
+			((round %% 40)) && continue
 			timed submitit srun -N2 -n8 %s %[3]s/with_submitit.py /bin/true
 			timed torchrun srun -N2 -n2 --ntasks-per-node=1 bash -c '%[4]s -m torch.distributed.run --nnodes=2 --node-rank=$SLURM_NODEID \
 				--master-addr=node1 --nproc-per-node=4 --no-python /bin/true'
-		done`, clustertest.Rankshim(b), clustertest.StaticRankshim(b), dir, python))+" - "+quote(other))
+		done`, clustertest.Rankshim(b), clustertest.StaticRankshim(b), dir, python, clustertest.BuildGo(b, "./test/testdata/bench/exec")))+" - "+quote(other))
 	b.ReportMetric(s.median("srun")/1000, "srun-ms")
-	for _, name := range []string{"rankshim", "static", "snippet", "submitit", "torchrun"} {
+	for _, name := range []string{"rankshim", "static", "floor", "snippet", "submitit", "torchrun"} {
 		b.ReportMetric(s.median(name)/s.median("srun"), name+"/srun")
 	}
 	if other != "" {
@@ -124,7 +125,7 @@ func BenchmarkFanOut(b *testing.B) {
 		resident='sleep 1; [ $RANK = 0 ] || exit 0
 			for pid in $PPID $(pgrep -P $PPID -xf worker-guard); do cat /proc/$pid/smaps_rollup; done |
 			awk "/^Rss:/ { own = own ? own : \$2; rss += \$2 } /^Pss:/ { pss += \$2 } END { print \"$0\", own, rss, pss }"'
-		for round in $(seq 100); do
+		for round in $(seq 200); do
 			timed rankshim rankshim --nproc-per-node=4 /bin/true
 			((round % 20)) && continue
 			timed torchrun $torchrun /bin/true

@@ -26,7 +26,7 @@ type reply struct {
 	roster.TaskPlan
 	RunID       string
 	Coordinator roster.Coordinator `json:",omitzero"`
-	Check       *plan.CheckReport  `json:",omitempty"`
+	Check       json.RawMessage    `json:",omitempty"` // raw, because JSON's first use of each type costs every rank time
 }
 
 // Decide plans the job from one of its runners on. s is the server's own. That
@@ -38,7 +38,7 @@ func Decide(s *spec.Spec, roll plan.Roll, runner int, runID string) (*Decision, 
 	}
 	d, r, tasks := &Decision{Plan: first}, reply{RunID: runID}, first.Tasks
 	if s.Check {
-		r.Check = new(first.Check(s.ID.Launcher))
+		r.Check, _ = json.Marshal(first.Check(s.ID.Launcher))
 	}
 	if s.Stays() {
 		d.job = planJob(s, roll, runner, first)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/start/discover"
@@ -16,6 +17,7 @@ import (
 	"github.com/rankshim/rankshim/internal/start/plan"
 	"github.com/rankshim/rankshim/internal/start/roster"
 	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/sys/transport"
 	"github.com/rankshim/rankshim/internal/sys/waiting"
 	"github.com/rankshim/rankshim/internal/sys/words"
 	"github.com/rankshim/rankshim/rendezvous"
@@ -33,15 +35,9 @@ type Joined struct {
 	Job         *roster.Job        // on that task
 }
 
-// Note is what each task sends the server.
-type Note struct {
-	plan.TaskResources
-	Outline *spec.Outline `json:",omitempty"` // to a driver
-}
-
 // Join waits for the other tasks.
-func (l *Launch) Join(s *spec.Spec) (*Joined, error) {
-	return l.JoinAs(l.Signals.Context, s, nil, func(roll plan.Roll) (*Decision, error) {
+func (l *Launch) Join(s *spec.Spec) (joined *Joined, err error) {
+	decide := func(roll plan.Roll) (*Decision, error) {
 		d, err := Decide(s, roll, 0, NewRunID(l.ID))
 		switch {
 		case err != nil:
@@ -51,7 +47,15 @@ func (l *Launch) Join(s *spec.Spec) (*Joined, error) {
 			return d, nil
 		}
 		return d, l.Warn(d.Plan.Warnings, d.Plan.Notes)
+	}
+	// The caller is locked to its thread, so each of its waits would cost two switches of thread.
+	var joining sync.WaitGroup
+	joining.Go(func() {
+		transport.GrowStack()
+		joined, err = l.JoinAs(l.Signals.Context, s, nil, decide)
 	})
+	joining.Wait()
+	return joined, err
 }
 
 // JoinAs is Join with a part of one's own as the server; see [rendezvous.Config] for seen.
@@ -76,7 +80,9 @@ func (l *Launch) JoinAs(ctx context.Context, s *spec.Spec, seen func(int, rendez
 	if err := json.Unmarshal(group.Reply, &r); err != nil {
 		return nil, fmt.Errorf("the rendezvous's reply cannot be read; install the same rankshim on every node: %w", err)
 	}
-	joined.Group, joined.Coordinator, joined.Report = group, r.Coordinator, r.Check
+	if joined.Group, joined.Coordinator = group, r.Coordinator; r.Check != nil {
+		_ = json.Unmarshal(r.Check, &joined.Report) // it was part of a valid reply
+	}
 	joined.Placement = spec.Placement{
 		Plan: r.TaskPlan, RunID: r.RunID, NodeRank: group.NodeRank, NodeCount: group.NodeCount,
 		Addr: group.Addr, Interface: iface(group), MasterAddr: group.MasterAddr, MasterPort: group.MasterPort,
@@ -88,12 +94,13 @@ func (l *Launch) JoinAs(ctx context.Context, s *spec.Spec, seen func(int, rendez
 // note leaves out what would not fit of the warnings and notes, the last first.
 func (l *Launch) note(s *spec.Spec) []byte {
 	const most = 15 << 10
-	n := Note{TaskResources: s.Resources}
+	n := s.Resources
 	if l.Route != nil {
-		n.Outline = &spec.Outline{Step: l.Step(), Tasks: l.ID.LocalSize}
-	}
-	if l.Route != nil && l.ID.Rank == 0 {
-		n.Outline.Runners = s.Runners
+		outline := spec.Outline{Step: l.Step(), Tasks: l.ID.LocalSize}
+		if l.ID.Rank == 0 {
+			outline.Runners = s.Runners
+		}
+		n.Outline, _ = json.Marshal(outline)
 	}
 	n.Warnings, n.Notes = plan.Fit(n.Warnings), plan.Fit(n.Notes)
 	for {

@@ -105,8 +105,8 @@ func (d *driver) runStep() Outcome {
 
 // decide plans a step as any server would, and checks it against the earlier ones.
 func (d *driver) decide(own *spec.Spec, roll plan.Roll) (_ *start.Decision, faults []spares.Fault, err error) {
-	var first start.Note
-	if json.Unmarshal(roll.Members[0].Note, &first) != nil || first.Outline == nil || len(first.Outline.Runners) <= d.next.Attempt.Runner {
+	var first struct{ Outline spec.Outline }
+	if json.Unmarshal(roll.Members[0].Note, &first) != nil || len(first.Outline.Runners) <= d.next.Attempt.Runner {
 		return nil, nil, errors.New("rank 0 does not describe the job; give every node the same rankshim and launch file")
 	}
 	d.runners, own.Runners, roll.Members = first.Outline.Runners, first.Outline.Runners, roll.Members[:len(roll.Members)-1]
