@@ -125,7 +125,7 @@ func BenchmarkFanOut(b *testing.B) {
 		resident='sleep 1; [ $RANK = 0 ] || exit 0
 			for pid in $PPID $(pgrep -P $PPID -xf worker-guard); do cat /proc/$pid/smaps_rollup; done |
 			awk "/^Rss:/ { own = own ? own : \$2; rss += \$2 } /^Pss:/ { pss += \$2 } END { print \"$0\", own, rss, pss }"'
-		for round in $(seq 200); do
+		for round in $(seq 100); do
 			timed rankshim rankshim --nproc-per-node=4 /bin/true
 			((round % 20)) && continue
 			timed torchrun $torchrun /bin/true

@@ -1,5 +1,5 @@
 // Package inspect looks at running processes: /proc, and the stacks of CPython
-// 3.9 to 3.14. It never stops, signals or writes to a process, and holds no
+// 3.9 to 3.15. It never stops, signals or writes to a process, and holds no
 // descriptor between calls.
 package inspect
 

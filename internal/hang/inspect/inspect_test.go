@@ -136,7 +136,7 @@ func TestFallbacksSayWhy(t *testing.T) {
 			"free-threaded build of Python 3.14":      {python(clustertest.Tool(clustertest.PythonFreeThreaded, "")), "testdata/target.py", "read"},
 			"debug build of Python 3.12":              double("-DVERSION=0x030c00f0", "-DDEBUG", "-Wl,--hash-style=sysv"),
 			"unknown build of Python 3.13":            double("-DVERSION=0x030d00f0", "-no-pie"),
-			"Python 3.15, and the newest known is 3.": double("-DVERSION=0x030f00f0"),
+			"Python 3.16, and the newest known is 3.": double("-DVERSION=0x031000f0"),
 			"older than 3.9":                          double(),
 		} {
 			t.Run(why, func(t *testing.T) {

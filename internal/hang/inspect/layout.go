@@ -57,13 +57,19 @@ var layouts = [...]layout{
 		codeFile: 112, codeName: 120, codeLines: 136, codeFirstLine: 68, codeStackSize: 64, codeLocals: 72, codeBytecode: 208,
 		asciiHeader: 40, unicodeHeader: 56,
 	},
+	{
+		minor: 15, threadID: 184, threadFrame: 72,
+		frameBack: 8, frameInstruction: 56, frameGlobals: 24, frameOwner: 74, frameTop: 64, frameSlots: 80,
+		codeFile: 112, codeName: 120, codeLines: 136, codeFirstLine: 68, codeStackSize: 64, codeLocals: 72, codeBytecode: 208,
+		asciiHeader: 40, unicodeHeader: 56,
+	},
 }
 
 // These are the same in every version that has them.
 const (
 	objectType  = 8
 	threadNext  = 8
-	threadSize  = 168 // up to the last field that is read
+	threadSize  = 192 // up to the last field that is read
 	codeSize    = 144
 	ownedByC    = 3 // a frame's owner, from which on it is not a Python call
 	bytesData   = 32

@@ -21,7 +21,7 @@ var files embed.FS
 
 var pythons = map[string]clustertest.Component{
 	"3.9": clustertest.Python39, "3.10": clustertest.Python310, "3.11": clustertest.Python311,
-	"3.12": clustertest.Python312, "3.13": clustertest.Python313, "3.14": clustertest.Python314,
+	"3.12": clustertest.Python312, "3.13": clustertest.Python313, "3.14": clustertest.Python314, "3.15": clustertest.Python315,
 }
 
 const (

@@ -48,6 +48,7 @@ const (
 	Python312          Component = "python312"
 	Python313          Component = "python313"
 	Python314          Component = "python314"
+	Python315          Component = "python315"
 	PythonFreeThreaded Component = "python314t"
 )
 
