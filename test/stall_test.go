@@ -153,7 +153,7 @@ func (f *forks) run(t *testing.T, name string, cases []stallCase, flags ...strin
 				var v stall.Verdict
 				begun := time.Now()
 				job.await(t, string(want.state), func() bool {
-					v = stall.Judge(job.look(), stallWindow)
+					v = stall.Judge(job.look(), stallWindow, stall.Evidence{})
 					settled := v.State == want.state && slices.Equal(v.Hang().Suspects, want.suspects)
 					return v.State == stall.Hung || settled && time.Since(begun) > 3*stallWindow
 				})

@@ -14,6 +14,7 @@ const asStranger = "setpriv --reuid=54321 --regid=54321 --clear-groups "
 
 type statusReport struct {
 	Suspects []int
+	Slow     []int `json:"slow_ranks"`
 	Ranks    []struct {
 		Rank, PID, Line             int
 		Node, State, File, Function string
@@ -21,7 +22,7 @@ type statusReport struct {
 	Silent []string `json:"unanswered_nodes"`
 }
 
-func statusJSON(t *testing.T, c *cluster, host, command string) (s statusReport) {
+func statusJSON(t testing.TB, c *cluster, host, command string) (s statusReport) {
 	t.Helper()
 	if out := must(t, c, host, command); json.Unmarshal([]byte(out), &s) != nil {
 		t.Fatalf("not JSON: %s", out)
@@ -48,7 +49,7 @@ func TestStatusOfAHungJob(t *testing.T) {
 			}
 			wantMatch(t, must(t, c, login, "rankshim --status --verbose 1"), fmt.Sprintf(
 				`^job \S+-1.0-\S+: 3 of 3 ranks seen; rank 1 on node2 is at torch_cases.py:%d in read, and the others wait for it\nRANKS .*\n`+
-					`rank 1 +node2 +\d+ +S +\d+ +\d+ +not for \d+s +torch_cases.py:%[1]d read .*\nranks 0,2 +node\[1,3\] .* > all_reduce.*\n\n`+
+					`rank 1 +node2 +\d+ +S +\d+ +- +\d+ +not for \d+s +torch_cases.py:%[1]d read .*\nranks 0,2 +node\[1,3\] .* > all_reduce.*\n\n`+
 					`rank 1, as in rank 1 on node2:\nprocess \d+`, line))
 			if job.Output().Status >= 0 || len(messages(job.Output())) > 0 {
 				t.Errorf("looking changed the job: %s", job.Output())

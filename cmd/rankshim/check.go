@@ -46,7 +46,7 @@ func checkText(report *plan.CheckReport) string {
 			ranks, late = append(ranks, n.Ranks...), max(late, n.Late)
 		}
 		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%.2fs\n",
-			shorten(hostlist.Fold(names)), shorten(hostlist.Ranges(ranks)), shorten(hostlist.Fold(addrs)), shape(row[0]), late)
+			words.Cell(hostlist.Fold(names)), words.Cell(hostlist.Ranges(ranks)), words.Cell(hostlist.Fold(addrs)), shape(row[0]), late)
 	}
 	_ = table.Flush()
 	return text.String() + fmt.Sprintf("\nlauncher  %s\nranks     %d\nmaster    %s (%s)\n",
@@ -54,7 +54,7 @@ func checkText(report *plan.CheckReport) string {
 }
 
 func shape(n plan.NodeReport) string {
-	return fmt.Sprintf("%d\t%d\t%s\t%s", len(n.Ranks), n.GPUs, spread(n.Visible), spread(n.CPUs))
+	return fmt.Sprintf("%d\t%d\t%s\t%s", len(n.Ranks), n.GPUs, words.Spread(n.Visible), words.Spread(n.CPUs))
 }
 
 func alike(nodes []plan.NodeReport) (rows [][]plan.NodeReport) {
@@ -72,21 +72,4 @@ func alike(nodes []plan.NodeReport) (rows [][]plan.NodeReport) {
 		rows[index[key]] = append(rows[index[key]], n)
 	}
 	return rows
-}
-
-func spread(counts []int) string {
-	if len(counts) == 0 {
-		return "-"
-	} else if low, high := slices.Min(counts), slices.Max(counts); low != high {
-		return fmt.Sprintf("%d-%d", low, high)
-	}
-	return fmt.Sprint(counts[0])
-}
-
-// shorten keeps a row on the screen; --json has everything.
-func shorten(list string) string {
-	if len(list) > 28 {
-		return list[:25] + "..."
-	}
-	return list
 }

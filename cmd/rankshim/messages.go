@@ -31,12 +31,14 @@ func text(l *start.Launch) supervise.Text {
 }
 
 func notice(l *start.Launch, n control.Notice) string {
-	if l.Quiet && n.Kind == control.Warning {
+	if l.Quiet && (n.Kind == control.Warning || n.Kind == control.Awaited) {
 		return ""
 	}
 	switch n.Kind {
 	case control.Warning, control.Trouble, control.Hung:
 		return "warning: " + n.Text
+	case control.Awaited:
+		return "note: " + n.Text
 	case control.AwaitingWorkers:
 		return fmt.Sprintf("after %s, %s ended; waiting with no time limit for %s, in case a checkpoint is being saved", n.Signal, n.Ended, n.Who)
 	case control.AwaitingLeftovers:

@@ -10,12 +10,14 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/internal/hang/status"
 	"github.com/rankshim/rankshim/internal/start"
 	"github.com/rankshim/rankshim/internal/start/discover"
 	"github.com/rankshim/rankshim/internal/start/plan"
 	"github.com/rankshim/rankshim/internal/start/spec"
 	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/supervise/spares"
+	"github.com/rankshim/rankshim/internal/sys/hostlist"
 	"github.com/rankshim/rankshim/internal/sys/slurm"
 )
 
@@ -53,7 +55,9 @@ func Drive(l *start.Launch, text Text) (int, error) {
 	defer d.close()
 	defer d.ending.Wait()
 	l.Signals.Supervise()
-	d.openRecord(start.NewRunID(bootstrap.Identity{Launcher: "slurm", Job: slurm.Own().ID}), true)
+	d.runID = start.NewRunID(bootstrap.Identity{Launcher: "slurm", Job: slurm.Own().ID})
+	d.openRecord(true)
+	defer status.Serve(d.status)()
 	stopDropping := func() {}
 	defer func() { stopDropping() }()
 	for {
@@ -92,6 +96,7 @@ func (d *driver) runStep() Outcome {
 	var contact string
 	d.Route, contact = discover.NewDriver(own.ID.Node)
 	d.Route.Point.Hint = fmt.Sprintf("rank %d is the rankshim that started the step", tasks)
+	d.doing.Store(new("starting a step on " + hostlist.Fold(d.pool.Active)))
 	s := d.startStep(contact)
 	joined, failed := s.join(own)
 	own.Runners = d.runners

@@ -20,11 +20,11 @@ import (
 // The launch's folder under --log-dir: the .latest link, events.jsonl, the verdicts and the config.
 
 // openRecord is for every task, since the folder may be on each node's own disk.
-func (s *Session) openRecord(runID string, coordinates bool) {
-	if s.runID = runID; s.LogDir == "" {
+func (s *Session) openRecord(coordinates bool) {
+	if s.recording = s.LogDir != ""; !s.recording {
 		return
 	}
-	dir := s.RunDir(runID)
+	dir := s.RunDir(s.runID)
 	// Before any trainer starts, since it may write there. If it fails, so do the logs, and they say why.
 	_, _ = waiting.For(waiting.NewLimit(context.Background(), control.Patience, func(string) {}), "", func(context.Context) (bool, error) {
 		if err := os.MkdirAll(dir, 0o777); err != nil || !coordinates {
@@ -37,10 +37,8 @@ func (s *Session) openRecord(runID string, coordinates bool) {
 	}
 }
 
-func (s *Session) hasRecord() bool { return s.LogDir != "" && s.runID != "" }
-
 func (s *Session) record(r control.Record) {
-	if !s.hasRecord() {
+	if !s.recording {
 		return
 	}
 	line, _ := json.Marshal(struct {
@@ -55,7 +53,7 @@ func (s *Session) keepConfig(c *config.Result) {
 	keep := func(name string, data []byte) {
 		s.parent.Write("config", filepath.Join(s.RunDir(s.runID), name), func(path string) error { return atomicfile.Replace(path, data) })
 	}
-	if !s.hasRecord() || s.ID.Rank != 0 || c.File == "" && c.Overrides == nil {
+	if !s.recording || s.ID.Rank != 0 || c.File == "" && c.Overrides == nil {
 		return
 	}
 	if keep("overrides.json", []byte(words.JSON(append([]config.Override{}, c.Overrides...)))); c.File != "" {
@@ -65,7 +63,7 @@ func (s *Session) keepConfig(c *config.Result) {
 
 // save writes nothing once the job has its last verdict, whoever wrote that.
 func (l *loop) save(a control.Save) {
-	if !l.hasRecord() {
+	if !l.recording {
 		l.queue = append(l.queue, control.Saved{Save: a})
 		return
 	}

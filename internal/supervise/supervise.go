@@ -36,9 +36,12 @@ type Outcome struct {
 // Session is one process's part in a job. A driver's lasts for several steps.
 type Session struct {
 	*start.Launch
-	text   Text
-	parent *workers.Parent
-	runID  string
+	text      Text
+	parent    *workers.Parent
+	runID     string
+	recording bool                  // under --log-dir
+	watch     atomic.Pointer[watch] // nil between attempts
+	doing     atomic.Pointer[string]
 	// jobControl has a terminal's signals, if there are workers to pass them to.
 	jobControl chan os.Signal
 }
@@ -53,6 +56,7 @@ type Text struct {
 func newSession(l *start.Launch, text Text, shared bool) *Session {
 	s := &Session{Launch: new(*l), text: text, parent: workers.New(workers.NewOutput(max(l.Grace, control.Patience), shared))}
 	s.Say = s.parent.Say
+	s.doing.Store(new("starting"))
 	return s
 }
 
@@ -66,16 +70,17 @@ func Run(l *start.Launch, text Text, own *spec.Spec, joined *start.Joined) Outco
 	s := newSession(l, text, l.ID.Size > 1)
 	defer s.close()
 	loop := s.newLoop(own, joined)
+	s.runID = joined.Placement.RunID
+	defer status.Serve(s.status)()
 	if !loop.cfg.Exec {
 		debug.SetGCPercent(25) // the samples are garbage, and memory matters more than this CPU time
 		port.CloseOnExec()
 		l.Signals.Supervise()
 		s.jobControl = make(chan os.Signal, 8)
 		signal.Notify(s.jobControl, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH)
-		s.openRecord(joined.Placement.RunID, joined.Job != nil)
+		s.openRecord(joined.Job != nil)
 		s.keepConfig(own.Config)
 		loop.takePMI()
-		defer status.Serve(loop.status)()
 		if loop.remoteInput() {
 			go discardInput()
 		}
@@ -117,7 +122,6 @@ type loop struct {
 	task       *control.Task
 	links      links
 	mpi        *discover.MPIUse
-	watch      atomic.Pointer[watch] // nil between attempts
 	input      input
 	stopBefore func()
 
@@ -223,6 +227,7 @@ func (l *loop) passOn(sig syscall.Signal) {
 
 func (l *loop) perform(actions []control.Action) {
 	for _, action := range actions {
+		l.noteDoing(action)
 		switch a := action.(type) {
 		case control.Send:
 			l.send(a)

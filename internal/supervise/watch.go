@@ -4,12 +4,15 @@ package supervise
 // done beside the loop, and never waited for without a limit.
 
 import (
+	"cmp"
+	"maps"
 	"os"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hang/inspect"
+	"github.com/rankshim/rankshim/internal/hang/ras"
 	"github.com/rankshim/rankshim/internal/hang/stall"
 	"github.com/rankshim/rankshim/internal/hang/status"
 	"github.com/rankshim/rankshim/internal/start/spec"
@@ -30,6 +33,7 @@ type watched struct {
 	*inspect.Follower
 	pid    int
 	stacks string // the file for them, if any
+	said   func(age time.Duration) (lines []string, raised string)
 }
 
 func (l *loop) newWatch(p spec.Placement, trainers []spec.Trainer) *watch {
@@ -38,7 +42,7 @@ func (l *loop) newWatch(p spec.Placement, trainers []spec.Trainer) *watch {
 	for i, t := range trainers {
 		if pid := l.parent.PID(i); pid != 0 {
 			rank := stall.Rank{Name: t.String(), Role: string(t.Role), Index: t.Index, Node: l.spec.ID.Node, Serves: t.Serves}
-			w.workers[i] = &watched{inspect.Follow(pid, rank), pid, l.rankFile(p, t.Process, "stacks")}
+			w.workers[i] = &watched{inspect.Follow(pid, rank), pid, l.rankFile(p, t.Process, "stacks"), l.parent.Said(i)}
 		}
 	}
 	return w
@@ -78,12 +82,27 @@ func (w *watch) forget() {
 	}
 }
 
+// summary adds what a rank printed just before it stopped. A loader works ahead, so its error may be older.
+func (w *watched) summary() stall.Summary {
+	s, _ := w.Latest()
+	before := 30 * time.Second
+	if s.Wait == stall.Loader {
+		before = 10 * time.Minute
+	}
+	if s.Still >= time.Second {
+		if lines, raised := w.said(s.Still + before); raised != "" || s.Wait == stall.Loader {
+			s.Output, s.Raised = lines, cmp.Or(raised, s.Raised)
+		}
+	}
+	return s
+}
+
 func (l *loop) look(purpose control.Purpose) {
 	w := l.watch.Load()
 	workers := w.running()
 	var followers []*inspect.Follower
 	for _, worker := range workers {
-		if worker != nil {
+		if worker != nil && purpose < control.ForNote {
 			followers = append(followers, worker.Follower)
 		}
 	}
@@ -98,13 +117,19 @@ func (l *loop) look(purpose control.Purpose) {
 		e := control.Looked{Purpose: purpose, Workers: map[int]stall.Summary{}}
 		for i, worker := range workers {
 			if worker != nil {
-				e.Workers[i], _ = worker.Latest()
+				e.Workers[i] = worker.summary()
 			}
+		}
+		if purpose == control.ForNCCL {
+			e.Evidence.NCCL = inspect.AskNCCL(slices.Collect(maps.Values(e.Workers)), ras.Limit)
+		}
+		if purpose >= control.ForGPUs {
+			e.Evidence.Ranks = inspect.Witnesses(slices.Collect(maps.Values(e.Workers)))
 		}
 		w.looked <- e
 	}()
 	for _, worker := range workers {
-		if worker == nil || purpose == control.Routine || worker.stacks == "" {
+		if worker == nil || purpose == control.Routine || purpose >= control.ForNote || worker.stacks == "" {
 			continue
 		}
 		l.parent.Write("stacks", worker.stacks, func(path string) error {
@@ -120,25 +145,42 @@ func (l *loop) look(purpose control.Purpose) {
 
 // status answers --status, on a goroutine of its own. It takes samples of its
 // own, so that asking has no bearing on whether the job is judged hung.
-func (l *loop) status() []status.Rank {
-	var ranks []status.Rank
+func (s *Session) status(q status.Query) (ranks []status.Rank) {
+	job, w := status.Job{RunID: s.runID, SlurmJob: os.Getenv("SLURM_JOB_ID")}, s.watch.Load()
+	if !q.Matches(job) {
+		return nil
+	}
 	var known []stall.Summary
-	w := l.watch.Load()
 	for _, worker := range w.running() {
 		if worker != nil {
-			summary, _ := worker.Latest()
-			known = append(known, summary)
-			ranks = append(ranks, status.Rank{
-				Job:     status.Job{RunID: l.Placement.RunID, SlurmJob: os.Getenv("SLURM_JOB_ID"), Size: w.size},
-				Summary: stall.Summary{Rank: summary.Rank, PID: worker.pid},
-			})
+			known, job.Size = append(known, worker.summary()), w.size
+			ranks = append(ranks, status.Rank{Job: job, Summary: stall.Summary{Rank: known[len(known)-1].Rank, PID: worker.pid}})
 		}
 	}
-	status.Observe(ranks)
+	if ranks == nil {
+		return []status.Rank{{Job: job, Doing: *s.doing.Load(), Summary: stall.Summary{Rank: stall.Rank{Node: s.ID.Node}}}}
+	}
+	status.Observe(ranks, q.Sample)
 	for i := range ranks {
-		if ranks[i].Still >= status.Window {
-			ranks[i].Still = max(ranks[i].Still, known[i].Still)
+		if r := &ranks[i]; r.Still >= status.Window {
+			r.Still, r.Raised = max(r.Still, known[i].Still), cmp.Or(known[i].Raised, r.Raised)
 		}
 	}
 	return ranks
+}
+
+// noteDoing keeps what --status is to say while no worker runs.
+func (s *Session) noteDoing(action control.Action) {
+	switch action.(type) {
+	case control.RunBefore:
+		s.doing.Store(new("running --before"))
+	case control.Claim:
+		s.doing.Store(new("waiting for all nodes to be ready for an attempt"))
+	case control.Spawn:
+		s.doing.Store(new("waiting for the attempt to end on the other nodes"))
+	case control.Sweep:
+		s.doing.Store(new("ending what is left of an attempt"))
+	case control.Release:
+		s.doing.Store(new("between attempts, or about to end"))
+	}
 }

@@ -106,7 +106,7 @@ func TestScriptGetsItsArgumentsUnchanged(t *testing.T) {
 func effect(l *Launch) string {
 	settings := *l.Settings
 	settings.StandIn = nil
-	text, _ := json.Marshal(settings)
+	text, _ := json.Marshal(settings) //nolint:staticcheck // the functions are in StandIn
 	tag, _ := l.show(roster.Process{}, false)
 	return fmt.Sprint(string(text), l.Print, l.runID, l.static, l.output, l.role(), tag)
 }

@@ -1,8 +1,9 @@
-// Finding processes by their environment, for trainers that no supervisor started.
+// What a process was started with: for trainers that no supervisor started, and for their GPUs.
 
 package inspect
 
 import (
+	"cmp"
 	"os"
 	"slices"
 	"strings"
@@ -13,30 +14,33 @@ import (
 // A Found is a process, with the environment that it was started with.
 type Found struct {
 	PID, Parent, UID int
+	InnerPID         int // in its own pid namespace
 	Environ          []string
 }
 
 // Getenv returns the value of one of its variables.
 func (f Found) Getenv(name string) string { return words.Value(f.Environ, name) }
 
-// Find lists, by pid, the caller's processes in which a variable is set and not
-// empty. Root finds everybody's. Descendants inherit the variable, so a trainer
-// is a process whose Parent is not listed with the same value.
-func Find(variable string) (found []Found) {
-	caller := os.Geteuid()
-	for _, pid := range slices.Sorted(slices.Values(numbered("/proc"))) {
-		status := readFile(procDir(pid) + "/status")
-		uids := field(status, "Uid")
-		if len(uids) == 0 {
-			continue
-		}
-		f := Found{PID: pid, Parent: int(lastNumber(status, "PPid")), UID: int(number(uids[0]))}
-		if caller != 0 && f.UID != caller {
-			continue
-		}
+// Identify leaves the environment empty unless the process is the caller's, or the caller is root.
+func Identify(pid int) Found {
+	status := readFile(procDir(pid) + "/status")
+	f := Found{PID: pid, Parent: int(lastNumber(status, "PPid")), InnerPID: cmp.Or(int(lastNumber(status, "NSpid")), pid)}
+	if uids := field(status, "Uid"); len(uids) > 0 {
+		f.UID = int(number(uids[0]))
+	}
+	if caller := os.Geteuid(); caller == 0 || caller == f.UID {
 		environ, _ := os.ReadFile(procDir(pid) + "/environ") // it may have exited
 		f.Environ = strings.FieldsFunc(string(environ), func(r rune) bool { return r == 0 })
-		if f.Getenv(variable) != "" {
+	}
+	return f
+}
+
+// Find lists, by pid, the caller's processes in which one of the variables is set and not
+// empty. Root finds everybody's. Descendants inherit the variable, so a trainer
+// is a process whose Parent is not listed with the same value.
+func Find(variables ...string) (found []Found) {
+	for _, pid := range slices.Sorted(slices.Values(numbered("/proc"))) {
+		if f := Identify(pid); slices.ContainsFunc(variables, func(name string) bool { return f.Getenv(name) != "" }) {
 			found = append(found, f)
 		}
 	}

@@ -56,15 +56,19 @@ func (r *Reader) glance() (p stall.Process, moved bool) {
 	if r.trainer == nil || !r.trainer.libs.framework {
 		return p, false
 	}
-	s, ok := readStat(procDir(r.trainer.pid))
-	if !ok || s.program() != r.trainer.program {
-		return p, false
-	}
-	p = readProcess(r.trainer.pid, s)
-	r.trainer.readMain(&p)
+	p = r.readTrainer()
 	before := r.position
 	r.position = stall.Position(p.Main.Stack)
-	return p, p.NoStacks == "" && r.position != before
+	return p, len(p.Main.Stack) > 0 && r.position != before
+}
+
+// readTrainer returns nothing if that process has ended, or is now another program.
+func (r *Reader) readTrainer() (p stall.Process) {
+	if s, ok := readStat(procDir(r.trainer.pid)); ok && s.program() == r.trainer.program {
+		p = readProcess(r.trainer.pid, s)
+		r.trainer.readMain(&p)
+	}
+	return p
 }
 
 func (r *Reader) readAll() stall.Sample {

@@ -44,7 +44,10 @@ func wantTraceback(t *testing.T, p target, callOrState string) stall.Sample {
 func TestStacksMatchTraceback(t *testing.T) {
 	const script = "testdata/target.py"
 	eachPython(t, func(t *testing.T, version, home string) {
-		shared := clustertest.BuildC(t, "testdata/shared.c", "-Wl,--no-as-needed,--allow-shlib-undefined", "-L"+home+"/lib", "-Wl,-rpath,"+home+"/lib", "-lpython"+version)
+		shared := python(home)
+		if version != "3.15" { // conda-forge has no shared library of that one
+			shared = clustertest.BuildC(t, "testdata/shared.c", "-Wl,--no-as-needed,--allow-shlib-undefined", "-L"+home+"/lib", "-Wl,-rpath,"+home+"/lib", "-lpython"+version)
+		}
 		for _, test := range []struct {
 			name, callOrState string
 			argv              []string
@@ -65,7 +68,7 @@ func TestStacksMatchTraceback(t *testing.T) {
 }
 
 func TestContainer(t *testing.T) {
-	eachPython(t, func(t *testing.T, version, home string) {
+	eachPython(t, func(t *testing.T, _, home string) {
 		// Inside, Python is at a path that does not exist outside.
 		p := start(t, "unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "sh", "-ec",
 			`mkdir inside; mount --bind "$0" inside; exec inside/bin/python testdata/target.py read`, home)
@@ -73,8 +76,9 @@ func TestContainer(t *testing.T) {
 		if trainer.Parent != p.pid {
 			t.Errorf("want the child of %d, got %+v", p.pid, trainer)
 		}
-		if version != "3.9" && version != "3.10" {
-			clustertest.Await(t, "the thread's system call", func() bool { return p.Sample(true).Processes[0].Threads[0].Call == "read" })
+		clustertest.Await(t, "the thread's system call", func() bool { return p.Sample(true).Processes[0].Threads[0].Call == "read" })
+		if got := Identify(trainer.PID); got.InnerPID != 1 {
+			t.Errorf("want the first process of its namespace, got %+v", got)
 		}
 	}, clustertest.Namespaces)
 }

@@ -117,13 +117,11 @@ func readProcess(pid int, s stat) stall.Process {
 		CPU:    time.Duration(s.number(14)+s.number(15)+s.number(16)+s.number(17)) * tick,
 		Memory: int64(s.number(24) * page),
 		Faults: s.number(10),
-		Bytes:  s.number(12) * page, // major faults
+		Kernel: time.Duration(s.number(15)+s.number(17)) * tick,
+		Stored: s.number(12)*page + lastNumber(io, "read_bytes") + lastNumber(io, "write_bytes"), // the first is major faults
 		Main:   readThread(pid, pid, s),
 	}
-	// The first two count a call only when it returns, and the others only disks.
-	for _, name := range [...]string{"rchar", "wchar", "read_bytes", "write_bytes"} {
-		p.Bytes += lastNumber(io, name)
-	}
+	p.Bytes = p.Stored + lastNumber(io, "rchar") + lastNumber(io, "wchar") // these count a call only when it returns
 	return p
 }
 

@@ -87,7 +87,7 @@ func findInterpreter(m memory, images []uint64) (*interpreter, error) {
 // readMain adds the main thread's stack, or the reason that there is none, and
 // returns the other threads.
 func (p *process) readMain(out *stall.Process) (others []threadState) {
-	out.GPU = p.libs.gpu
+	out.GPU, out.Main.Bytes = p.libs.gpu, p.threadBytes(p.pid)
 	err := p.why
 	for try := 0; p.python != nil && try < tries; try++ {
 		others, err = p.python.threads()
@@ -95,9 +95,10 @@ func (p *process) readMain(out *stall.Process) (others []threadState) {
 		switch {
 		case last < 0:
 		case out.Main.State != "R" && hasNotRun(p.main, out.Main.Ran):
-			out.Main.Stack, out.Main.Globals = p.main.Stack, p.main.Globals
+			out.Main.Stack, out.Main.Globals, out.Main.Handling = p.main.Stack, p.main.Globals, p.main.Handling
 		default:
 			out.Main.Stack, out.Main.Globals, err = p.python.stack(others[last], true)
+			out.Main.Handling = p.python.handling(others[last])
 		}
 		if err == nil {
 			p.main = out.Main
@@ -115,12 +116,24 @@ func (p *process) readMain(out *stall.Process) (others []threadState) {
 	return nil
 }
 
-// readOthers leaves out threads that run no Python, or that move too fast to be read.
+// threadBytes matters only beside a GPU, where a process's own count includes its libraries' chatter.
+func (p *process) threadBytes(tid int) uint64 {
+	if !p.libs.gpu {
+		return 0
+	}
+	io := readFile(taskDir(p.pid, tid) + "/io")
+	return lastNumber(io, "rchar") + lastNumber(io, "wchar")
+}
+
+// readOthers leaves out threads that run no Python. One that moves too fast to be read has no stack.
 func (p *process) readOthers(states []threadState) (threads []stall.Thread) {
 	earlier := p.others
 	p.others = map[int]stall.Thread{}
 	frames := 0
 	for _, state := range slices.Backward(states) {
+		if state.frame == 0 {
+			continue
+		}
 		tid := p.ourID(state.id)
 		t := earlier[tid]
 		if !hasNotRun(t, timeRun(taskDir(p.pid, tid))) {
@@ -128,15 +141,12 @@ func (p *process) readOthers(states []threadState) (threads []stall.Thread) {
 			if s, ok := readStat(taskDir(p.pid, tid)); ok {
 				t = readThread(p.pid, tid, s)
 			}
-			t.Stack, _, _ = p.python.stack(state, false)
+			if t.Bytes = p.threadBytes(tid); frames < maxThreadFrames {
+				t.Stack, _, _ = p.python.stack(state, false)
+			}
 		}
 		frames += len(t.Stack)
-		if frames > maxThreadFrames {
-			break
-		}
-		if len(t.Stack) > 0 {
-			threads, p.others[tid] = append(threads, t), t
-		}
+		threads, p.others[tid] = append(threads, t), t
 	}
 	return threads
 }

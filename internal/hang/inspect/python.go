@@ -13,7 +13,7 @@ import (
 
 const (
 	maxThreads = 1024
-	maxFrames  = 256 // the innermost of a deeper stack
+	maxFrames  = 2048 // twice Python's default limit
 	// For all the other threads of a process together.
 	maxThreadFrames = 4096
 )
@@ -21,6 +21,7 @@ const (
 var (
 	errNotPython = errors.New(stall.NotPython)
 	errTorn      = errors.New("its stack could not be followed")
+	errTooDeep   = fmt.Errorf("its stack has more than %d frames", maxFrames)
 )
 
 // An interpreter is the CPython in one process.
@@ -91,8 +92,9 @@ func minorVersion(im image) int {
 
 // A threadState is a PyThreadState.
 type threadState struct {
-	id    int // in the process's own pid namespace
-	frame uint64
+	id        int // in the process's own pid namespace
+	frame     uint64
+	exception uint64 // a _PyErr_StackItem
 }
 
 // threads lists the main interpreter's threads, of which the main one is last.
@@ -108,16 +110,33 @@ func (py *interpreter) threads() ([]threadState, error) {
 		if state == nil || len(threads) == maxThreads {
 			return nil, errTorn
 		}
-		t := threadState{frame: state.word(py.threadFrame)}
+		t := threadState{frame: state.word(py.threadFrame), exception: state.word(py.threadException)}
 		if py.minor == 11 || py.minor == 12 {
 			t.frame = py.word(t.frame + uint64(py.cframeFrame))
 		}
 		if py.threadID != 0 {
 			t.id = state.int32(py.threadID)
+		} else {
+			t.id = py.read(state.word(threadHandle)+handleID, 4).int32(0)
 		}
 		threads, addr = append(threads, t), state.word(threadNext)
 	}
 	return threads, nil
+}
+
+// handling returns the type of the exception in a thread's except or finally block, if any.
+func (py *interpreter) handling(t threadState) string {
+	value, previous := uint64(0), uint64(8)
+	if py.minor <= 10 {
+		value, previous = 8, 24
+	}
+	for item, steps := t.exception, 0; item != 0 && steps < 64; item, steps = py.word(item+previous), steps+1 { // a generator adds one
+		name, _, _ := bytes.Cut(py.read(py.word(py.word(py.word(item+value)+objectType)+typeName), 64), []byte{0})
+		if len(name) > 0 && string(name) != "NoneType" {
+			return string(name)
+		}
+	}
+	return ""
 }
 
 // A frame is a call, as it is in memory.
@@ -131,7 +150,10 @@ type frame struct {
 func (py *interpreter) frames(addr uint64) ([]frame, error) {
 	var frames []frame
 	var codes []uint64
-	for steps := 0; addr != 0 && len(frames) < maxFrames; steps++ {
+	for steps := 0; addr != 0; steps++ {
+		if len(frames) == maxFrames { // a part of it could be still while the rest moves
+			return nil, errTooDeep
+		}
 		header := py.read(addr, py.frameSlots)
 		if header == nil || steps > 4*maxFrames {
 			return nil, errTorn

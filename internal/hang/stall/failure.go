@@ -26,7 +26,7 @@ func Awaited(survivors, failed []Summary, timedOut bool) Verdict {
 		waited = max(waited, s.Waited)
 	}
 	if len(failed) > 0 && (timedOut || waited >= longWait) {
-		v.Suspects = absent(survivors, len(failed), waited)
+		v.Suspects = absent(survivors, failed, waited)
 	}
 	if len(v.Suspects) > 0 {
 		v.State, v.For = Hung, waited
@@ -35,14 +35,14 @@ func Awaited(survivors, failed []Summary, timedOut bool) Verdict {
 	return v
 }
 
-func absent(survivors []Summary, failed int, waited time.Duration) []Summary {
+func absent(survivors []Summary, failed []Summary, waited time.Duration) []Summary {
 	enough, known := max(glance, waited/2), waited >= longWait
 	frozen := filter(survivors, func(s Summary) bool { return s.Wait == Frozen && s.Still >= enough })
 	if len(frozen) > 0 {
 		return frozen
 	}
 	away := filter(survivors, func(s Summary) bool {
-		victim := s.Waiting() || s.Waited >= max(longWait, enough) && max(s.Still, s.Working) < s.Waited
+		victim := s.Waiting() || s.GPU && s.Spins || s.Waited >= max(longWait, enough) && max(s.Still, s.Working) < s.Waited
 		return !victim && !s.Serves && !s.Exited && s.NoStacks == ""
 	})
 	// Victims exit too, so a shutdown counts only if it has lasted.
@@ -58,8 +58,12 @@ func absent(survivors []Summary, failed int, waited time.Duration) []Summary {
 	if !known {
 		return nil
 	}
+	// A victim raises only at the end of the wait.
+	if raised := filter(survivors, func(s Summary) bool { return s.raised() && s.Still >= enough }); raised != nil && !failed[0].raised() {
+		return raised
+	}
 	late := filter(away, func(s Summary) bool { return s.Wait != Exit && max(s.Idle, s.Working) >= enough })
-	if 2*len(late) > len(survivors)+failed || len(late) > 1 && !onePlace(late) {
+	if 2*len(late) > len(survivors)+len(failed) || len(late) > 1 && !onePlace(late) {
 		return nil
 	}
 	return late

@@ -3,7 +3,9 @@
 package stall
 
 import (
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/rankshim/rankshim/internal/sys/words"
@@ -43,6 +45,9 @@ var waits = [...]struct {
 	{"/jax/_src/profiler.py", "", ""},
 	{"/jax/_src/traceback_util.py", "", ""},
 
+	{"/filelock/", "", System}, // these count their tries
+	{"/huggingface_hub/utils/", "WeakFileLock", System},
+
 	{"/threading.py", "_shutdown", Exit},
 	{"/threading.py", "", Threads},
 	{"/queue.py", "", Threads},
@@ -50,13 +55,40 @@ var waits = [...]struct {
 	{"/subprocess.py", "", Child},
 	{"/multiprocessing/", "", Child},
 	{"/selectors.py", "", ""},
+	{"/logging/", "", ""},
+	{"/contextlib.py", "", ""},
+	{"/pathlib", "", ""},
+	{"<frozen ", "", ""},
 }
 
 // Bounds on a summary's stack, which crosses the network for every rank.
-const maxOwnFrames, maxLibraryFrames = 6, 3
+const maxTellingFrames, maxPlumbingFrames = 32, 3
+
+func (f Frame) installed() bool {
+	return words.ContainsAny(f.File, "/site-packages/", "/dist-packages/")
+}
 
 func (f Frame) library() bool {
-	return words.ContainsAny(f.File, "/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "<frozen ")
+	return f.installed() || words.ContainsAny(f.File, "/lib/python3", "/lib64/python3", "<frozen ")
+}
+
+func (f Frame) own() bool { return !f.library() }
+
+// telling is true of the user's code and of installed packages, but not of the framework or the standard library.
+func (f Frame) telling() bool {
+	_, blocks := f.wait()
+	return f.own() || f.installed() && !blocks && !words.ContainsAny(f.File, "-packages/torch/", "-packages/jax/")
+}
+
+// Place is short for the user's file, and has a library's path within its installation.
+func (f Frame) Place() string {
+	file := path.Base(f.File)
+	if f.installed() {
+		file = f.File[strings.LastIndex(f.File, "-packages/")+len("-packages/"):]
+	} else if _, rest, ok := strings.Cut(f.File, "/python3"); ok && f.library() {
+		_, file, _ = strings.Cut(rest, "/")
+	}
+	return file + ":" + strconv.Itoa(f.Line)
 }
 
 func (f Frame) wait() (wait Wait, blocks bool) {
@@ -105,9 +137,9 @@ func Mix(hash, value uint64) uint64 {
 	return hash ^ hash>>32
 }
 
-// innermostOwn returns the index of the innermost frame outside libraries, or -1.
-func innermostOwn(stack []Frame) int {
-	return slices.IndexFunc(stack, func(f Frame) bool { return !f.library() })
+// finished is true of a main thread that is past its script, in an exit handler or in the shutdown.
+func finished(stack []Frame) bool {
+	return !slices.ContainsFunc(stack, func(f Frame) bool { return f.Function == "<module>" })
 }
 
 func passesThrough(stack []Frame, path string) bool {
@@ -124,20 +156,22 @@ func sinceFork(stack []Frame) []Frame {
 	return stack
 }
 
-// shorten keeps the user's frames, and the last library calls before a wait.
-func shorten(stack []Frame) []Frame {
-	var short []Frame
+// shorten keeps the telling frames, and the last calls from there into a wait.
+// Of a deep stack it keeps both ends, and the user's frames between them.
+func shorten(stack []Frame) (short []Frame) {
 	entry, _ := blockedAt(stack)
-	own := 0
+	telling := 0
 	for _, f := range stack[entry:] {
-		f.Counters = 0
-		switch {
-		case !f.library() && own < maxOwnFrames:
-			short = append(short, f)
-			own++
-		case own == 0 && len(short) < maxLibraryFrames:
+		if f.Counters = 0; f.telling() {
+			short, telling = append(short, f), telling+1
+		} else if telling == 0 && len(short) < maxPlumbingFrames {
 			short = append(short, f)
 		}
+	}
+	for ; telling > maxTellingFrames; telling-- {
+		const middle = maxTellingFrames / 2
+		drop := middle + max(0, slices.IndexFunc(short[middle:], Frame.library))
+		short = slices.Delete(short, drop, drop+1)
 	}
 	return short
 }

@@ -1,5 +1,7 @@
 // One rank over time. Output, small I/O and other threads' stacks are no sign of
-// progress, since a tracker thread keeps all three going in a hang.
+// progress, since a tracker thread keeps all three going in a hang. Beside a GPU,
+// neither is the CPU time or the traffic of native threads: NCCL's spin, and the
+// store's answers every rank each second.
 
 package stall
 
@@ -13,6 +15,11 @@ const (
 
 	// CPU time comes in ticks of 10 ms, and user and system time are rounded apart.
 	cpuRounding = 20 * time.Millisecond
+
+	// At NCCL's timeout each rank writes its flight record: one small burst, after a silence.
+	dumpSilence = 4 * time.Second
+	dumpLength  = time.Second
+	dumpSize    = 32 << 20
 )
 
 // A History follows one rank. Set Rank, and add samples in the order of time.
@@ -20,16 +27,17 @@ const (
 type History struct {
 	Rank Rank
 
-	last    Sample
-	at      time.Duration
-	skipped bool // the sample before had lost its stacks, and was left out
-	cpu     float64
-	frozen  bool
-	waited  time.Duration
+	last          Sample
+	at            time.Duration
+	skipped       bool // the sample before had lost its stacks, and was left out
+	cpu           float64
+	frozen, spins bool
+	waited        time.Duration
+	dumped        time.Duration // when, if it has since it last moved
 
 	// When it was last seen to do so.
 	moved, movedData, usedCPU, paused time.Duration
-	// When each of the trainer's other threads last ran, by id.
+	// When each of the trainer's threads last ran, by id.
 	woke map[int]time.Duration
 }
 
@@ -49,35 +57,54 @@ func (h *History) Add(now time.Duration, s Sample) {
 	before, elapsed := h.last, now-h.at
 	h.last, h.at, h.skipped = s, now, false
 	if len(before.Processes) == 0 || len(s.Processes) == 0 {
-		h.moved, h.movedData, h.usedCPU, h.paused = now, now, now, now
-		h.cpu, h.frozen, h.woke = 0, false, nil
+		*h = History{Rank: h.Rank, last: s, at: now, moved: now, movedData: now, usedCPU: now, paused: now}
 		return
 	}
 	c := change{before, s, max(elapsed, time.Millisecond)}
-	_, wait := blockedAt(s.trainer().Main.Stack)
-	forOthers := wait == Collective || wait == Device
+	p := s.trainer()
+	wait := p.wait()
 	moved := !h.Rank.Serves && c.moved(wait)
+	forOthers := wait == Collective || wait == Device
+	used := c.used()
+	movedData := moved || c.exceeds(0, used.Bytes, busyByteRate) || c.exceeds(0, used.Faults, busyFaultRate)
+	if movedData && !moved && p.GPU && h.isDump(used) {
+		movedData, used = false, Process{}
+	}
 	// What a waiting rank's loader does is no progress of the job.
-	movedData := moved || c.movedData() || !forOthers && c.descendantsWorked(wait)
+	movedData = movedData || !forOthers && c.descendantsWorked(wait)
+	computed := c.busy(used.CPU) || c.keptRunning()
+	// A thread pool may compute for a call that sleeps meanwhile. NCCL's threads poll, much of it in the kernel.
+	pooled := p.GPU && wait == "" && heldBy(p) == "" && c.computedInUserMode()
 	if moved {
-		h.moved = now
+		h.moved, h.dumped = now, 0
 	}
 	if movedData {
 		h.movedData = now
 	}
-	if movedData || c.computed(before.trainer(), s.trainer()) {
+	if movedData || computed || pooled {
 		h.usedCPU = now
 	}
+	h.spins = wait == Device || wait == "" && len(p.Main.Stack) > 0 && (p.Main.State == "R" || pooled)
 	if forOthers || !movedData {
 		h.paused = now
 	}
-	if forOthers {
+	if forOthers || p.GPU && h.spins && !moved {
 		h.waited = now - h.moved
 	}
 	h.cpu = c.share()
 	h.frozen = !moved && before.trainer().Main.frozen() && s.trainer().Main.frozen()
 	h.woke = c.wakeUps(h.woke, now)
 }
+
+func (h *History) isDump(used Process) bool {
+	if h.dumped == 0 && h.at-h.movedData >= dumpSilence {
+		h.dumped = h.at
+	}
+	return h.dumped != 0 && h.at-h.dumped <= dumpLength && used.Bytes < dumpSize
+}
+
+// awake reports whether a thread has run in the later half of the time for which the rank has been still.
+func (h *History) awake(t Thread) bool { return h.woke[t.ID] > h.moved+(h.at-h.moved)/2 }
 
 // Summary describes the rank as of the last sample.
 func (h *History) Summary() Summary {
@@ -89,8 +116,9 @@ func (h *History) Summary() Summary {
 	p := h.last.trainer()
 	s.PID, s.State, s.CPU, s.Memory, s.GPU, s.NoStacks = p.PID, p.Main.State, h.cpu, p.Memory, p.GPU, p.NoStacks
 	s.Still, s.NoData, s.Idle, s.Working = h.at-h.moved, h.at-h.movedData, h.at-h.usedCPU, h.at-h.paused
-	s.Waited = h.waited
+	s.Waited, s.Spins, s.Raised, s.Finished = h.waited, h.spins, p.Main.Handling, p.NoStacks == "" && finished(p.Main.Stack)
 	s.Wait, s.Stack, s.Detail = h.locate()
+	s.Polls = s.Wait == System && h.awake(p.Main)
 	return s
 }
 
@@ -99,114 +127,3 @@ func (s Sample) trainer() Process { return s.Processes[0] }
 func (s Sample) readable() bool { return len(s.Processes) > 0 && s.trainer().NoStacks == "" }
 
 func (t Thread) frozen() bool { return t.State == "D" || t.State == "T" || t.State == "t" }
-
-// A change is two samples in a row.
-type change struct {
-	before, after Sample
-	elapsed       time.Duration
-}
-
-func (c change) moved(wait Wait) bool {
-	if !c.before.readable() || !c.after.readable() {
-		return c.anyActivity()
-	}
-	old, now := c.before.trainer(), c.after.trainer()
-	// A thread that has not run has not moved, whatever others did to its memory.
-	if now.Main.Ran != 0 && now.Main.Ran == old.Main.Ran && now.Main.State != "R" {
-		return false
-	}
-	// Other threads assign globals too, and a wait for a loader wakes to poll.
-	return Position(old.Main.Stack) != Position(now.Main.Stack) || wait != Loader && old.Main.Globals != now.Main.Globals
-}
-
-// anyActivity is for a trainer without stacks, whose least sign of life must count.
-func (c change) anyActivity() bool {
-	if len(c.before.Processes) != len(c.after.Processes) {
-		return true
-	}
-	for i, now := range c.after.Processes {
-		old := c.before.Processes[i]
-		if old.PID != now.PID || old.CPU != now.CPU || old.Bytes != now.Bytes || old.Faults != now.Faults ||
-			old.Main.Ran != now.Main.Ran || now.Main.State == "R" {
-			return true
-		}
-	}
-	return false
-}
-
-func (c change) exceeds(old, now uint64, perSecond float64) bool {
-	return now > old && float64(now-old) > perSecond*max(c.elapsed.Seconds(), 0.5)
-}
-
-func (c change) movedData() bool {
-	old, now := c.before.trainer(), c.after.trainer()
-	return c.exceeds(old.Bytes, now.Bytes, busyByteRate) || c.exceeds(old.Faults, now.Faults, busyFaultRate)
-}
-
-// computed also counts a process that wants a core and gets little of one.
-func (c change) computed(old, now Process) bool {
-	return float64(now.CPU-old.CPU-cpuRounding) > busyShare*float64(c.elapsed) || old.Main.State == "R" && now.Main.State == "R"
-}
-
-// descendantsWorked counts their stacks only if the trainer waits for them,
-// because trackers have processes too.
-func (c change) descendantsWorked(wait Wait) bool {
-	if c.before.Brief || c.after.Brief {
-		return true // nothing is known of them
-	}
-	old, now := total(c.before.Processes[1:]), total(c.after.Processes[1:])
-	if c.computed(old, now) || c.exceeds(old.Bytes, now.Bytes, busyByteRate) {
-		return true
-	}
-	earlier := make(map[int]Process, len(c.before.Processes))
-	for _, p := range c.before.Processes {
-		earlier[p.PID] = p
-	}
-	forChild := wait == Child || c.after.trainer().Main.Call == "wait"
-	for _, p := range c.after.Processes[1:] {
-		was, known := earlier[p.PID]
-		awaited := forChild || wait == Loader && passesThrough(p.Main.Stack, loaderPath)
-		if was.Main.State == "R" && p.Main.State == "R" || awaited && (!known || progressed(was.Main, p.Main)) {
-			return true
-		}
-	}
-	return false
-}
-
-func progressed(old, now Thread) bool {
-	if len(old.Stack) == 0 || len(now.Stack) == 0 {
-		return old.Ran != now.Ran
-	}
-	return Position(old.Stack) != Position(now.Stack) || old.Globals != now.Globals
-}
-
-func total(processes []Process) (sum Process) {
-	for _, p := range processes {
-		sum.CPU += p.CPU
-		sum.Bytes += p.Bytes
-	}
-	return sum
-}
-
-func (c change) share() float64 {
-	used := c.after.trainer().CPU - c.before.trainer().CPU
-	if !c.before.Brief && !c.after.Brief {
-		used = total(c.after.Processes).CPU - total(c.before.Processes).CPU
-	}
-	return float64(max(0, used)*100/c.elapsed) / 100
-}
-
-func (c change) wakeUps(earlier map[int]time.Duration, now time.Duration) map[int]time.Duration {
-	ran := map[int]time.Duration{}
-	for _, t := range c.before.trainer().Threads {
-		ran[t.ID] = t.Ran
-	}
-	woke := map[int]time.Duration{}
-	for _, t := range c.after.trainer().Threads {
-		woke[t.ID] = now
-		if at, known := earlier[t.ID]; known && ran[t.ID] == t.Ran {
-			woke[t.ID] = at
-		}
-	}
-	return woke
-}

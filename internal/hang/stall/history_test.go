@@ -89,6 +89,36 @@ func TestHistory(t *testing.T) {
 	}
 }
 
+func TestHistoryBesideAGPU(t *testing.T) {
+	core := func(i int) time.Duration { return time.Duration(i) * time.Second }
+	once := func(i, at int) uint64 { return 500_000 * uint64(min(i/at, 1)) }
+	for _, test := range []struct {
+		name         string
+		edit         func(i int, p *Process, thread *Thread)
+		noData, idle time.Duration // seconds
+	}{
+		{"a native thread spins", func(i int, p *Process, _ *Thread) { p.CPU = core(i) }, 10, 10},
+		{"it polls beside a lock", func(i int, p *Process, _ *Thread) { p.Main.Call, p.CPU, p.Kernel = "futex", core(i), core(i)/2 }, 10, 10},
+		{"a pool computes", func(i int, p *Process, _ *Thread) { p.Main.Call, p.CPU = "futex", core(i) }, 10, 0},
+		{"a Python thread computes", func(i int, _ *Process, t *Thread) { t.Ran += core(i) }, 10, 0},
+		{"the store answers", func(i int, p *Process, _ *Thread) { p.Bytes = uint64(i) << 20 }, 10, 10},
+		{"a Python thread writes", func(i int, _ *Process, t *Thread) { t.Bytes = uint64(i) << 20 }, 0, 0},
+		{"a native thread writes a file", func(i int, p *Process, _ *Thread) { p.Stored = uint64(i) << 20 }, 0, 0},
+		{"a flight record", func(i int, p *Process, _ *Thread) { p.Stored, p.Faults = once(i, 6), once(i, 6)/1000 }, 10, 10},
+		{"a second burst", func(i int, p *Process, _ *Thread) { p.Stored = once(i, 4) + once(i, 9) }, 1, 1},
+		{"a large burst", func(i int, p *Process, _ *Thread) { p.Stored = once(i, 6) * 1000 }, 4, 4},
+		{"a thread with no id may be any", func(i int, p *Process, t *Thread) { t.Ran, p.CPU = 0, core(i) }, 10, 0},
+	} {
+		s := follow(Rank{}, func(i int, p, _ *Process) {
+			p.GPU, p.Threads = true, []Thread{{ID: 12, Ran: 1}}
+			test.edit(i, p, &p.Threads[0])
+		})
+		if s.NoData != test.noData*time.Second || s.Idle != test.idle*time.Second {
+			t.Errorf("%s: got %+v", test.name, s)
+		}
+	}
+}
+
 func TestAWaitIsRemembered(t *testing.T) {
 	s := follow(Rank{}, func(i int, p, _ *Process) {
 		if i <= 7 {
@@ -131,13 +161,20 @@ func TestWhereToPoint(t *testing.T) {
 			p.Main.Stack = []Frame{join, own(1)}
 			p.Threads = []Thread{thread(5, "futex", 1), thread(6, "futex", 1), thread(7, "sleep", i)}
 		}, Threads, 6, "in another thread; asleep in futex"},
+		{"a thread in a queue at exit", func(_ int, p, _ *Process) {
+			p.Main.Stack, p.Threads = []Frame{shutdown}, []Thread{thread(7, "futex", 1)}
+			p.Threads[0].Stack = []Frame{{File: "/env/lib/python3.12/queue.py", Function: "get"}, own(7)}
+		}, Exit, 7, "in a thread that blocks its exit; asleep in futex"},
+		{"a loader that waits for the GPU", func(_ int, p, _ *Process) {
+			p.GPU, p.Main.Stack, p.Threads = true, []Frame{getData, own(1)}, []Thread{{Stack: []Frame{{Function: "pin_memory"}}}}
+		}, Device, 1, "asleep in read"},
 		{"a thread that polls at exit", func(i int, p, _ *Process) {
 			p.Main.Stack, p.Threads = []Frame{shutdown}, []Thread{thread(7, "sleep", i)}
 		}, Exit, 7, "in a thread that blocks its exit; asleep in sleep"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			s := follow(Rank{}, test.edit)
-			if f, _ := s.Where(); s.Wait != test.wait || f.Line != test.line || s.Detail != test.detail {
+			if f := group([]Summary{s}, nil)[0].Where(); s.Wait != test.wait || f.Line != test.line || s.Detail != test.detail {
 				t.Errorf("got %+v", s)
 			}
 		})
@@ -171,7 +208,7 @@ func TestHistoryProperties(t *testing.T) {
 			if !slices.IsSorted([]time.Duration{0, got.Idle, got.NoData, got.Still, now - since}) || got.CPU < 0 {
 				t.Fatalf("after %v: %+v", now-since, got)
 			}
-			if len(got.Stack) > maxOwnFrames+maxLibraryFrames {
+			if len(got.Stack) > maxTellingFrames+maxPlumbingFrames {
 				t.Fatalf("the stack has %d frames", len(got.Stack))
 			}
 		}

@@ -11,6 +11,7 @@ type Hang struct {
 	Line         int         `json:"line,omitempty"`
 	Function     string      `json:"function,omitempty"`
 	Groups       []HangGroup `json:"groups"`
+	NCCL         []string    `json:"nccl,omitempty"`
 }
 
 // A HangGroup is a Group in verdict.json.
@@ -24,9 +25,9 @@ type HangGroup struct {
 // Hang returns the verdict's JSON form, in which no list is null.
 func (v Verdict) Hang() Hang {
 	suspects := ranksOf(v.Suspects)
-	hang := Hang{Suspects: indexes(suspects), SuspectNames: Names(suspects), Groups: []HangGroup{}}
+	hang := Hang{Suspects: indexes(suspects), SuspectNames: Names(suspects), Groups: []HangGroup{}, NCCL: v.NCCL}
 	if len(v.Suspects) > 0 {
-		f, _ := v.Suspects[0].Where()
+		f := v.Groups[0].Where()
 		hang.File, hang.Line, hang.Function = f.File, f.Line, f.Function
 	}
 	for _, g := range v.Groups {

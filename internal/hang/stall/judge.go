@@ -25,21 +25,27 @@ type Verdict struct {
 	Suspects []Summary     // the ranks that the others wait for; none if nobody can be named
 	Groups   []Group       // all ranks: the suspects' groups first, then the larger
 	Waiters  int           // how many ranks are known to wait
+	Working  int           // and how many have lately done something else
+	Finished bool          // every rank's script has ended, and none by an exception
+	NCCL     []string      // its account, in words
 }
 
-// Judge says whether a job has been hung for the window. A job that is stalled
-// but busy has suspects too. Ranks are listed in the order given.
-func Judge(ranks []Summary, window time.Duration) Verdict {
-	waiting := waiters(ranks, window)
-	v := Verdict{State: Healthy}
+// Judge says whether a job has been hung for the window: every rank waits for the others or
+// does nothing. A job that is stalled but busy has suspects too. Ranks are listed in the order given.
+func Judge(ranks []Summary, window time.Duration, e Evidence) Verdict {
+	j := newJudge(ranks, window, e)
+	v := Verdict{State: Healthy, Finished: true}
 	quiet := time.Duration(math.MaxInt64)
 	var still, working []Summary
-	for i, s := range ranks {
+	for _, s := range ranks {
 		own := s.Idle
-		if waiting[i] {
+		if j.waits(s) {
 			own, s.Wait = s.NoData, Collective
 			v.Waiters++
+		} else if !s.Exited && !s.Serves && s.Idle < window/2 {
+			v.Working++
 		}
+		v.Finished = v.Finished && (s.Exited || s.Serves || s.Finished && !s.raised())
 		if !s.Exited {
 			quiet = min(quiet, own)
 		}
@@ -55,74 +61,109 @@ func Judge(ranks []Summary, window time.Duration) Verdict {
 	}
 	switch {
 	case v.State == Busy && quiet >= window:
-		v.State, v.For, v.Suspects = Hung, quiet, blame(still)
+		v.State, v.For, v.Suspects = Hung, quiet, j.blame(still)
 	case v.State == Busy && v.Waiters > 0:
 		v.Suspects = lagging(still, working, len(ranks))
+	}
+	if v.State == Hung || v.Suspects != nil {
+		v.NCCL = j.tell(v.Suspects)
 	}
 	v.Groups = group(ranks, v.Suspects)
 	return v
 }
 
-// waiters says which ranks wait for others. A spin looks like a long computation
-// in one native call, so it counts only if there is other evidence of a wait.
-func waiters(ranks []Summary, window time.Duration) []bool {
-	spins := func(s Summary) bool {
-		return s.NoData >= window && s.Idle < window && !s.Serves &&
-			(s.Wait == Device || s.Wait == "" && s.State == "R" && len(s.Stack) > 0)
-	}
-	spinners := map[string]int{}
-	var waitsSleep, waitsSpin, someoneIdle, someoneHeld bool
+// A judge has what the whole job shows, to tell a rank that waits by spinning from one that computes.
+type judge struct {
+	ledger
+	window    time.Duration
+	witnesses map[string]Witness
+	spinners  map[string]int    // by place
+	users     map[[2]string]int // of each node's GPUs
+
+	waitsSleep, waitsSpin bool // how the ranks in known waits do so
+	someoneIdle           bool
+	someoneAway           bool // stuck, or busy with something that the others would wait for
+}
+
+func newJudge(ranks []Summary, window time.Duration, e Evidence) *judge {
+	j := &judge{ledger: e.ledger(ranks), window: window, witnesses: e.Ranks, spinners: map[string]int{}, users: map[[2]string]int{}}
 	for _, s := range ranks {
+		j.users[[2]string{s.Node, e.Ranks[s.Name].UUID}]++
 		idle := s.Idle >= window
 		switch {
-		case s.Serves && s.Wait != Frozen:
-		case spins(s):
-			spinners[s.place()]++
+		case s.Exited || s.Serves && s.Wait != Frozen:
+		case j.spins(s):
+			j.spinners[s.place()]++
 		case s.Waiting():
-			waitsSleep, waitsSpin = waitsSleep || idle, waitsSpin || !idle && s.NoData >= window
-		case idle:
-			someoneIdle, someoneHeld = true, someoneHeld || s.Wait == Loader || s.Wait == Frozen
+			j.waitsSleep, j.waitsSpin = j.waitsSleep || idle, j.waitsSpin || !idle && s.NoData >= window
+		default: // one that polls may be waiting for a rank that computes
+			j.someoneIdle = j.someoneIdle || idle
+			j.someoneAway = j.someoneAway || s.NoData < window && s.Working > 0 || idle && s.stuck() && !s.Polls
 		}
 	}
-	waiting := make([]bool, len(ranks))
-	for i, s := range ranks {
-		switch {
-		case !spins(s):
-			waiting[i] = s.Waiting() && s.NoData >= window && !s.Serves
-		case s.Wait == Device || spinners[s.place()] > 1:
-			waiting[i] = s.GPU || !waitsSleep && (waitsSpin || someoneIdle)
-		default:
-			waiting[i] = s.GPU && someoneHeld && !waitsSleep
-		}
+	return j
+}
+
+func (j *judge) spins(s Summary) bool { return s.Spins && s.NoData >= j.window && s.Idle < j.window }
+
+// waits takes the evidence on a rank that spins in the order of its strength.
+func (j *judge) waits(s Summary) bool {
+	w := j.witnesses[s.Name]
+	switch {
+	case s.Serves || s.NoData < j.window:
+		return false
+	case j.leads(s) && (j.spins(s) || s.Idle >= j.window && s.Wait != Frozen):
+		return true
+	case !j.spins(s):
+		return s.Waiting()
+	case w.Load != nil && j.users[[2]string{s.Node, w.UUID}] == 1: // or the load may be another rank's
+		return w.Load.waits()
+	case j.standings[s.Name].level && !j.waitsSleep: // a sleeper may wait in a collective that NCCL does not count
+		return true
+	case s.Wait == Device || j.spinners[s.place()] > 1:
+		return s.GPU || !j.waitsSleep && (j.waitsSpin || j.someoneIdle)
 	}
-	return waiting
+	return s.GPU && j.someoneAway
 }
 
 // blame picks the suspects among ranks of which none makes progress.
-func blame(ranks []Summary) []Summary {
+func (j *judge) blame(ranks []Summary) []Summary {
 	if frozen := filter(ranks, func(s Summary) bool { return s.Wait == Frozen }); len(frozen) > 0 {
 		return frozen
 	}
 	ranks = filter(ranks, func(s Summary) bool { return !s.Serves })
 	live := filter(ranks, func(s Summary) bool { return !s.Exited })
 	others := filter(live, func(s Summary) bool { return !s.Waiting() })
-	stuck := filter(others, Summary.stuck)
-	if len(others) == len(live) {
-		return blameWithoutWaiters(ranks, stuck)
-	}
+	stuck, behind, raised := filter(others, Summary.stuck), filter(live, j.lags), filter(live, Summary.raised)
 	// The rest are in native code, and may be waiting as well.
 	unclear := filter(others, func(s Summary) bool { return s.NoStacks == "" || s.NoStacks == NotPython })
 	switch {
-	case len(stuck) > 0:
-		return stuck
-	case len(others) == 0 && len(live) < len(ranks):
+	case behind != nil && (stuck == nil || slices.ContainsFunc(stuck, j.lags)):
+		return prefer(behind, Summary.stuck)
+	case raised != nil && len(raised) < len(live) && (stuck == nil || slices.ContainsFunc(stuck, Summary.raised)):
+		return prefer(raised, Summary.stuck)
+	case len(others) == len(live):
+		return blameWithoutWaiters(ranks, stuck)
+	case stuck != nil:
+		return prefer(stuck, func(s Summary) bool { return !s.Polls })
+	case others == nil && len(live) < len(ranks):
 		return filter(ranks, func(s Summary) bool { return s.Exited })
-	case len(others) == 0:
+	case others == nil && !slices.ContainsFunc(ranks, func(s Summary) bool { return s.GPU }): // there, a waiter may be on any line
 		return minority(ranks)
 	case len(unclear) == len(others) && 2*len(unclear) <= len(ranks) && onePlace(unclear):
 		return unclear
 	}
 	return nil
+}
+
+func (s Summary) raised() bool { return s.Raised != "" }
+
+// prefer keeps all, if none is better.
+func prefer(ranks []Summary, better func(Summary) bool) []Summary {
+	if slices.ContainsFunc(ranks, better) {
+		return filter(ranks, better)
+	}
+	return ranks
 }
 
 // blameWithoutWaiters allows for waits that are not recognised, such as a poll for a file.
@@ -141,9 +182,6 @@ func blameWithoutWaiters(ranks, stuck []Summary) []Summary {
 	}
 	return filter(odd, func(s Summary) bool { return s.NoStacks == "" })
 }
-
-// stuck reports whether a rank is evidently held by something other than its peers.
-func (s Summary) stuck() bool { return s.Wait != "" && !s.Waiting() && s.NoStacks == "" }
 
 // minority returns the ranks that are not where most are, if they are all in one other place.
 func minority(ranks []Summary) []Summary {

@@ -44,11 +44,13 @@ func asleep(wait Wait, line int) Summary {
 
 func spinning(wait Wait, line int) Summary {
 	s := asleep(wait, line)
-	s.State, s.Idle = "R", 0
+	s.State, s.Idle, s.Spins = "R", 0, wait == "" || wait == Device
 	return s
 }
 
 func onGPU(s Summary) Summary   { s.GPU = true; return s }
+func polling(s Summary) Summary { s.Polls = true; return s }
+func raising(s Summary) Summary { s.Raised = "MemoryError"; return s }
 func serving(s Summary) Summary { s.Serves = true; return s }
 func writing(s Summary) Summary { s.NoData, s.Idle, s.Working = 0, 0, long; return s }
 func moving(s Summary) Summary  { s.Still = 0; return writing(s) }
@@ -120,7 +122,14 @@ func TestJudge(t *testing.T) {
 		{"all GPUs spin", job(onGPU(item), onGPU(item)), Hung, nil},
 		{"one GPU spins for a loader", job(onGPU(item), asleep(Loader, 1)), Hung, []int{1}},
 		{"GPUs spin for a checkpoint", job(onGPU(item), onGPU(item), writing(reads)), Busy, []int{2}},
-		{"GPUs spin, and one skipped", job(onGPU(item), onGPU(item), onGPU(spinning(Collective, 1))), Hung, []int{2}},
+		{"GPUs spin, one of them on another line", job(onGPU(item), onGPU(item), onGPU(spinning(Collective, 1))), Hung, nil},
+		{"a lone waiter, and a rank that is stuck", job(onGPU(item), onGPU(reads)), Hung, []int{1}},
+		{"a lone spinner, and a rank that polls for it", job(onGPU(item), onGPU(polling(reads))), Busy, nil},
+		{"two lone spinners", job(onGPU(item), onGPU(spinning("", 5))), Busy, nil},
+		{"one polls for the lock of one that is stuck", job(waits, polling(asleep(System, 7)), reads), Hung, []int{2}},
+		{"one waits in its finally block", job(waits, raising(asleep(Collective, 9))), Hung, []int{1}},
+		{"one handles a timeout, and one is stuck", job(raising(waits), reads, waits), Hung, []int{1}},
+		{"all handle an exception", job(raising(waits), raising(waits)), Hung, nil},
 		{"not Python", job(blind(NotPython), blind(NotPython)), Hung, nil},
 		{"one is still in its wrapper", job(waits, blind(NotPython)), Hung, []int{1}},
 		{"one cannot be read", job(waits, waits, blind("denied")), Hung, nil},
@@ -131,7 +140,7 @@ func TestJudge(t *testing.T) {
 		{"a server is stopped", job(native, serving(frozen)), Hung, []int{1}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			v := Judge(test.ranks, window)
+			v := Judge(test.ranks, window, Evidence{})
 			if got := v.Hang().Suspects; v.State != test.state || !slices.Equal(got, test.suspects) {
 				t.Errorf("want %s with %v, got %s with %v", test.state, test.suspects, v.State, got)
 			}
@@ -161,6 +170,9 @@ func TestAwaited(t *testing.T) {
 		{"no history, and a victim exits slowly", job(asleep(Exit, 7)), unknown, true, nil},
 		{"only victims", job(lasting(brief, reads), lasting(0, asleep("", 3))), waits, true, nil},
 		{"an idle server", job(serving(reads)), waits, true, nil},
+		{"a GPU's waiter", job(onGPU(spinning("", 4)), reads), waits, true, []int{1}},
+		{"only GPUs' waiters", job(onGPU(spinning("", 4))), waits, true, nil},
+		{"raised, and lingers in a collective", job(waits, raising(asleep(Collective, 9))), waits, true, []int{1}},
 		{"no history", job(lasting(brief, waits), lasting(brief, reads)), unknown, true, []int{1}},
 		{"no history, and two places", job(lasting(brief, asleep(System, 7)), lasting(brief, reads)), unknown, true, nil},
 		{"no history, and a victim exits", job(lasting(brief, asleep(Exit, 7))), unknown, true, nil},
@@ -189,7 +201,7 @@ func anyRank(t *rapid.T) Summary {
 func TestJudgeProperties(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		ranks := job(rapid.SliceOfN(rapid.Custom(anyRank), 1, 6).Draw(t, "ranks")...)
-		v := Judge(ranks, window)
+		v := Judge(ranks, window, Evidence{})
 		for _, s := range ranks {
 			mayBeSpin := !s.Serves && (s.Waiting() || s.Wait == "")
 			if v.State == Hung && !s.Exited && (s.NoData < window || s.Idle < window && !mayBeSpin) {
@@ -208,7 +220,7 @@ func TestJudgeProperties(t *testing.T) {
 		if len(grouped) != len(ranks) || Names(grouped) != Names(ranksOf(ranks)) || v.Headline() == "" || len(v.Lines()) != len(v.Groups) {
 			t.Fatalf("the groups are %+v", v.Groups)
 		}
-		other := Judge(rapid.Permutation(ranks).Draw(t, "order"), window)
+		other := Judge(rapid.Permutation(ranks).Draw(t, "order"), window, Evidence{})
 		if other.State != v.State || other.Hang().SuspectNames != v.Hang().SuspectNames {
 			t.Fatalf("the order matters: %s, or %s", v.Cause(), other.Cause())
 		}
@@ -232,7 +244,7 @@ func TestStuckRanksAreNamedAmongAnyWaiters(t *testing.T) {
 			ranks = append(ranks, next)
 		}
 		ranks = job(ranks...)
-		for _, v := range []Verdict{Judge(ranks, window), Awaited(ranks[1:], ranks[:1], true)} {
+		for _, v := range []Verdict{Judge(ranks, window, Evidence{}), Awaited(ranks[1:], ranks[:1], true)} {
 			if got := v.Hang().Suspects; v.State != Hung || v.For != long || !slices.Equal(got, want) {
 				t.Fatalf("want %v, got %s for %v with %v", want, v.State, v.For, got)
 			}

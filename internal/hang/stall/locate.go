@@ -10,9 +10,20 @@ import (
 
 const loaderPath = "/torch/utils/data/"
 
+// wait says which blocking library code the trainer is in, if any.
+func (p Process) wait() Wait {
+	_, wait := blockedAt(p.Main.Stack)
+	// The thread that pins a loader's memory can block behind a collective.
+	pins := func(t Thread) bool { return len(t.Stack) > 0 && t.Stack[0].Function == "pin_memory" }
+	if wait == Loader && p.GPU && slices.ContainsFunc(p.Threads, pins) {
+		return Device
+	}
+	return wait
+}
+
 func (h *History) locate() (wait Wait, stack []Frame, detail string) {
 	p := h.last.trainer()
-	_, wait = blockedAt(p.Main.Stack)
+	wait = p.wait()
 	thread, place := p.Main, ""
 	stack = shorten(p.Main.Stack)
 	if wait == "" {
@@ -20,7 +31,7 @@ func (h *History) locate() (wait Wait, stack []Frame, detail string) {
 	}
 	if other, name := h.awaited(wait); name != "" && !h.frozen {
 		thread, place = other, name
-		if own := sinceFork(other.Stack); innermostOwn(own) >= 0 {
+		if own := sinceFork(other.Stack); slices.ContainsFunc(own, Frame.telling) {
 			stack = shorten(slices.Concat(own, p.Main.Stack))
 		}
 	}
@@ -72,7 +83,7 @@ func (h *History) stuckLoader() (thread Thread, place string) {
 	for _, p := range h.last.Processes[1:] {
 		own := sinceFork(p.Main.Stack)
 		_, idle := blockedAt(own)
-		if passesThrough(own, loaderPath) && (p.Main.frozen() || innermostOwn(own) >= 0 || idle == "") {
+		if passesThrough(own, loaderPath) && (p.Main.frozen() || slices.ContainsFunc(own, Frame.telling) || idle == "") {
 			return p.Main, "in its loader's process"
 		}
 	}
@@ -86,31 +97,34 @@ func (h *History) stuckChild() (thread Thread, place string) {
 			continue
 		}
 		thread, place = p.Main, "in its child process "+p.Name
-		if innermostOwn(sinceFork(p.Main.Stack)) >= 0 {
+		if slices.ContainsFunc(sinceFork(p.Main.Stack), Frame.own) {
 			break
 		}
 	}
 	return thread, place
 }
 
-// stuckThread guesses among the threads in the user's code. A tracker keeps
-// waking, and a helper that waits for work is in futex and was started early.
+// stuckThread guesses. A tracker keeps waking, a helper that waits for work is in futex and
+// was started early, and a package's thread is less likely than the user's. Any may block an exit.
 func (h *History) stuckThread(wait Wait) (thread Thread, place string) {
 	p := h.last.trainer()
 	entry, _ := blockedAt(p.Main.Stack)
 	joins := wait == Exit || p.Main.Stack[entry].Function == "join" || passesThrough(p.Main.Stack, "/concurrent/futures/")
 	best := 0
 	for _, t := range p.Threads {
-		awake := h.woke[t.ID] > h.moved+(h.at-h.moved)/2
+		own, quiet := slices.ContainsFunc(t.Stack, Frame.own), !h.awake(t) && !passesThrough(t.Stack, "/queue.py")
 		fit := 0
 		switch {
-		case innermostOwn(t.Stack) < 0 || passesThrough(t.Stack, "/queue.py"):
-		case awake && wait == Exit:
-			fit = 1
-		case !awake && t.Call != "futex" && t.Call != "":
+		case !own && (!joins || !slices.ContainsFunc(t.Stack, Frame.telling)):
+		case quiet && t.Call != "futex" && t.Call != "":
 			fit = 3
-		case !awake && joins:
+		case quiet && joins:
 			fit = 2
+		case wait == Exit:
+			fit = 1
+		}
+		if own && fit > 0 {
+			fit += 3
 		}
 		if fit > 0 && fit >= best {
 			best, thread, place = fit, t, "in another thread"

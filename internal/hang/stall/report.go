@@ -6,9 +6,7 @@ package stall
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -23,67 +21,6 @@ const (
 	maxShownFrames = 3
 )
 
-// A Group is the ranks that have one stack.
-type Group struct {
-	Ranks   []Rank
-	Stack   []Frame
-	Detail  string // the first rank's
-	Suspect bool
-}
-
-// place is equal for ranks that are at the same place.
-func (s Summary) place() string {
-	switch {
-	case s.Exited:
-		return "exited"
-	case len(s.Stack) == 0:
-		return s.Detail
-	}
-	var key []byte
-	_, wait := blockedAt(s.Stack)
-	for i, f := range s.Stack {
-		key = append(append(key, f.File...), f.Function...)
-		// The ranks of one collective reach different lines inside it.
-		if i > 0 || wait == "" {
-			key = strconv.AppendInt(key, int64(f.Line), 10)
-		}
-	}
-	return string(key)
-}
-
-func group(ranks, suspects []Summary) []Group {
-	suspected := make(map[Rank]bool, len(suspects))
-	for _, s := range suspects {
-		suspected[s.Rank] = true
-	}
-	type key struct {
-		place   string
-		suspect bool
-	}
-	var groups []Group
-	index := map[key]int{}
-	for _, s := range ranks {
-		k := key{s.place(), suspected[s.Rank]}
-		i, known := index[k]
-		if !known {
-			i, index[k] = len(groups), len(groups)
-			groups = append(groups, Group{Stack: s.Stack, Detail: s.Detail, Suspect: k.suspect})
-		}
-		if s.Exited {
-			groups[i].Detail = "exited with status 0"
-		}
-		groups[i].Ranks = append(groups[i].Ranks, s.Rank)
-	}
-	weight := func(g Group) int {
-		if g.Suspect {
-			return len(ranks) + 1
-		}
-		return len(g.Ranks)
-	}
-	slices.SortStableFunc(groups, func(a, b Group) int { return cmp.Compare(weight(b), weight(a)) })
-	return groups
-}
-
 // Headline is the first line of the report on a hung job.
 func (v Verdict) Headline() string {
 	return "the job has hung for " + words.Span(v.For.Truncate(time.Second)) + ": " + v.Cause()
@@ -94,7 +31,7 @@ func (v Verdict) Headline() string {
 func (v Verdict) Cause() string {
 	if len(v.Suspects) == 0 {
 		if len(v.Groups) == 1 && len(v.Groups[0].Stack) > 0 {
-			return "all ranks are " + Summary{Stack: v.Groups[0].Stack}.at() + ", and no rank can be singled out"
+			return "all ranks are " + v.Groups[0].Where().at() + ", and no rank can be singled out"
 		}
 		return "no rank can be singled out"
 	}
@@ -106,32 +43,30 @@ func (v Verdict) Cause() string {
 			who, is, has = shortNames(v.Groups[0].Ranks), "are", "have"
 		}
 	}
-	text := who + " " + is + " " + first.at()
+	at, state := v.Groups[0].Where().at(), Thread{State: first.State}.activity()
+	text := who + " " + is + " " + at
 	switch {
 	case first.Exited:
 		text = who + " " + has + " exited with status 0"
-	case first.Wait == Frozen && len(first.Stack) > 0:
-		text = who + " " + is + " " + Thread{State: first.State}.activity() + " " + first.at()
+	case len(first.Stack) == 0:
+		text = who + " " + is + " " + cmp.Or(state, "not moving")
+	case first.Wait == Frozen:
+		text = who + " " + is + " " + state + " " + at
+	case first.raised():
+		text += ", after an exception (" + first.Raised + ")"
 	}
 	if len(v.Groups[0].Ranks) < len(v.Suspects) {
 		text += ", with " + shortNames(ranksOf(v.Suspects[1:])) + " suspected too"
 	}
-	if v.Waiters > 0 && !first.Waiting() {
-		return text + ", and the others wait for " + it
-	}
-	if first.Waiting() {
+	if first.Waiting() && !first.raised() && v.NCCL == nil {
 		return text + ", and the others wait elsewhere"
+	} else if v.Waiters > 0 {
+		return text + ", and the others wait for " + it
 	}
 	return text
 }
 
-func (s Summary) at() string {
-	f, ok := s.Where()
-	if !ok {
-		return cmp.Or(Thread{State: s.State}.activity(), "not moving")
-	}
-	return fmt.Sprintf("at %s:%d in %s", path.Base(f.File), f.Line, f.Function)
-}
+func (f Frame) at() string { return "at " + f.Place() + " in " + f.Function }
 
 // Lines returns a line for each group, not indented, and counts those that do not fit.
 func (v Verdict) Lines() []string {
@@ -159,22 +94,26 @@ func (v Verdict) Lines() []string {
 	if hiddenRanks > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more with %d other stacks", hiddenRanks, len(v.Groups)-len(shown)))
 	}
-	return lines
+	return append(lines, v.NCCL...)
 }
 
-// Text writes the user's frames, innermost first, and the library function that
-// the innermost is in: "model.py:12 step > backward < train.py:93 main".
+// Text writes the frame to name, the library functions that it has called and is in, and its callers, as far as where
+// the stack parts from the others': "model.py:12 step > backward in torch/autograd/__init__.py:395 < train.py:93 main".
 func (g Group) Text() string {
-	own := max(0, innermostOwn(g.Stack))
 	var parts []string
-	for i, f := range g.Stack[own:min(len(g.Stack), own+maxShownFrames)] {
-		if f.Function == "<module>" && i > 0 {
-			continue
+	for i := g.at; i < len(g.Stack); i++ {
+		f := g.Stack[i]
+		near := len(parts) < maxShownFrames && (f.Function != "<module>" || g.Where().library()) && (f.own() || g.Where().library())
+		if i == g.at || near || i == g.parts && f.library() {
+			parts = append(parts, f.Place()+" "+f.Function)
 		}
-		parts = append(parts, fmt.Sprintf("%s:%d %s", path.Base(f.File), f.Line, f.Function))
 	}
-	if own > 0 {
-		parts[0] += " > " + g.Stack[0].Function
+	if g.at > 0 {
+		for _, i := range slices.Compact([]int{g.at - 1, slices.IndexFunc(g.Stack, Frame.telling), 0}) {
+			if i < g.at && (i == 0 || g.Stack[i].telling()) {
+				parts[0] += " > " + g.Stack[i].Function + " in " + g.Stack[i].Place()
+			}
+		}
 	}
 	return strings.Join(parts, " < ")
 }
@@ -225,7 +164,7 @@ func (s Sample) Stacks() string {
 		if p.NoStacks != "" {
 			text = fmt.Appendf(text, "  no stacks: %s\n", p.NoStacks)
 		}
-		for _, t := range slices.Concat([]Thread{p.Main}, p.Threads) {
+		for _, t := range p.threads() {
 			name := "a thread"
 			if t.ID != 0 {
 				name = fmt.Sprintf("thread %d, %s", t.ID, cmp.Or(t.activity(), "ended"))

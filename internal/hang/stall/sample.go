@@ -21,10 +21,12 @@ type Process struct {
 	PID, Parent int
 	Name        string
 	CPU         time.Duration
-	Memory      int64  // resident bytes
-	Bytes       uint64 // read and written
-	Faults      uint64 // its own page faults
-	GPU         bool   // it has loaded a GPU's driver, whose waits spin
+	Kernel      time.Duration // the part of CPU that was spent there
+	Memory      int64         // resident bytes
+	Bytes       uint64        // read and written
+	Stored      uint64        // the part of Bytes that went to or came from storage
+	Faults      uint64        // its own page faults
+	GPU         bool          // it has loaded a GPU's driver, whose waits spin
 
 	Main     Thread
 	Threads  []Thread // the other Python threads, oldest first
@@ -34,14 +36,16 @@ type Process struct {
 // NotPython is the reason for no stacks in a process that has no interpreter.
 const NotPython = "not Python"
 
-// A Thread may have only a stack: Python 3.9 and 3.10 do not record thread ids.
+// A Thread has only a stack if its id could not be found.
 type Thread struct {
-	ID      int
-	State   string        // the kernel's letter, such as R, S, D or T
-	Call    string        // the system call that it is in, or else its wait channel
-	Ran     time.Duration // CPU time, which every wake-up changes; 0 if unknown
-	Stack   []Frame       // innermost first
-	Globals uint64        // changes when a module that it is running assigns a variable
+	ID       int
+	State    string        // the kernel's letter, such as R, S, D or T
+	Call     string        // the system call that it is in, or else its wait channel
+	Ran      time.Duration // CPU time, which every wake-up changes; 0 if unknown
+	Stack    []Frame       // innermost first
+	Globals  uint64        // changes when a module that it is running assigns a variable
+	Bytes    uint64        // read and written; known only in a process with a GPU
+	Handling string        // the type of the exception that the main thread is handling
 }
 
 // A Frame is a call in a Python stack.
@@ -81,10 +85,15 @@ type Summary struct {
 	// How long it was still when last seen waiting, which may be in the past.
 	Waited time.Duration `json:"waited,omitempty"`
 
-	Wait     Wait    `json:"wait,omitempty"`
-	Stack    []Frame `json:"stack,omitempty"`  // the frames that matter, innermost first
-	Detail   string  `json:"detail,omitempty"` // such as "in its loader's process; asleep in read"
-	NoStacks string  `json:"no_stacks,omitempty"`
+	Wait     Wait     `json:"wait,omitempty"`
+	Spins    bool     `json:"spins,omitempty"`    // it uses the CPU inside one native call
+	Polls    bool     `json:"polls,omitempty"`    // it sleeps, but keeps waking
+	Finished bool     `json:"finished,omitempty"` // its script has ended
+	Raised   string   `json:"raised,omitempty"`   // an exception from just before it stopped
+	Output   []string `json:"output,omitempty"`   // the end of its stderr, if that may tell why
+	Stack    []Frame  `json:"stack,omitempty"`    // the frames that matter, innermost first
+	Detail   string   `json:"detail,omitempty"`   // such as "in its loader's process; asleep in read"
+	NoStacks string   `json:"no_stacks,omitempty"`
 }
 
 // A Wait says what a rank is held by.
@@ -105,10 +114,5 @@ const (
 // Waiting reports whether the rank is in a call that is known to wait for other ranks.
 func (s Summary) Waiting() bool { return s.Wait == Collective || s.Wait == Device }
 
-// Where returns the innermost frame outside libraries, or else the innermost.
-func (s Summary) Where() (frame Frame, ok bool) {
-	if len(s.Stack) == 0 {
-		return Frame{}, false
-	}
-	return s.Stack[max(0, innermostOwn(s.Stack))], true
-}
+// stuck reports whether a rank is evidently held by something other than its peers.
+func (s Summary) stuck() bool { return s.Wait != "" && !s.Waiting() && s.NoStacks == "" }

@@ -25,7 +25,7 @@ import (
 const StepVariable = "RANKSHIM_STATUS_STEP"
 
 const (
-	stepLimit = answerLimit + 2*time.Second
+	stepLimit = answerLimit + ncclLimit + time.Second
 	// maxRetries bounds the steps of one node each.
 	maxRetries = 64
 )
@@ -37,15 +37,9 @@ type nodeAnswer struct {
 
 // Answer returns this node's JSON in short lines of base64, since srun mixes long
 // lines from several tasks. An empty line ends it.
-func Answer(stacks bool) string {
-	ids := strings.Split(os.Getenv(StepVariable), "+")
-	ranks := Local(func(j Job) bool { return slices.Contains(ids, j.SlurmJob) })
-	ranks = OnNode(ranks, os.Getenv("SLURMD_NODENAME"))
-	for i := range ranks {
-		if !stacks {
-			ranks[i].Stacks = ""
-		}
-	}
+func Answer(q Query) string {
+	q.Jobs, q.AllNodes = strings.Split(os.Getenv(StepVariable), "+"), true
+	ranks := OnNode(Local(q), os.Getenv("SLURMD_NODENAME"))
 	data, _ := json.Marshal(nodeAnswer{os.Getenv("SLURMD_NODENAME"), ranks})
 	var text strings.Builder
 	for piece := range slices.Chunk(data, 600) {
@@ -54,10 +48,9 @@ func Answer(stacks bool) string {
 	return text.String() + "\n"
 }
 
-// A query gathers the answers of one job's nodes.
-type query struct {
-	ids    []string // several for an array or a heterogeneous job
-	stacks bool
+// A survey gathers the answers of one job's nodes.
+type survey struct {
+	Query // with several ids for an array or a heterogeneous job
 
 	mu        sync.Mutex
 	answers   map[string][]Rank // by node
@@ -65,12 +58,12 @@ type query struct {
 }
 
 // OfSlurmJob returns the job's ranks, and the nodes that did not answer.
-func OfSlurmJob(job string, stacks bool) (ranks []Rank, silent []string, err error) {
+func OfSlurmJob(job string, asked Query) (ranks []Rank, silent []string, err error) {
 	listing, err := slurm.Run("squeue", "--noheader", "--jobs="+job, "--format=%A %U %T %N")
 	if err != nil {
 		return nil, nil, fmt.Errorf("no job %q is running here, and Slurm has none: %w", job, err)
 	}
-	q := &query{stacks: stacks, answers: map[string][]Rank{}}
+	q := &survey{Query: asked, answers: map[string][]Rank{}}
 	nodes := map[string][]string{}
 	state := "not in the queue"
 	for line := range strings.Lines(listing) {
@@ -79,19 +72,19 @@ func OfSlurmJob(job string, stacks bool) (ranks []Rank, silent []string, err err
 			return nil, nil, fmt.Errorf("job %s is another user's; only its owner or root may look at it", job)
 		}
 		if state = strings.ToLower(f[2]); state == "running" {
-			q.ids = append(q.ids, f[0])
+			q.Jobs = append(q.Jobs, f[0])
 			nodes[f[0]], _ = hostlist.Expand(f[3])
 		}
 	}
-	if q.ids == nil {
+	if q.Jobs == nil {
 		return nil, nil, fmt.Errorf("job %s is %s, so there is nothing to look at", job, state)
 	}
 	var asking sync.WaitGroup
-	for _, id := range q.ids {
+	for _, id := range q.Jobs {
 		asking.Go(func() { q.ask(id, nodes[id]) })
 	}
 	asking.Wait()
-	for _, id := range q.ids {
+	for _, id := range q.Jobs {
 		silent = append(silent, q.missing(nodes[id])...)
 	}
 	if len(q.answers) == 0 {
@@ -100,8 +93,8 @@ func OfSlurmJob(job string, stacks bool) (ranks []Rank, silent []string, err err
 	seen := map[[2]string]bool{}
 	for _, answer := range q.answers {
 		for _, r := range answer {
-			if key := [2]string{r.Job.RunID, r.Name}; !seen[key] {
-				seen[key], ranks = true, append(ranks, r)
+			if !seen[r.key()] {
+				seen[r.key()], ranks = true, append(ranks, r)
 			}
 		}
 	}
@@ -110,7 +103,7 @@ func OfSlurmJob(job string, stacks bool) (ranks []Rank, silent []string, err err
 
 // ask tries all nodes in one step. One dead node can hold up the launch of
 // others, so those that are missing are then asked one by one.
-func (q *query) ask(id string, nodes []string) {
+func (q *survey) ask(id string, nodes []string) {
 	q.step(id, nodes)
 	missing := q.missing(nodes)
 	if len(missing) < 2 {
@@ -123,17 +116,17 @@ func (q *query) ask(id string, nodes []string) {
 	asking.Wait()
 }
 
-func (q *query) missing(nodes []string) []string {
+func (q *survey) missing(nodes []string) []string {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return q.answers[node] != nil })
 }
 
-func (q *query) step(id string, nodes []string) {
+func (q *survey) step(id string, nodes []string) {
 	self, _ := os.Executable()
-	ctx, cancel := context.WithTimeout(context.Background(), stepLimit)
+	ctx, cancel := context.WithTimeout(context.Background(), q.Sample+stepLimit)
 	defer cancel()
-	cmd := slurm.Overlap(ctx, id, nodes, "--label", "--export="+StepVariable+"="+strings.Join(q.ids, "+"), self, "--status", fmt.Sprint("--verbose=", q.stacks))
+	cmd := slurm.Overlap(ctx, id, nodes, "--label", "--export="+StepVariable+"="+strings.Join(q.Jobs, "+"), self, "--status", fmt.Sprint("--verbose=", q.Stacks), fmt.Sprint("--sample=", q.Sample))
 	var complaints strings.Builder
 	cmd.Stderr = &complaints
 	out, err := cmd.StdoutPipe()
@@ -154,7 +147,7 @@ func (q *query) step(id string, nodes []string) {
 }
 
 // read takes what Answer wrote, with its task's label before each line.
-func (q *query) read(lines *bufio.Scanner) {
+func (q *survey) read(lines *bufio.Scanner) {
 	lines.Buffer(nil, maxAnswer)
 	partial := map[string][]byte{}
 	for lines.Scan() {

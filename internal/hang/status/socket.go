@@ -1,8 +1,8 @@
 package status
 
-// A supervisor's socket, @rankshim/status/UID/RANDOM. Whoever connects gets its
-// ranks as JSON; nothing is read from the connection. Abstract sockets have no
-// permissions, so each side checks the other's user.
+// A supervisor's socket, @rankshim/status/UID/RANDOM. Whoever connects may send a
+// Query, and gets its ranks, both as JSON. Abstract sockets have no permissions, so
+// each side checks the other's user.
 
 import (
 	"crypto/rand"
@@ -22,13 +22,14 @@ import (
 
 const (
 	socketPrefix = "@rankshim/status/"
-	answerLimit  = 3 * time.Second
+	answerLimit  = 5 * time.Second        // beyond the time for samples
+	queryLimit   = 500 * time.Millisecond // an older rankshim sends none
 	maxAnswer    = 32 << 20
 )
 
 // Serve answers with ranks() until stop is called. If it cannot listen, the
 // workers are read directly, like exec'd trainers.
-func Serve(ranks func() []Rank) (stop func()) {
+func Serve(ranks func(Query) []Rank) (stop func()) {
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: fmt.Sprintf("%s%d/%s", socketPrefix, os.Geteuid(), rand.Text())})
 	if err != nil {
 		return func() {}
@@ -42,15 +43,22 @@ func Serve(ranks func() []Rank) (stop func()) {
 				time.Sleep(time.Second)
 				continue
 			}
-			if uid := peerUID(conn); uid == os.Geteuid() || uid == 0 {
-				answer := ranks()
-				_ = conn.SetDeadline(time.Now().Add(answerLimit))
-				_ = json.NewEncoder(conn).Encode(answer)
-			}
-			_ = conn.Close()
+			go serve(conn, ranks)
 		}
 	}()
 	return func() { _ = listener.Close() }
+}
+
+func serve(conn *net.UnixConn, ranks func(Query) []Rank) {
+	defer func() { _ = conn.Close() }()
+	if uid := peerUID(conn); uid == os.Geteuid() || uid == 0 {
+		var q Query
+		_ = conn.SetDeadline(time.Now().Add(queryLimit))
+		_ = json.NewDecoder(conn).Decode(&q)
+		answer := ranks(q)
+		_ = conn.SetDeadline(time.Now().Add(answerLimit))
+		_ = json.NewEncoder(conn).Encode(answer)
+	}
 }
 
 // peerUID returns -1 if the kernel does not say.
@@ -67,7 +75,7 @@ func peerUID(conn *net.UnixConn) int {
 }
 
 // askSupervisors leaves out those that do not answer in time.
-func askSupervisors() []Rank {
+func askSupervisors(q Query) []Rank {
 	prefix := socketPrefix
 	if os.Geteuid() != 0 {
 		prefix += fmt.Sprint(os.Geteuid(), "/")
@@ -79,20 +87,24 @@ func askSupervisors() []Rank {
 	answers := make([][]Rank, len(names))
 	var asking sync.WaitGroup
 	for i, name := range names {
-		asking.Go(func() { answers[i] = ask(name) })
+		asking.Go(func() { answers[i] = ask(name, q) })
 	}
 	asking.Wait()
 	return slices.Concat(answers...)
 }
 
-func ask(name string) (ranks []Rank) {
+func ask(name string, q Query) (ranks []Rank) {
 	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: name})
 	if err != nil {
 		return nil
 	}
 	defer func() { _ = conn.Close() }()
-	_ = conn.SetDeadline(time.Now().Add(answerLimit))
-	if !strings.HasPrefix(name, fmt.Sprint(socketPrefix, peerUID(conn), "/")) || json.NewDecoder(io.LimitReader(conn, maxAnswer)).Decode(&ranks) != nil {
+	if !strings.HasPrefix(name, fmt.Sprint(socketPrefix, peerUID(conn), "/")) {
+		return nil
+	}
+	_ = conn.SetDeadline(time.Now().Add(q.Sample + answerLimit))
+	_ = json.NewEncoder(conn).Encode(q)
+	if json.NewDecoder(io.LimitReader(conn, maxAnswer)).Decode(&ranks) != nil {
 		return nil
 	}
 	return ranks

@@ -1,12 +1,13 @@
 // Package status finds running jobs and samples their ranks, for --status.
 //
 // A supervisor is asked, since under Yama only it may read its workers' stacks.
-// Exec'd trainers are found by RANKSHIM_RUN_ID and read directly. Either way only
-// the job's owner, or root, learns anything.
+// Exec'd trainers are found by RANKSHIM_RUN_ID, and torchrun's by its own variable, and
+// read directly. Either way only the job's owner, or root, learns anything.
 package status
 
 import (
 	"cmp"
+	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -19,6 +20,8 @@ import (
 // Window is how long a rank must be seen still to count as not moving.
 const Window = 700 * time.Millisecond
 
+const ncclLimit = 2 * time.Second
+
 // Job says which launch a rank belongs to.
 type Job struct {
 	RunID    string `json:"run_id"`
@@ -26,36 +29,95 @@ type Job struct {
 	Size     int    `json:"size"` // in workers
 }
 
-// Rank is one process of a job.
+// Query is what --status asks of a node.
+type Query struct {
+	Jobs   []string      `json:"jobs,omitempty"` // run ids or Slurm's; none for all
+	Sample time.Duration `json:"sample,omitempty"`
+	Stacks bool          `json:"-"`
+	// AllNodes says that the job's other nodes are asked too.
+	AllNodes bool `json:"-"`
+}
+
+// Matches reports whether the job is asked for.
+func (q Query) Matches(j Job) bool {
+	return q.Jobs == nil || slices.Contains(q.Jobs, j.RunID) || slices.Contains(q.Jobs, j.SlurmJob)
+}
+
+// Rank is one process of a job, or with Doing a supervisor that has none at the moment.
 type Rank struct {
 	Job           Job `json:"job"`
 	stall.Summary `json:"summary"`
-	Stacks        string `json:"stacks,omitempty"` // all of them, in full
+	Stacks        string         `json:"stacks,omitempty"` // all of them, in full
+	Witness       stall.Witness  `json:"witness,omitzero"`
+	NCCL          *stall.Account `json:"nccl,omitempty"` // of the whole job
+	Profile       stall.Profile  `json:"profile,omitzero"`
+	Doing         string         `json:"doing,omitempty"`
 }
 
 // Local returns this host's ranks of the jobs that match.
-func Local(match func(Job) bool) []Rank {
-	ranks := slices.DeleteFunc(askSupervisors(), func(r Rank) bool { return !match(r.Job) })
-	type key struct{ run, name string }
-	seen := map[key]bool{}
+func Local(q Query) []Rank {
+	ranks := slices.DeleteFunc(askSupervisors(q), func(r Rank) bool { return !q.Matches(r.Job) })
+	seen := map[[2]string]bool{}
 	for _, r := range ranks {
-		seen[key{r.Job.RunID, r.Name}] = true
+		seen[r.key()] = true
 	}
 	answered := len(ranks)
-	found := inspect.Find("RANKSHIM_RUN_ID")
+	found := inspect.Find("RANKSHIM_RUN_ID", "TORCHELASTIC_RUN_ID")
 	runOf := map[int]string{}
 	for _, p := range found {
-		runOf[p.PID] = p.Getenv("RANKSHIM_RUN_ID")
+		runOf[p.PID] = runID(p)
 	}
 	for _, p := range found {
-		r := identify(p)
 		// Its descendants have the variable too.
-		if k := (key{r.Job.RunID, r.Name}); runOf[p.Parent] != r.Job.RunID && !seen[k] && match(r.Job) {
-			seen[k], ranks = true, append(ranks, r)
+		if r := identify(p); runOf[p.Parent] != r.Job.RunID && !seen[r.key()] && q.Matches(r.Job) {
+			seen[r.key()], ranks = true, append(ranks, r)
 		}
 	}
-	Observe(ranks[answered:])
+	Observe(ranks[answered:], q.Sample)
+	for _, job := range ByJob(ranks) {
+		askNCCL(job, q)
+	}
+	for i := range ranks {
+		if !q.Stacks {
+			ranks[i].Stacks = ""
+		}
+	}
 	return ranks
+}
+
+func (r Rank) key() [2]string { return [2]string{r.Job.RunID, cmp.Or(r.Name, r.Node+r.Doing)} }
+
+// ByJob sorts the ranks, and cuts them into jobs.
+func ByJob(ranks []Rank) (jobs [][]Rank) {
+	slices.SortFunc(ranks, func(a, b Rank) int {
+		return cmp.Or(cmp.Compare(a.Job.RunID, b.Job.RunID), cmp.Compare(b.Role, a.Role), cmp.Compare(a.Index, b.Index))
+	})
+	for from, i := 0, 1; i <= len(ranks); i++ {
+		if i == len(ranks) || ranks[i].Job.RunID != ranks[from].Job.RunID {
+			jobs, from = append(jobs, ranks[from:i]), i
+		}
+	}
+	return jobs
+}
+
+// askNCCL leaves a job that moves alone, and is for one node only.
+func askNCCL(job []Rank, q Query) {
+	if slices.ContainsFunc(job, func(r Rank) bool { return r.Still >= Window }) && (job[0].Index == 0 || !q.AllNodes) {
+		job[0].NCCL = inspect.AskNCCL(summaries(job), ncclLimit)
+	}
+}
+
+func summaries(ranks []Rank) []stall.Summary {
+	all := make([]stall.Summary, len(ranks))
+	for i, r := range ranks {
+		all[i] = r.Summary
+	}
+	return all
+}
+
+// runID tells torchrun's jobs apart by their Slurm job or port too, since its own id is "none" by default.
+func runID(p inspect.Found) string {
+	return cmp.Or(p.Getenv("RANKSHIM_RUN_ID"), "torchrun-"+p.Getenv("TORCHELASTIC_RUN_ID")+"-"+cmp.Or(p.Getenv("SLURM_JOB_ID"), p.Getenv("MASTER_PORT")))
 }
 
 // OnNode is for nodes that share a kernel, as with several slurmd on one machine.
@@ -70,24 +132,31 @@ func OnNode(ranks []Rank, node string) []Rank {
 func identify(p inspect.Found) Rank {
 	index, _ := strconv.Atoi(cmp.Or(p.Getenv("RANK"), p.Getenv("RANKSHIM_ROLE_INDEX")))
 	size, _ := strconv.Atoi(p.Getenv("WORLD_SIZE"))
+	host, _ := os.Hostname()
 	process := roster.Process{Role: roster.Role(cmp.Or(p.Getenv("RANKSHIM_ROLE"), string(roster.Worker))), Index: index}
 	return Rank{
-		Job: Job{RunID: p.Getenv("RANKSHIM_RUN_ID"), SlurmJob: p.Getenv("SLURM_JOB_ID"), Size: size},
+		Job: Job{RunID: runID(p), SlurmJob: p.Getenv("SLURM_JOB_ID"), Size: size},
 		Summary: stall.Summary{PID: p.PID, Rank: stall.Rank{
 			Name: process.String(), Role: string(process.Role), Index: process.Index,
-			Node: p.Getenv("RANKSHIM_NODE_NAME"), Serves: process.Role != roster.Worker,
+			Node: cmp.Or(p.Getenv("RANKSHIM_NODE_NAME"), p.Getenv("SLURMD_NODENAME"), host), Serves: process.Role != roster.Worker,
 		}},
 	}
 }
 
 // Observe samples the ranks, of which it needs the name and pid, for about a second.
-func Observe(ranks []Rank) {
+// Before that, it takes their profiles for as long as sample says.
+func Observe(ranks []Rank, sample time.Duration) {
 	if len(ranks) == 0 {
 		return
 	}
-	followers := make([]*inspect.Follower, len(ranks))
+	followers, pids := make([]*inspect.Follower, len(ranks)), make([]int, len(ranks))
 	for i, r := range ranks {
-		followers[i] = inspect.Follow(r.PID, r.Rank)
+		followers[i], pids[i] = inspect.Follow(r.PID, r.Rank), r.PID
+	}
+	if sample > 0 {
+		for i, profile := range inspect.Profiles(pids, sample) {
+			ranks[i].Profile = profile
+		}
 	}
 	inspect.SampleAll(followers, true)
 	for range 3 {
@@ -99,24 +168,28 @@ func Observe(ranks []Rank) {
 		summary.PID = cmp.Or(summary.PID, ranks[i].PID)
 		ranks[i].Summary, ranks[i].Stacks = summary, sample.Stacks()
 	}
+	witnesses := inspect.Witnesses(summaries(ranks))
+	for i := range ranks {
+		ranks[i].Witness = witnesses[ranks[i].Name]
+	}
 }
 
-// Judge says whom the ranks of one job wait for.
-func Judge(ranks []Rank) stall.Verdict {
-	summaries := make([]stall.Summary, len(ranks))
-	for i, r := range ranks {
-		summaries[i] = r.Summary
+// judge says whom the ranks of one job wait for.
+func judge(ranks []Rank) stall.Verdict {
+	e := stall.Evidence{Ranks: map[string]stall.Witness{}}
+	for _, r := range ranks {
+		e.NCCL, e.Ranks[r.Name] = cmp.Or(e.NCCL, r.NCCL), r.Witness
 	}
-	v := stall.Judge(summaries, Window)
+	v := stall.Judge(summaries(ranks), Window, e)
 	// Alone, or among a few of a larger job, a rank that merely pauses holds nobody up.
-	if v.Waiters == 0 && (len(ranks) == 1 || Workers(ranks) < ranks[0].Job.Size) {
+	if v.Waiters == 0 && (len(ranks) == 1 || workers(ranks) < ranks[0].Job.Size) {
 		v.Suspects = slices.DeleteFunc(v.Suspects, func(s stall.Summary) bool { return s.Wait != stall.Frozen && s.Wait != stall.Loader })
 	}
 	return v
 }
 
-// Workers counts those that have a rank.
-func Workers(ranks []Rank) (n int) {
+// workers counts those that have a rank.
+func workers(ranks []Rank) (n int) {
 	for _, r := range ranks {
 		if r.Role == string(roster.Worker) {
 			n++

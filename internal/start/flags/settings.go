@@ -27,15 +27,16 @@ import (
 
 // Settings is what the user asked for.
 type Settings struct {
-	Help    bool `flag:"help" twin:"no" group:"Inspection" help:"show this help"`
-	Version bool `flag:"version" twin:"no" help:"show the version and the kind of build"`
-	DryRun  bool `flag:"dry-run" help:"show the commands and variables for this task; use no network"`
-	Check   bool `flag:"check" same:"always" help:"run the rendezvous and --before, show the job; start no trainer"`
-	Status  bool `flag:"status" help:"show what each rank of a running job is doing; JOB may follow"`
-	JSON    bool `flag:"json" help:"print --dry-run, --check or --status as JSON"`
-	Verbose bool `flag:"verbose" help:"log each step to stderr; with --status, show stacks"`
-	Quiet   bool `flag:"quiet" help:"print no warnings or notes"`
-	Strict  bool `flag:"strict" help:"treat a warning as an error, and do not start the job"`
+	Help    bool          `flag:"help" twin:"no" group:"Inspection" help:"show this help"`
+	Version bool          `flag:"version" twin:"no" help:"show the version and the kind of build"`
+	DryRun  bool          `flag:"dry-run" help:"show the commands and variables for this task; use no network"`
+	Check   bool          `flag:"check" same:"always" help:"run the rendezvous and --before, show the job; start no trainer"`
+	Status  bool          `flag:"status" help:"show what each rank of a running job is doing; JOB may follow"`
+	Sample  time.Duration `flag:"sample" arg:"TIME" help:"with --status: sample this long, and show where each rank's time goes"`
+	JSON    bool          `flag:"json" help:"print --dry-run, --check or --status as JSON"`
+	Verbose bool          `flag:"verbose" help:"log each step to stderr; with --status, show stacks"`
+	Quiet   bool          `flag:"quiet" help:"print no warnings or notes"`
+	Strict  bool          `flag:"strict" help:"treat a warning as an error, and do not start the job"`
 
 	Timeout       time.Duration `flag:"timeout" group:"Rendezvous" arg:"TIME" min:"1ms" unset:"10m" help:"wait this long for all ranks (default 10m)"`
 	MasterAddr    string        `flag:"master-addr" arg:"HOST" help:"use this MASTER_ADDR; fail if a node cannot reach it"`
@@ -132,6 +133,8 @@ func (s *Settings) Validate() error {
 		return errors.New("no command; write, for example, srun rankshim -- python train.py, or see rankshim --help")
 	case s.JSON && !s.Check && !s.DryRun:
 		return errors.New("--json is for --dry-run, --check and --status; add one of them")
+	case s.Sample > 0:
+		return errors.New("--sample is for --status; to override a key of that name, write --set sample=VALUE")
 	case s.SrunArgs != nil && s.SpareNodes < 0:
 		return errors.New("--srun-args is for the step that --spare-nodes starts; add --spare-nodes=0, or give srun its flags")
 	case s.LaunchFile != "" && heter:

@@ -85,7 +85,7 @@ func (p *Plan) judgeDevices() error {
 			return "LOCAL_RANK is past the end of some ranks' visible GPUs"
 		}
 		return ""
-	}, "; if the trainer selects GPU LOCAL_RANK, ask for a GPU a rank with --gpus-per-node, or add --virtual-local-rank")
+	}, "; ask for the GPUs with --gpus-per-node, which also lets NCCL see them all; --virtual-local-rank mends only LOCAL_RANK")
 	return nil
 }
 

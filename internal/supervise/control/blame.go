@@ -14,12 +14,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
 	"github.com/rankshim/rankshim/internal/start/roster"
-	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 const (
@@ -111,12 +109,6 @@ func (e ending) secondary() bool  { return (e.LostPeer || e.TimedOut) && !e.cras
 func (e ending) crashed() bool {
 	return e.Kind == vanished || e.Exit.Signal == "SIGKILL" && e.Kind == byItself ||
 		slices.Contains([]string{"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE"}, e.Exit.Signal)
-}
-
-// lostPeer knows the words of the C library, Gloo, NCCL and gRPC.
-func lostPeer(text string) bool {
-	return words.ContainsAny(strings.ToLower(text), "connection reset", "connection closed by", "connection was likely closed", "broken pipe",
-		"remote process exited", "socket closed")
 }
 
 func only(endings []ending, keep func(ending) bool) (kept []ending) {

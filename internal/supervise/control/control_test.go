@@ -46,6 +46,25 @@ func TestBlame(t *testing.T) {
 	}
 }
 
+func TestLastWords(t *testing.T) {
+	for text, effect := range map[string]bool{
+		"Watchdog caught collective operation timeout":                  true,
+		"DistBackendError: NCCL operation timed out":                    true,
+		"DistBackendError: NCCL communicator was aborted on rank 0":     true,
+		"ncclRemoteError: possibly due to a remote process exiting":     true,
+		"unhandled system error\nLast error:\nGot completion from peer": true,
+		"TimeoutError: The read operation timed out":                    false,
+		"unhandled cuda error":                                          false,
+		"Received a dump signal\nCUDA error: uncorrectable ECC error":   false,
+	} {
+		s := newScript(Config{})
+		s.feed(Exited{Status: 1, Words: LastWords{Error: text}})
+		if got := s.coordinator.run.endings[0].secondary(); got != effect {
+			t.Errorf("%q: got %v", text, got)
+		}
+	}
+}
+
 // A script drives one task that has the coordinator and one worker.
 type script struct {
 	*Task
@@ -148,6 +167,33 @@ func TestAHangIsToldOnceAndSoIsItsEnd(t *testing.T) {
 	}
 	if want := []string{fmt.Sprint(Hung, "@6m0s"), fmt.Sprint(MovesAgain, "@20m0s")}; !slices.Equal(said, want) {
 		t.Errorf("want %v, got %v", want, said)
+	}
+}
+
+func TestNCCLIsAskedOnceInAStall(t *testing.T) {
+	s := newScript(Config{Grace: time.Second, NodeTimeout: time.Minute, HangTimeout: 5 * time.Minute})
+	asked, notes := map[Purpose]int{}, 0
+	for s.now < 32*time.Minute {
+		s.now, _ = s.Deadline()
+		actions := s.Step(s.now, Tick{})
+		for i := 0; i < len(actions); i++ {
+			switch a := actions[i].(type) {
+			case Look: // it moves for ten minutes, and then computes in one call
+				still := max(s.now-10*time.Minute, 0)
+				rank := stall.Summary{Rank: stall.Rank{Name: "rank 0"}, GPU: true, Spins: true, Still: still, NoData: still}
+				if asked[a.Purpose]++; a.Purpose != Routine && still < 5*time.Minute {
+					t.Fatalf("asked at %v", s.now)
+				}
+				actions = append(actions, s.Step(s.now, Looked{Purpose: a.Purpose, Workers: map[int]stall.Summary{0: rank}})...)
+			case Notice:
+				notes++
+			default:
+				t.Fatalf("got %s", describe(a))
+			}
+		}
+	}
+	if asked[ForNCCL] != 1 || asked[ForGPUs] != 3 || notes != 1 {
+		t.Errorf("asked %v, with %d notes", asked, notes)
 	}
 }
 

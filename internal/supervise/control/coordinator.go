@@ -67,8 +67,8 @@ type taskAttempt struct {
 	signal  recentSignal
 	told    stopLevel
 	relayed bool
-	// Its running workers: while none moves, and just before they were stopped.
-	quiet, survivors []stall.Summary
+	// Its running workers: while one does not move, and just before they were stopped.
+	still, survivors []stall.Summary
 }
 
 func newCoordinator(s *shared) *coordinator {

@@ -66,9 +66,10 @@ type (
 	}
 	// Looked answers Look.
 	Looked struct {
-		Purpose Purpose
-		Workers map[int]stall.Summary // those that run, by position
-		UsedMPI bool
+		Purpose  Purpose
+		Workers  map[int]stall.Summary // those that run, by position
+		Evidence stall.Evidence
+		UsedMPI  bool
 	}
 	// Swept answers Sweep.
 	Swept struct {
@@ -195,6 +196,10 @@ const (
 	BeforeStop         // one sample; save any Python stacks
 	ForBlame           // a few samples, to see who moves; save all
 	ForRecord          // one sample; save all
+	// The coordinator waits for the answers to these.
+	ForNote // no sample
+	ForGPUs // ask NVML
+	ForNCCL // and NCCL
 )
 
 // Start is what the workers of an attempt need to be started.
@@ -216,6 +221,7 @@ const (
 	Unkillable                          // Who; empty for leftovers
 	Hung                                // Text
 	MovesAgain
+	Awaited        // Text
 	AwaitingBefore // Who; Text is for how long
 	Requeueing     // Text
 	FilterStopped

@@ -1,8 +1,8 @@
 package control
 
 // Hangs. Each supervisor looks at its workers all the time, but tells the coordinator
-// only while none of them has moved for as long as matters. So a healthy job
-// sends nothing, and the coordinator judges only when every task has spoken.
+// only while one of them has not moved for as long as matters. So a healthy job sends
+// nothing. The GPUs and NCCL are asked only once every rank has stalled.
 
 import (
 	"slices"
@@ -21,6 +21,8 @@ const (
 	warnAfter = 5 * time.Minute
 	// lookLimit is how long a last look may delay the workers' TERM.
 	lookLimit = 2 * time.Second
+	// askLimit is how long the tasks get to answer, which allows for NCCL's own timeout.
+	askLimit = 15 * time.Second
 )
 
 // window is the shortest hang that is acted on.
@@ -48,25 +50,30 @@ type watch struct {
 func (s *supervisor) looked(e Looked) {
 	w := &s.watch
 	w.last = e.Workers
-	var ranks []stall.Summary
-	quiet := true
+	m := lookedMessage{Purpose: e.Purpose, Evidence: e.Evidence, UsedMPI: e.UsedMPI}
 	for worker, running := range s.running {
-		if rank, seen := e.Workers[worker]; running {
-			ranks, quiet = append(ranks, rank), quiet && seen && rank.NoData >= s.window()
+		if rank, seen := e.Workers[worker]; running && seen {
+			if lostPeer(rank.Raised) || timedOut(rank.Raised) {
+				rank.Raised = ""
+			}
+			m.Ranks = append(m.Ranks, rank)
 		}
 	}
 	switch {
+	case e.Purpose >= ForNote:
+		s.report(Message{Looked: &m})
+		return
 	case e.Purpose != Routine && w.termDue:
 		if e.Purpose == ForBlame {
-			s.report(Message{Looked: &lookedMessage{Ranks: ranks, Last: true}})
+			s.report(Message{Looked: &m})
 		}
 		s.terminate()
 		return
 	case e.Purpose != Routine || s.phase != running || s.level >= termKill:
 		return
-	case quiet && ranks != nil:
+	case m.Ranks != nil && stalled(m.Ranks, s.window()) || someoneWaits(m.Ranks, s.HangTimeout):
 		w.told = true
-		s.report(Message{Looked: &lookedMessage{Ranks: ranks, UsedMPI: e.UsedMPI}})
+		s.report(Message{Looked: &m})
 	case w.told:
 		w.told = false
 		s.report(Message{Looked: &lookedMessage{}})
@@ -74,64 +81,149 @@ func (s *supervisor) looked(e Looked) {
 	w.next.start(s.now + s.lookPeriod())
 }
 
+func stalled(ranks []stall.Summary, window time.Duration) bool {
+	return !slices.ContainsFunc(ranks, func(s stall.Summary) bool { return s.NoData < window })
+}
+
+func someoneWaits(ranks []stall.Summary, timeout time.Duration) bool {
+	return timeout > 0 && slices.ContainsFunc(ranks, func(s stall.Summary) bool { return s.NoData >= timeout && !s.Serves })
+}
+
+func haveGPU(ranks []stall.Summary) bool {
+	return slices.ContainsFunc(ranks, func(s stall.Summary) bool { return s.GPU })
+}
+
 // hangRecord is the coordinator's part, for one attempt.
 type hangRecord struct {
 	judge  timer
 	warned bool
+	noted  []string       // where ranks have waited for a busy one
 	hung   *stall.Verdict // what has ended the attempt
+
+	asking     timer // until all have answered
+	unanswered int
+	askAgain   time.Duration
+	answers    []stall.Summary // to ForNote
+	evidence   stall.Evidence
+	examined   bool // in this stall
 }
 
 func (c *coordinator) looked(task int, m lookedMessage) {
 	r, t := &c.run, &c.run.tasks[task]
-	if m.Last {
+	switch m.Purpose {
+	case ForBlame:
 		t.survivors = m.Ranks
 		return
+	case Routine:
+		t.still, r.usedMPI = m.Ranks, r.usedMPI || m.UsedMPI
+		r.judge.start(c.now + c.lookPeriod()/2)
+		return
+	case ForNote:
+		r.answers = append(r.answers, m.Ranks...)
+	default:
+		r.evidence.Add(m.Evidence)
 	}
-	t.quiet = m.Ranks
-	r.usedMPI = r.usedMPI || m.UsedMPI
-	r.judge.start(c.now + c.lookPeriod()/2)
+	if r.unanswered--; r.unanswered == 0 && r.asking.on {
+		r.asking, r.judge = timer{}, timer{c.now, true}
+	}
+}
+
+// ask has one task ask NCCL, if that is the purpose.
+func (c *coordinator) ask(purpose Purpose) {
+	r := &c.run
+	r.asking, r.unanswered, r.answers, r.askAgain = timer{c.now + askLimit, true}, 0, nil, c.now+c.window()
+	for task, t := range r.tasks {
+		if !slices.Contains(t.ended, false) {
+			continue
+		}
+		r.unanswered++
+		if purpose == ForNCCL && !haveGPU(t.still) {
+			c.send(task, Message{Look: ForGPUs})
+			continue
+		}
+		c.send(task, Message{Look: purpose})
+		purpose = min(purpose, ForGPUs)
+	}
 }
 
 // judgeHang warns of a hang, or ends the attempt for one.
 func (c *coordinator) judgeHang() {
 	r := &c.run
 	var ranks []stall.Summary
+	all := true
 	for _, t := range r.tasks {
-		if t.quiet == nil && slices.Contains(t.ended, false) {
-			c.movesAgain()
-			return
+		ranks, all = append(ranks, t.still...), all && (t.still != nil || !slices.Contains(t.ended, false))
+	}
+	if all = all && stalled(ranks, c.window()); !all {
+		c.movesAgain()
+		r.examined = false
+	}
+	switch r.asking.fires(c.now); {
+	case r.asking.on:
+	case !all && r.answers != nil:
+		c.noteAwaited(stall.Judge(c.withExits(r.answers), c.HangTimeout, stall.Evidence{}), false)
+		r.answers = nil
+	case !all:
+		if c.now >= r.askAgain && someoneWaits(ranks, c.HangTimeout) {
+			c.ask(ForNote)
+		}
+	case haveGPU(ranks) && !r.examined: // its counts stand for as long as no rank moves
+		r.examined, r.evidence = true, stall.Evidence{}
+		c.ask(ForNCCL)
+	default:
+		if c.judgeStall(c.withExits(ranks)); r.hung == nil && haveGPU(ranks) && c.now >= r.askAgain {
+			c.ask(ForGPUs)
 		}
 	}
+}
+
+// withExits completes the summaries of the running ranks. An exit is progress too: the rank may have worked until then.
+func (c *coordinator) withExits(running []stall.Summary) (ranks []stall.Summary) {
 	ended, calm := map[string]bool{}, never
-	for _, e := range r.endings {
+	for _, e := range c.run.endings {
 		ended[e.Exit.Name], calm = true, min(calm, c.now-e.at)
-		if e.Kind == byItself && e.Exit.Status == 0 && !r.awaiting {
+		if e.Kind == byItself && e.Exit.Status == 0 && !c.run.awaiting {
 			ranks = append(ranks, stall.Summary{Rank: e.Exit.rank(), Exited: true})
 		}
 	}
-	for _, t := range r.tasks {
-		for _, s := range t.quiet {
-			// An exit is progress too: the rank may have worked until then.
-			s.NoData, s.Idle = min(s.NoData, calm), min(s.Idle, calm)
-			if !ended[s.Name] {
-				ranks = append(ranks, s)
-			}
+	for _, s := range running {
+		if s.NoData, s.Idle = min(s.NoData, calm), min(s.Idle, calm); !ended[s.Name] {
+			ranks = append(ranks, s)
 		}
 	}
 	slices.SortStableFunc(ranks, func(a, b stall.Summary) int { return a.Index - b.Index })
+	return ranks
+}
+
+func (c *coordinator) judgeStall(ranks []stall.Summary) {
+	r := &c.run
 	if c.HangTimeout > 0 {
-		if v := stall.Judge(ranks, c.HangTimeout); v.State == stall.Hung {
+		v := stall.Judge(ranks, c.HangTimeout, r.evidence)
+		if v.State == stall.Hung {
 			r.hung = &v
 			return
 		}
+		c.noteAwaited(v, haveGPU(ranks))
 	}
-	if v := stall.Judge(ranks, warnAfter); v.State != stall.Hung {
+	if v := stall.Judge(ranks, warnAfter, r.evidence); v.State != stall.Hung {
 		c.movesAgain()
 	} else if !r.warned {
 		r.warned = true
 		c.notify(Notice{Kind: Hung, Text: strings.Join(report(v.Headline(), v), "\n  ")})
 		c.do(Record{Event: "hang", Attempt: new(c.attempt), Text: v.Headline()})
-		c.send(Everybody, Message{SaveStacks: true})
+		c.send(Everybody, Message{Look: ForRecord})
+	}
+}
+
+// noteAwaited speaks once for each place at which ranks wait, since a long evaluation comes every epoch.
+func (c *coordinator) noteAwaited(v stall.Verdict, evenNobody bool) {
+	if v.State != stall.Busy || v.Working == 0 || v.Suspects == nil && !evenNobody || c.run.awaiting {
+		return
+	}
+	if place := v.Groups[len(v.Groups)-1].Where().Place(); !slices.Contains(c.run.noted, place) {
+		c.run.noted = append(c.run.noted, place)
+		headline := "ranks have stood still for " + words.Span(c.HangTimeout) + ", but one is busy, so the job goes on: " + v.Cause()
+		c.notify(Notice{Kind: Awaited, Text: strings.Join(report(headline, v), "\n  ")})
 	}
 }
 
@@ -163,7 +255,7 @@ func suspect(hang stall.Verdict, status int, how string) Exit {
 	if s.Exited {
 		how = "exited with status 0, and the job " + how
 	}
-	return Exit{Name: s.Name, Role: s.Role, Index: s.Index, Node: s.Node, Status: status, How: how}
+	return Exit{Name: s.Name, Role: s.Role, Index: s.Index, Node: s.Node, Status: status, How: how, Stderr: s.Output}
 }
 
 // awaited says whom the failed ranks had been waiting for.
@@ -181,10 +273,4 @@ func awaited(endings []ending, survivors []stall.Summary) (hang stall.Verdict, t
 
 func (e Exit) rank() stall.Rank {
 	return stall.Rank{Name: e.Name, Role: e.Role, Index: e.Index, Node: e.Node}
-}
-
-// timedOut knows the words of Gloo, NCCL, PyTorch's store and JAX.
-func timedOut(text string) bool {
-	return words.ContainsAny(strings.ToLower(text), "ms for recv operation", "ms for send operation", "timeout caused pair closure", "pass monitoredbarrier",
-		"collective operation timeout", "wait timeout after", "seconds waiting for clients", "deadline_exceeded")
 }

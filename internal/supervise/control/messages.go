@@ -22,15 +22,15 @@ type Message struct {
 	Here bool `json:"here,omitempty"` // answers Thawed
 
 	// From the coordinator.
-	Thawed     bool            `json:"thawed,omitempty"` // it asks its deputy whether that has waited for it
-	Prepare    *prepareMessage `json:"prepare,omitempty"`
-	Start      *Ports          `json:"start,omitempty"`
-	Stop       *stopMessage    `json:"stop,omitempty"`
-	Notice     *Notice         `json:"notice,omitempty"`
-	Verdict    *verdictMessage `json:"verdict,omitempty"`
-	Relay      Signal          `json:"relay,omitempty"` // one that only other tasks have had
-	SaveStacks bool            `json:"save_stacks,omitempty"`
-	Finish     bool            `json:"finish,omitempty"`
+	Thawed  bool            `json:"thawed,omitempty"` // it asks its deputy whether that has waited for it
+	Prepare *prepareMessage `json:"prepare,omitempty"`
+	Start   *Ports          `json:"start,omitempty"`
+	Stop    *stopMessage    `json:"stop,omitempty"`
+	Notice  *Notice         `json:"notice,omitempty"`
+	Verdict *verdictMessage `json:"verdict,omitempty"`
+	Relay   Signal          `json:"relay,omitempty"` // one that only other tasks have had
+	Look    Purpose         `json:"look,omitempty"`
+	Finish  bool            `json:"finish,omitempty"`
 }
 
 // Attempt names one run of the job's workers.
@@ -88,9 +88,10 @@ type signalMessage struct {
 }
 
 type lookedMessage struct {
-	Ranks   []stall.Summary `json:"ranks,omitempty"` // none if one has moved
-	Last    bool            `json:"last,omitempty"`  // before they are stopped
-	UsedMPI bool            `json:"used_mpi,omitempty"`
+	Ranks    []stall.Summary `json:"ranks,omitempty"` // none if all move
+	Purpose  Purpose         `json:"purpose,omitempty"`
+	Evidence stall.Evidence  `json:"evidence,omitzero"`
+	UsedMPI  bool            `json:"used_mpi,omitempty"`
 }
 
 type prepareMessage struct {

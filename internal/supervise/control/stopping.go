@@ -321,6 +321,8 @@ func (c *coordinator) failureVerdict() Verdict {
 	c.condemnRepeatedHang(v)
 	switch {
 	case c.attempt.Restart >= c.MaxRestarts || v.Signal != "":
+	case r.hung != nil && r.hung.Finished:
+		v.NotRestarted = "every rank had finished its script, and hung only while exiting"
 	case c.Pool != nil:
 		v.Restart = c.replaceBad(&v)
 		c.newStep = c.newStep || c.Pool.Fresh || r.usedMPI

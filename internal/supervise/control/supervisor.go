@@ -135,8 +135,8 @@ func (s *supervisor) receive(m Message) {
 		if !crossed || m.Stop.How == await {
 			s.stopAfter(m.Stop.How, m.Stop.Look)
 		}
-	case m.SaveStacks && s.left > 0:
-		s.do(Look{ForRecord})
+	case m.Look != Routine && s.left > 0:
+		s.do(Look{m.Look})
 	case m.Relay != 0 && (s.direct.signal != m.Relay || !s.direct.active(s.now)):
 		s.signalled(m.Relay, false) // after a second INT, the coordinator tells us to kill
 	case m.Notice != nil:
@@ -241,7 +241,7 @@ func (s *supervisor) exited(e Exited) {
 	if e.Worker >= len(s.running) || !s.running[e.Worker] {
 		return
 	}
-	end := ending{Age: e.Age, LostPeer: lostPeer(e.Words.Error), Raised: e.Words.Raised, UsedMPI: e.UsedMPI}
+	end := ending{Age: e.Age, Raised: e.Words.Raised, UsedMPI: e.UsedMPI}
 	exit := identify(s.plan.Processes[e.Worker], s.Node).with(e.Status, fmt.Sprintf("exited with status %d", e.Status))
 	exit.Signal, exit.GPU, exit.Log = e.Signal, e.GPU, e.Log
 	switch {
@@ -257,10 +257,12 @@ func (s *supervisor) exited(e Exited) {
 	if e.Sent != 0 && (e.Signal != KILL.String() || e.Sent == KILL) {
 		end.Kind = stopped
 	}
-	// NCCL's watchdog aborts, and prints so much that its reason is cut off. So an
-	// abort after a long wait counts as a timeout.
 	last, seen := s.watch.last[e.Worker]
-	end.TimedOut = timedOut(e.Words.Error) || e.Signal == "SIGABRT" && !end.Raised && last.Waiting() && last.Still >= time.Minute
+	if !ownFault(e.Words.Error) {
+		// An abort after a long wait is NCCL's watchdog, even if its words went elsewhere.
+		watchdog := e.Signal == "SIGABRT" && !end.Raised && last.Still >= time.Minute && last.Waited >= time.Minute
+		end.LostPeer, end.TimedOut = lostPeer(e.Words.Error), timedOut(e.Words.Error+" "+e.Signal) || watchdog
+	}
 	end.Exit = exit
 	if seen && end.secondary() {
 		end.Seen = &last

@@ -2,11 +2,12 @@ package workers
 
 // A failed worker's last words. A Python traceback says more than the lines that
 // follow it, which come from loggers and exit hooks, so the last one is kept
-// however much follows.
+// however much follows. The same goes for the reason of a C++ abort.
 
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -24,6 +25,7 @@ const (
 	tracebackAge = 2 * time.Minute
 
 	tracebackHead = "Traceback (most recent call last):"
+	abortHead     = "  what():  "
 )
 
 // LastWords is the end of a worker's output.
@@ -66,7 +68,7 @@ func (t *Tail) Write(data []byte) (int, error) {
 }
 
 // Lines returns what is worth quoting.
-func (t *Tail) Lines() []string { return quote(t.words()) }
+func (t *Tail) Lines() []string { return quote(t.words(tracebackAge)) }
 
 func (t *tail) findTraceback() {
 	if found := lastTraceback(visibleLines(string(t.text))); found != nil {
@@ -75,17 +77,24 @@ func (t *tail) findTraceback() {
 	t.unread = false
 }
 
-// words returns the last lines, and the last traceback if it is recent.
-func (t *tail) words() (lines, traceback []string) {
+// words returns the last lines, and the last traceback if it is no older than age.
+func (t *tail) words(age time.Duration) (lines, traceback []string) {
 	if t.unread {
 		t.findTraceback()
 	}
-	if time.Since(t.sawAt) < tracebackAge {
+	if time.Since(t.sawAt) < age {
 		traceback = t.traceback
 	}
-	lines = visibleLines(string(t.text))
+	lines = slices.DeleteFunc(visibleLines(string(t.text)), isNativeFrame)
+	for i, line := range slices.Backward(lines) {
+		if strings.HasPrefix(line, abortHead) {
+			return lines[i:min(len(lines), i+tailLines)], traceback
+		}
+	}
 	return lines[max(0, len(lines)-tailLines):], traceback
 }
+
+func isNativeFrame(line string) bool { return strings.HasPrefix(unranked(line), "frame #") }
 
 // visibleLines gives the lines as a terminal would have left them.
 func visibleLines(text string) (lines []string) {
@@ -124,11 +133,13 @@ func lastTraceback(lines []string) (last []string) {
 	return last
 }
 
-func indented(line string) bool {
-	if strings.HasPrefix(line, "[rank") {
-		_, line, _ = strings.Cut(line, "]: ")
+func indented(line string) bool { return strings.HasPrefix(unranked(line), " ") }
+
+func unranked(line string) string {
+	if _, rest, ok := strings.Cut(line, "]: "); ok && strings.HasPrefix(line, "[rank") {
+		return rest
 	}
-	return strings.HasPrefix(line, " ")
+	return line
 }
 
 // quote gives a traceback, shortened in the middle, and the last lines that follow it.
@@ -144,27 +155,26 @@ func quote(lines, traceback []string) []string {
 			return slices.Concat(traceback, lines[i+1:])
 		}
 	}
-	if len(lines) == 0 {
-		return traceback
+	if len(lines) == 0 || strings.HasPrefix(lines[0], abortHead) {
+		return slices.Concat(traceback, lines)
 	}
 	return slices.Concat(traceback, []string{"..."}, lines[max(0, len(lines)-3):])
 }
 
-func (s *stream) words() (lines, traceback []string) {
+func (s *stream) words(age time.Duration) (lines, traceback []string) {
 	if s == nil {
 		return nil, nil
 	}
-	s.catchUp()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.tail.words()
+	return s.tail.words(age)
 }
 
 // lastWords quotes stdout only if the user has not seen it, or if the error went
 // there, as after 2>&1.
-func (w *worker) lastWords() LastWords {
-	errLines, errTraceback := w.stderr.words()
-	outLines, outTraceback := w.stdout.words()
+func (w *worker) lastWords(age time.Duration) LastWords {
+	errLines, errTraceback := w.stderr.words(age)
+	outLines, outTraceback := w.stdout.words(age)
 	if recorded := readErrorFile(w.ErrorFile); recorded != nil {
 		errTraceback = recorded
 	}
@@ -172,9 +182,9 @@ func (w *worker) lastWords() LastWords {
 	evidence := errLines
 	switch {
 	case errTraceback != nil:
-		evidence, words.Raised = slices.DeleteFunc(slices.Clone(errTraceback), indented), true
+		evidence, words.Raised = exception(errTraceback, errLines), true
 	case outTraceback != nil:
-		evidence, words.Raised = slices.DeleteFunc(slices.Clone(outTraceback), indented), true
+		evidence, words.Raised = exception(outTraceback, outLines), true
 		words.Stdout = quote(outLines, outTraceback)
 	case len(errLines) == 0:
 		evidence = outLines
@@ -184,6 +194,31 @@ func (w *worker) lastWords() LastWords {
 	}
 	words.Error = strings.Join(evidence, "\n")
 	return words
+}
+
+// exception returns a traceback without its frames. NCCL gives its reason on later lines.
+func exception(traceback, lines []string) []string {
+	heads := slices.DeleteFunc(slices.Clone(traceback), indented)
+	if last := traceback[len(traceback)-1]; strings.Contains(last, "NCCL") {
+		return append(heads, lines[slices.Index(lines, last)+1:]...)
+	}
+	return heads
+}
+
+// Said returns a function for any goroutine. That gives what a running worker has last written,
+// and the exception that it has printed within age, if any.
+func (s *Parent) Said(worker int) func(age time.Duration) (lines []string, raised string) {
+	w := s.workers[worker]
+	return func(age time.Duration) ([]string, string) {
+		lines, traceback := w.stderr.words(age)
+		if outLines, outTraceback := w.stdout.words(age); traceback == nil && outTraceback != nil {
+			lines, traceback = outLines, outTraceback
+		}
+		if traceback == nil {
+			return lines, ""
+		}
+		return quote(lines, traceback), fmt.Sprintf("%.200s", unranked(traceback[len(traceback)-1]))
+	}
 }
 
 // readErrorFile returns the traceback that PyTorch's @record has written, if any.

@@ -42,7 +42,7 @@ func NewOutput(logLimit time.Duration, shared bool) *Output {
 }
 
 // Say queues a message for stderr, behind the workers' output so far.
-func (o *Output) Say(text string) { o.stderr.write([]byte(proc.Message(text)), nil) }
+func (o *Output) Say(text string) { o.stderr.startLine(proc.Message(text)) }
 
 func (o *Output) warn(text string) { o.Say("warning: " + text) }
 

@@ -102,7 +102,7 @@ func TestLastWords(t *testing.T) {
 			for piece := range slices.Chunk([]byte(c.output), size) {
 				end.add(piece)
 			}
-			if got := strings.Join(quote(end.words()), "\n") + "\n"; got != c.want {
+			if got := strings.Join(quote(end.words(tracebackAge)), "\n") + "\n"; got != c.want {
 				t.Errorf("%s, in pieces of %d: want\n%sgot\n%s", name, size, c.want, got)
 			}
 		}
@@ -113,7 +113,7 @@ func TestAnOldTracebackIsNoEvidence(t *testing.T) {
 	var end tail
 	end.add([]byte(own))
 	end.sawAt = end.sawAt.Add(-tracebackAge)
-	if _, traceback := end.words(); traceback != nil {
+	if _, traceback := end.words(tracebackAge); traceback != nil {
 		t.Errorf("got %q", traceback)
 	}
 }

@@ -34,6 +34,7 @@ type sink struct {
 	queue   []byte
 	writing int       // bytes taken from the queue and not yet written
 	moved   time.Time // when writing last began or made progress
+	midLine bool      // as under a progress bar
 	closing bool
 	closed  bool
 }
@@ -74,8 +75,18 @@ func (k *sink) write(data []byte, mayWait func() bool) {
 		k.changed.Wait()
 		alarm.Stop()
 	}
-	k.queue = append(k.queue, data...)
+	k.queue, k.midLine = append(k.queue, data...), data[len(data)-1] != '\n'
 	k.changed.Broadcast()
+}
+
+// startLine queues whole lines, after the end of any that is unfinished.
+func (k *sink) startLine(text string) {
+	k.update(func() {
+		if k.midLine {
+			text = "\n" + text
+		}
+		k.queue, k.midLine = append(k.queue, text...), false
+	})
 }
 
 // wake has waiting writers ask mayWait again.

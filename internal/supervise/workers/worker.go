@@ -57,6 +57,8 @@ func (s *Parent) spawn(w *worker) (err error) {
 		w.stdout = &stream{log: w.log}
 	case !w.Direct || !s.stdout.terminal || w.Tag != "" || w.log != nil:
 		w.stdout = &stream{to: s.stdout, log: w.log, tag: w.Tag}
+	default: // we cannot see where its output ends
+		s.stdout.update(func() { s.stdout.midLine = true })
 	}
 	for fd, out := range []*stream{1: w.stdout, 2: w.stderr} {
 		if out == nil {
@@ -105,7 +107,12 @@ func (s *Parent) reapWorker(w *worker) {
 	}
 	go func() {
 		if status.ExitStatus() != 0 {
-			e.Words = w.lastWords()
+			for _, out := range w.streams() {
+				out.catchUp()
+			}
+			if e.Words = w.lastWords(tracebackAge); s.stderr.shared { // another task may write the verdict
+				s.stderr.startLine("")
+			}
 		}
 		s.Exits <- e
 	}()

@@ -1,4 +1,4 @@
-// Package gpu lists the node's NVIDIA GPUs. It is the only user of NVML.
+// Package gpu lists the node's NVIDIA GPUs, and reads their state. It is the only user of NVML.
 //
 // A node with no library or no driver has no GPUs, which is not an error. A
 // sick driver can block its caller for good, so only a child process ever
@@ -6,6 +6,7 @@
 package gpu
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,8 +21,57 @@ const HelperName = "rankshim-gpu-probe"
 
 // A Device is a GPU, or a MIG instance of one.
 type Device struct {
-	UUID string // "GPU-..." or "MIG-..."
-	CPUs []int  // the CPUs near it; nil if unknown
+	UUID  string // "GPU-..." or "MIG-..."
+	CPUs  []int  // the CPUs near it; nil if unknown
+	State        // only for Read
+}
+
+// State is what the driver says of a GPU now. What it does not support is zero.
+type State struct {
+	Known         bool
+	HasLoad       bool
+	Busy, Traffic int    // the percent of time in which it ran a kernel, and used its memory
+	Used          uint64 // bytes of memory
+	Slowed        string // by what
+	Fault         string // why it is unfit for work
+}
+
+// List returns the GPUs that this process may use, in NVML's order, with MIG
+// instances in place of a GPU in MIG mode.
+func List(timeout time.Duration) ([]Device, error) {
+	devices, err := probe(timeout)
+	if err != nil {
+		return nil, fmt.Errorf("cannot list GPUs: %w; %s", err, cure)
+	}
+	return devices, nil
+}
+
+// Read returns a Device for each entry of CUDA_VISIBLE_DEVICES, even with an error.
+func Read(entries []string, timeout time.Duration) ([]Device, error) {
+	found := make([]Device, len(entries))
+	if !NVML || strings.Join(entries, "") == "" {
+		return found, nil
+	}
+	devices, err := probe(timeout, "state")
+	for i, entry := range entries {
+		found[i] = find(devices, entry)
+	}
+	return found, err
+}
+
+// find takes an index or a UUID. A GPU that is lost no longer tells its UUID.
+func find(devices []Device, entry string) Device {
+	n, err := strconv.Atoi(entry)
+	if err != nil {
+		n = slices.IndexFunc(devices, func(d Device) bool { return strings.HasPrefix(d.UUID, entry) })
+	}
+	if err != nil && n < 0 {
+		n = slices.IndexFunc(devices, func(d Device) bool { return d.UUID == "" })
+	}
+	if entry == "" || n < 0 || n >= len(devices) {
+		return Device{}
+	}
+	return devices[n]
 }
 
 // coldStart allows for eight cold GPUs, at up to 3 s each.
@@ -58,15 +108,7 @@ func (d *Driver) UUIDs() (uuids []string) {
 // NearCPUs gives the CPUs near each entry of CUDA_VISIBLE_DEVICES, as ranges.
 func (d *Driver) NearCPUs(entries []string) (near []string) {
 	for _, entry := range entries {
-		n, err := strconv.Atoi(entry)
-		if err != nil {
-			n = slices.IndexFunc(d.list(), func(device Device) bool { return strings.HasPrefix(device.UUID, entry) })
-		}
-		cpus := ""
-		if n >= 0 && n < len(d.list()) {
-			cpus = hostlist.Ranges(d.list()[n].CPUs)
-		}
-		near = append(near, cpus)
+		near = append(near, hostlist.Ranges(find(d.list(), entry).CPUs))
 	}
 	return near
 }

@@ -15,8 +15,9 @@ import (
 // NVML says whether this build can ask the driver.
 const NVML = false
 
-// List returns no GPUs, and an error if the node seems to have some.
-func List(time.Duration) ([]Device, error) {
+const cure = "set CUDA_VISIBLE_DEVICES or use the default build"
+
+func probe(time.Duration, ...string) ([]Device, error) {
 	return nil, checkNoDriver("/dev/nvidiactl")
 }
 
@@ -24,7 +25,7 @@ func checkNoDriver(controlDevice string) error {
 	if _, err := os.Stat(controlDevice); err != nil {
 		return nil
 	}
-	return errors.New("cannot list GPUs: this rankshim was built without NVML; set CUDA_VISIBLE_DEVICES or use the default build")
+	return errors.New("this rankshim was built without NVML")
 }
 
 // Helper fails, since this build never starts a probe.

@@ -7,6 +7,7 @@
 package gpu
 
 import (
+	"errors"
 	"fmt"
 	"math/bits"
 
@@ -18,22 +19,24 @@ const maxCPUs = 8192
 
 // queryDriver leaves NVML initialised: the process is about to exit, and
 // shutting down is one more call that could hang.
-func queryDriver() ([]Device, error) {
+func queryDriver(withState bool) ([]Device, error) {
 	switch code := nvml.Init(); code {
 	case nvml.SUCCESS:
 	case nvml.ERROR_LIBRARY_NOT_FOUND, nvml.ERROR_DRIVER_NOT_LOADED, nvml.ERROR_NO_PERMISSION:
 		return nil, nil
 	default:
-		return nil, failed("nvmlInit", code)
+		return nil, failure{"nvmlInit", code}
 	}
 	count, code := nvml.DeviceGetCount()
 	if code != nvml.SUCCESS {
-		return nil, failed("nvmlDeviceGetCount", code)
+		return nil, failure{"nvmlDeviceGetCount", code}
 	}
 	var devices []Device
 	for index := range count {
-		found, err := devicesOf(index)
-		if err != nil {
+		found, err := devicesOf(index, withState)
+		if f, ok := errors.AsType[failure](err); ok && withState && fault(f.code) != "" {
+			found = []Device{{State: State{Known: true, Fault: fault(f.code)}}}
+		} else if err != nil {
 			return nil, fmt.Errorf("%w for GPU %d", err, index)
 		}
 		devices = append(devices, found...)
@@ -41,26 +44,30 @@ func queryDriver() ([]Device, error) {
 	return devices, nil
 }
 
-func devicesOf(index int) ([]Device, error) {
+func devicesOf(index int, withState bool) ([]Device, error) {
 	device, code := nvml.DeviceGetHandleByIndex(index)
 	if code == nvml.ERROR_NO_PERMISSION {
 		return nil, nil // a cgroup gives it to another job
 	}
 	if code != nvml.SUCCESS {
-		return nil, failed("nvmlDeviceGetHandleByIndex", code)
+		return nil, failure{"nvmlDeviceGetHandleByIndex", code}
 	}
 	parts, err := instances(device)
 	if err != nil {
 		return nil, err
 	}
 	cpus := nearCPUs(device)
+	var state State
+	if withState {
+		state = stateOf(device)
+	}
 	var devices []Device
 	for _, part := range parts {
 		uuid, code := part.GetUUID()
 		if code != nvml.SUCCESS {
-			return nil, failed("nvmlDeviceGetUUID", code)
+			return nil, failure{"nvmlDeviceGetUUID", code}
 		}
-		devices = append(devices, Device{UUID: uuid, CPUs: cpus})
+		devices = append(devices, Device{UUID: uuid, CPUs: cpus, State: state})
 	}
 	return devices, nil
 }
@@ -72,14 +79,14 @@ func instances(device nvml.Device) ([]nvml.Device, error) {
 	}
 	mode, _, code := device.GetMigMode()
 	if code != nvml.SUCCESS && code != nvml.ERROR_NOT_SUPPORTED {
-		return nil, failed("nvmlDeviceGetMigMode", code)
+		return nil, failure{"nvmlDeviceGetMigMode", code}
 	}
 	if code == nvml.ERROR_NOT_SUPPORTED || mode != nvml.DEVICE_MIG_ENABLE {
 		return []nvml.Device{device}, nil
 	}
 	slots, code := device.GetMaxMigDeviceCount()
 	if code != nvml.SUCCESS {
-		return nil, failed("nvmlDeviceGetMaxMigDeviceCount", code)
+		return nil, failure{"nvmlDeviceGetMaxMigDeviceCount", code}
 	}
 	var found []nvml.Device
 	for slot := range slots {
@@ -88,7 +95,7 @@ func instances(device nvml.Device) ([]nvml.Device, error) {
 			found = append(found, instance)
 		case nvml.ERROR_NOT_FOUND, nvml.ERROR_NO_PERMISSION: // empty, or another job's
 		default:
-			return nil, failed("nvmlDeviceGetMigDeviceHandleByIndex", code)
+			return nil, failure{"nvmlDeviceGetMigDeviceHandleByIndex", code}
 		}
 	}
 	return found, nil
@@ -115,6 +122,11 @@ func has(function string) bool {
 	return nvml.Extensions().LookupSymbol(function) == nil
 }
 
-func failed(function string, code nvml.Return) error {
-	return fmt.Errorf("%s returned NVML error %d", function, int32(code))
+type failure struct {
+	function string
+	code     nvml.Return
+}
+
+func (f failure) Error() string {
+	return fmt.Sprintf("%s returned NVML error %d", f.function, int32(f.code))
 }

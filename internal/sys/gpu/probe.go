@@ -9,6 +9,7 @@ package gpu
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -38,30 +39,28 @@ type answer struct {
 	Error   string
 }
 
-// List returns the GPUs that this process may use, in NVML's order, with MIG
-// instances in place of a GPU in MIG mode. It starts no process on a node
-// without the library.
-func List(timeout time.Duration) ([]Device, error) {
+// probe starts no process on a node without the library.
+func probe(timeout time.Duration, args ...string) ([]Device, error) {
 	if !mayHaveLibrary() {
 		return nil, nil
 	}
-	output, err := runProbe(timeout)
+	output, err := runProbe(timeout, args)
 	if err != nil {
-		return nil, fmt.Errorf("cannot list GPUs: %w; %s", err, cure)
+		return nil, err
 	}
 	// The library may have printed a banner before the answer.
 	output = bytes.TrimSpace(output)
 	var a answer
 	if err := json.Unmarshal(output[bytes.LastIndexByte(output, '\n')+1:], &a); err != nil {
-		return nil, fmt.Errorf("cannot list GPUs: the probe's answer is unreadable: %w; %s", err, cure)
+		return nil, fmt.Errorf("the probe's answer is unreadable: %w", err)
 	}
 	if a.Error != "" {
-		return nil, fmt.Errorf("cannot list GPUs: %s; %s", a.Error, cure)
+		return nil, errors.New(a.Error)
 	}
 	return a.Devices, nil
 }
 
-func runProbe(timeout time.Duration) ([]byte, error) {
+func runProbe(timeout time.Duration, args []string) ([]byte, error) {
 	// Pdeathsig fires when the starting thread ends, so keep that thread.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -69,7 +68,7 @@ func runProbe(timeout time.Duration) ([]byte, error) {
 	var output bytes.Buffer
 	cmd := &exec.Cmd{
 		Path:   "/proc/self/exe",
-		Args:   []string{HelperName},
+		Args:   append([]string{HelperName}, args...),
 		Stdout: &output,
 		// In its own group it misses the signals that a launcher sends the job.
 		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true},
@@ -98,7 +97,7 @@ func runProbe(timeout time.Duration) ([]byte, error) {
 // Helper is the child's whole job. It returns the exit status.
 func Helper(out io.Writer) int {
 	closeInherited()
-	devices, err := queryDriver()
+	devices, err := queryDriver(len(os.Args) > 1)
 	a := answer{Devices: devices}
 	if err != nil {
 		a.Error = err.Error()

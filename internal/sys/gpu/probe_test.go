@@ -28,7 +28,9 @@ func TestMain(m *testing.M) {
 	case listerName:
 		timeout, err := time.ParseDuration(os.Args[1])
 		var a answer
-		if err == nil {
+		if err == nil && len(os.Args) > 2 {
+			a.Devices, err = Read(os.Args[2:], timeout)
+		} else if err == nil {
 			a.Devices, err = List(timeout)
 		}
 		if err != nil {
@@ -61,11 +63,11 @@ func list(t *testing.T, cmd *exec.Cmd) answer {
 }
 
 func whole(index int, cpus ...int) Device {
-	return Device{fmt.Sprintf("GPU-%08x-0000-0000-0000-000000000000", index), cpus}
+	return Device{UUID: fmt.Sprintf("GPU-%08x-0000-0000-0000-000000000000", index), CPUs: cpus}
 }
 
 func instance(index, slot int, cpus ...int) Device {
-	return Device{fmt.Sprintf("MIG-%08x-%04x-0000-0000-000000000000", index, slot), cpus}
+	return Device{UUID: fmt.Sprintf("MIG-%08x-%04x-0000-0000-000000000000", index, slot), CPUs: cpus}
 }
 
 func TestList(t *testing.T) {
@@ -98,6 +100,30 @@ func TestList(t *testing.T) {
 				t.Errorf("got error %q, want %q", got.Error, c.wantError)
 			}
 		})
+	}
+}
+
+func TestRead(t *testing.T) {
+	known, lost := State{Known: true}, State{Known: true, Fault: "is lost (NVML error 15)"}
+	for _, c := range []struct {
+		name, env, entry string
+		want             State
+	}{
+		{"nothing is supported", "", "1", known},
+		{"no such GPU", "", "2", State{}},
+		{"load and memory", "load.1=98;used.1=3;action.1=0", "GPU-00000001", State{Known: true, HasLoad: true, Busy: 98, Used: 3 << 20}},
+		{"a power cap", "slowed.1=4", "1", known},
+		{"heat", "slowed.1=72", "1", State{Known: true, Slowed: "heat"}},
+		{"a reset", "action.1=1", "1", State{Known: true, Fault: "needs a reset, a reboot or a drain, says its driver (NVML field 230)"}},
+		{"lost", "FAKE_NVML_LOST=1", "1", lost},
+		{"lost, by its UUID", "FAKE_NVML_LOST=1", "GPU-00000001", lost},
+		{"another job's is lost", "FAKE_NVML_LOST=0", "GPU-00000001", known},
+	} {
+		cmd := lister(clustertest.NVMLDouble(t), "1m", strings.Split("FAKE_NVML_GPUS=2;"+c.env, ";")...)
+		cmd.Args = append(cmd.Args, c.entry)
+		if got := list(t, cmd); got.Error != "" || got.Devices[0].State != c.want {
+			t.Errorf("%s: got %+v", c.name, got)
+		}
 	}
 }
 

@@ -67,6 +67,15 @@ func Addrs(selector string) ([]string, error) {
 	return addrs[:min(len(addrs), maxAddrs)], nil
 }
 
+// All returns this host's addresses, those of loopback too.
+func All() (addrs []string) {
+	all, _ := bindings()
+	for _, b := range all {
+		addrs = append(addrs, b.addr.String())
+	}
+	return addrs
+}
+
 // Device returns the name of the interface that has addr, or "".
 func Device(addr string) string {
 	all, _ := bindings()

@@ -53,9 +53,13 @@ func runIn(ctx context.Context, dir string, argv ...string) (string, error) {
 // Overlap returns a command for a small step beside a job's own, with a task on each node.
 func Overlap(ctx context.Context, job string, nodes []string, args ...string) *exec.Cmd {
 	count := strconv.Itoa(len(nodes))
+	minutes := 1
+	if end, ok := ctx.Deadline(); ok {
+		minutes += int(time.Until(end).Minutes())
+	}
 	cmd := exec.CommandContext(ctx, "srun", append([]string{
 		"--overlap", "--jobid=" + job, "--nodelist=" + hostlist.Fold(nodes), "--nodes=" + count, "--ntasks=" + count, "--ntasks-per-node=1",
-		"--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--time=1", "--input=none", "--chdir=/", "--job-name=rankshim-look",
+		"--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--time=" + strconv.Itoa(minutes), "--input=none", "--chdir=/", "--job-name=rankshim-look",
 	}, args...)...)
 	cmd.Env = outsideJob(os.Environ())
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 200*time.Millisecond

@@ -1,8 +1,10 @@
 package words
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -50,4 +52,30 @@ func Span(d time.Duration) string {
 		return fmt.Sprintf("%dm", d/time.Minute)
 	}
 	return d.String()
+}
+
+// Thousands writes 1204 as 1,204.
+func Thousands(n uint64) string {
+	if n < 1000 {
+		return fmt.Sprint(n)
+	}
+	return fmt.Sprintf("%s,%03d", Thousands(n/1000), n%1000)
+}
+
+// Spread writes the least and the most of some counts, for a table.
+func Spread(counts []int) string {
+	if len(counts) == 0 {
+		return "-"
+	} else if low, high := slices.Min(counts), slices.Max(counts); low != high {
+		return fmt.Sprintf("%d-%d", low, high)
+	}
+	return fmt.Sprint(counts[0])
+}
+
+// Cell shortens a list, to keep a table's row on the screen. It leaves no part of an entry.
+func Cell(list string) string {
+	if len(list) <= 28 {
+		return list
+	}
+	return list[:cmp.Or(strings.LastIndexByte(list[:25], ',')+1, 25)] + "..."
 }

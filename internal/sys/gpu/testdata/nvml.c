@@ -9,8 +9,17 @@
  *   FAKE_NVML_CPUS=0-1,8:2-3   each GPU's near CPUs, separated by colons
  *   FAKE_NVML_INIT=MODE        hang, crash, no-driver, mismatch or banner
  *   FAKE_NVML_LOG=FILE         each initialisation appends its pid to FILE
+ *   FAKE_NVML_DIR=DIR          a file there takes the place of the variable with its name,
+ *                              so that a GPU can break while a job runs
  *
- * With -DOLD_DRIVER it lacks the MIG and affinity functions.
+ * These files in DIR hold numbers for GPU I. Without one, the answer is "not supported".
+ *
+ *   load.I      utilisation of the GPU and of its memory
+ *   action.I    the recovery action, field 230
+ *   used.I      MiB of memory in use
+ *   slowed.I    the bits of the reasons for a lower clock
+ *
+ * With -DOLD_DRIVER it lacks the functions for those, for MIG and for affinity.
  */
 #include <signal.h>
 #include <stdint.h>
@@ -26,7 +35,14 @@ typedef struct { int32_t gpu, slot; } device;
 
 static const char *setting(const char *name)
 {
-	const char *value = getenv(name);
+	const char *value = getenv(name), *dir = getenv("FAKE_NVML_DIR");
+	char *text = calloc(1, 4096);
+	snprintf(text, 4096, "%s/%s", dir ? dir : "/nonexistent", name);
+	FILE *file = fopen(text, "r");
+	if (file) {
+		value = fscanf(file, "%4095[^\n]", text) == 1 ? text : "";
+		fclose(file);
+	}
 	return value ? value : "";
 }
 
@@ -85,6 +101,36 @@ int nvmlDeviceGetUUID(device d, char *uuid, unsigned size)
 }
 
 #ifndef OLD_DRIVER
+static int numbers(const char *kind, device d, unsigned *first, unsigned *second)
+{
+	char name[32];
+	snprintf(name, sizeof name, "%s.%d", kind, d.gpu);
+	*first = *second = 0;
+	return sscanf(setting(name), "%u %u", first, second) > 0 ? OK : NOT_SUPPORTED;
+}
+
+int nvmlDeviceGetUtilizationRates(device d, unsigned *load) { return numbers("load", d, load, load + 1); }
+
+int nvmlDeviceGetCurrentClocksEventReasons(device d, unsigned *halves) { return numbers("slowed", d, halves, halves + 1); }
+
+typedef struct { uint64_t total, free, used; } memory_info;
+typedef struct { unsigned id, scope; int64_t at, latency; unsigned type, code, value[2]; } field;
+
+int nvmlDeviceGetMemoryInfo(device d, memory_info *memory)
+{
+	unsigned used, none;
+	int code = numbers("used", d, &used, &none);
+	memory->used = (uint64_t)used << 20;
+	return code;
+}
+
+int nvmlDeviceGetFieldValues(device d, int count, field *fields)
+{
+	for (int i = 0; i < count; i++)
+		fields[i].code = fields[i].id == 230 ? numbers("action", d, fields[i].value, fields[i].value + 1) : NOT_SUPPORTED;
+	return OK;
+}
+
 int nvmlDeviceGetMigMode(device d, unsigned *current, unsigned *pending)
 {
 	const char *mig = setting("FAKE_NVML_MIG");
