@@ -1,6 +1,9 @@
 package rendezvous
 
 // What the server says when a job cannot start, and how it tells everybody.
+// An interrupted server stays for late members for at most a second. With no
+// server to report a failure, a few ranks do: about one on each node in a small
+// job, and 16 in a job of 10,000.
 
 import (
 	"context"

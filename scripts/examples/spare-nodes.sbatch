@@ -9,4 +9,4 @@
 trainer=(python3 ddp.py --checkpoint="model-$SLURM_JOB_ID.pt" "$@")
 
 # No srun: rankshim starts the step itself, and a new one after it replaces a node.
-rankshim --spare-nodes=1 --nproc-per-node=2 --max-restarts=3 --hang-timeout=10m -- "${trainer[@]}"
+rankshim --spare-nodes=1 --nproc-per-node=2 --max-restarts=3 --hang-timeout=5m -- "${trainer[@]}"

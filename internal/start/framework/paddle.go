@@ -3,6 +3,23 @@ package framework
 // Paddle: collective with no servers, else parameter-server. Its GPUs are
 // positions in the visible list, and a process finds itself by looking for
 // POD_IP:PADDLE_PORT in its role's list.
+//
+// The tests compare these variables with those of both of Paddle 3.3.1's
+// launchers. We set what either sets in any mode, since a script may have been
+// written for either, or for PaddleRec's shell scripts. The rest differs thus:
+//
+//   - PADDLE_MASTER agrees with MASTER_ADDR and MASTER_PORT, which Paddle prefers.
+//   - POD_NAME is an address, not a random name: Paddle asks only whether it is set.
+//   - PADDLE_WITH_GLOO is 0, as under the legacy launcher, and PADDLE_GLOO_FS_PATH,
+//     which is unused, is not a new directory.
+//   - PADDLE_LOG_DIR and PADDLE_BACKUP_ENV_PATH are unset: --log-dir keeps the
+//     logs, and a list that is too long for a variable is refused.
+//   - PADDLE_AUTO_CLUSTER=0 and an empty PADDLE_COORDINATOR_ENDPOINTS mean unset.
+//   - Only the legacy launcher sets gloo's variables in a collective job, and
+//     PADDLE_{LOCAL,WORLD}_DEVICE_IDS, which fleet.{local,world}_device_ids return.
+//     It also names device 0 where there is none; we leave that to the scheduler.
+//
+// WITH_DISTRIBUTE, which Paddle's own tests export, is only a build option.
 
 import (
 	"fmt"

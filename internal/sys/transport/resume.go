@@ -10,6 +10,10 @@ package transport
 //
 // The member keeps its older connections until it hears the server on a newer
 // one. So either side that has no connection left knows that its peer is gone.
+//
+// After the start the server's port accepts only resume, so a later rankshim moves
+// on to the next port. Beyond a round trip of about 350 ms, the longest partition
+// that a session survives is shorter than the timeout by twice the excess.
 
 import (
 	"context"
