@@ -42,6 +42,9 @@ const (
 	JAX        Component = "jax"
 	TensorFlow Component = "tensorflow"
 
+	UV           Component = "uv"
+	SysrootArm64 Component = "sysroot_arm64" // a cross compiler, glibc 2.28 and qemu
+
 	Python39           Component = "python39"
 	Python310          Component = "python310"
 	Python311          Component = "python311"
@@ -60,6 +63,7 @@ const (
 	MXNet     Component = "mxnet"
 	DeepSpeed Component = "deepspeed" // with transformers, over Torch
 	Readers   Component = "readers"   // jsonargparse, OmegaConf and Hydra, over Torch
+	Wheel     Component = "wheel"     // what pyproject.toml needs for a build
 )
 
 const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
