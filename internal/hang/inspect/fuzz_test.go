@@ -78,8 +78,8 @@ func TestFakeHeaps(t *testing.T) {
 			t.Errorf("3.%d: got %+v", l.minor, got)
 		}
 		binary.LittleEndian.PutUint64(heap[atFrame+l.frameBack:], atFrame)
-		if got, _ = readFake(t, uint8(i), heap); len(got.Main.Stack) != maxFrames {
-			t.Errorf("3.%d: a cycle of frames gave %d", l.minor, len(got.Main.Stack))
+		if got, _ = readFake(t, uint8(i), heap); got.NoStacks != errTooDeep.Error() {
+			t.Errorf("3.%d: a cycle of frames gave %+v", l.minor, got)
 		}
 		binary.LittleEndian.PutUint64(heap[atThread+threadNext:], atThread)
 		if got, _ = readFake(t, uint8(i), heap); got.NoStacks != errTorn.Error() {

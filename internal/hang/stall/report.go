@@ -108,11 +108,10 @@ func (g Group) Text() string {
 			parts = append(parts, f.Place()+" "+f.Function)
 		}
 	}
-	if g.at > 0 {
-		for _, i := range slices.Compact([]int{g.at - 1, slices.IndexFunc(g.Stack, Frame.telling), 0}) {
-			if i < g.at && (i == 0 || g.Stack[i].telling()) {
-				parts[0] += " > " + g.Stack[i].Function + " in " + g.Stack[i].Place()
-			}
+	innermost := slices.IndexFunc(g.Stack, Frame.telling)
+	for i := g.at - 1; i >= 0; i-- {
+		if i == 0 || i == innermost || i == g.at-1 && g.Stack[i].telling() {
+			parts[0] += " > " + g.Stack[i].Function + " in " + g.Stack[i].Place()
 		}
 	}
 	return strings.Join(parts, " < ")

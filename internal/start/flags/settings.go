@@ -32,7 +32,7 @@ type Settings struct {
 	DryRun  bool          `flag:"dry-run" help:"show the commands and variables for this task; use no network"`
 	Check   bool          `flag:"check" same:"always" help:"run the rendezvous and --before, show the job; start no trainer"`
 	Status  bool          `flag:"status" help:"show what each rank of a running job is doing; JOB may follow"`
-	Sample  time.Duration `flag:"sample" arg:"TIME" help:"with --status: sample this long, and show where each rank's time goes"`
+	Sample  time.Duration `flag:"sample" arg:"TIME" help:"with --status: show where each rank's time goes, over TIME"`
 	JSON    bool          `flag:"json" help:"print --dry-run, --check or --status as JSON"`
 	Verbose bool          `flag:"verbose" help:"log each step to stderr; with --status, show stacks"`
 	Quiet   bool          `flag:"quiet" help:"print no warnings or notes"`
