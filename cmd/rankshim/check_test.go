@@ -17,10 +17,10 @@ func TestFiveHundredNodesFitAScreen(t *testing.T) {
 		})
 	}
 	survey.Nodes[7].CPUs[1], survey.Nodes[300].Late = 1, 40
-	want := `NODES                   RANKS                ADDRESS                       RANKS/NODE  GPUS/NODE  GPUS/RANK  CPUS/RANK  LATE
-n[0-6,8-299,301-499]    0-13,16-599,602-999  10.0.0.[1-7,9-250],10.0.1...  2           2          2          8          0.50s
-n7                      14-15                10.0.0.8                      2           2          2          1-8        0.01s
-n300                    600-601              10.0.1.51                     2           2          2          8          40.00s`
+	want := `NODES                 RANKS                ADDRESS                 RANKS/NODE  GPUS/NODE  GPUS/RANK  CPUS/RANK  LATE
+n[0-6,8-299,301-499]  0-13,16-599,602-999  10.0.0.[1-7,9-250],...  2           2          2          8          0.50s
+n7                    14-15                10.0.0.8                2           2          2          1-8        0.01s
+n300                  600-601              10.0.1.51               2           2          2          8          40.00s`
 	got, _, _ := strings.Cut(checkText(survey), "\n\n")
 	if strings.Join(strings.Fields(got), " ") != strings.Join(strings.Fields(want), " ") {
 		t.Errorf("want\n%s\ngot\n%s", want, got)
