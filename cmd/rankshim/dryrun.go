@@ -49,6 +49,11 @@ func showDryRun(l *start.Launch, spec *spec.Spec) error {
 		if err != nil {
 			return err
 		}
+		if spec.Checkpoint != "" {
+			if placement.Checkpoint, _, err = start.NewestMatch(spec.Checkpoint); err != nil {
+				return fmt.Errorf("--checkpoint %w", err)
+			}
+		}
 		trainers, err := spec.Trainers(placement)
 		if err != nil {
 			return err

@@ -34,13 +34,15 @@ func init() { runtime.LockOSThread() }
 
 func main() {
 	runtime.GOMAXPROCS(1) // fewer threads start sooner
-	switch os.Args[0] {   // rankshim's three helpers are this program under other names
+	switch os.Args[0] {   // rankshim's four helpers are this program under other names
 	case gpu.HelperName:
 		os.Exit(gpu.Helper(os.Stdout))
 	case discover.RelayName:
 		os.Exit(discover.Relay(os.Args[1:]))
 	case workers.GuardName:
 		os.Exit(workers.Guard())
+	case workers.ShieldName:
+		os.Exit(workers.Shield(os.Args[1:]))
 	}
 	os.Exit(run(os.Args))
 }

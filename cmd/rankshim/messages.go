@@ -31,7 +31,7 @@ func text(l *start.Launch) supervise.Text {
 }
 
 func notice(l *start.Launch, n control.Notice) string {
-	if l.Quiet && (n.Kind == control.Warning || n.Kind == control.Awaited) {
+	if l.Quiet && (n.Kind == control.Warning || n.Kind == control.Awaited || n.Kind == control.Resuming) {
 		return ""
 	}
 	switch n.Kind {
@@ -46,8 +46,14 @@ func notice(l *start.Launch, n control.Notice) string {
 			"waiting with no time limit for it, in case a checkpoint is being saved", n.Signal, l.ID.Node)
 	case control.Unkillable:
 		return fmt.Sprintf("warning: %s on %s outlived SIGKILL; it may be stuck in a driver", cmp.Or(n.Who, "a worker's child"), l.ID.Node)
-	case control.AwaitingBefore:
-		return fmt.Sprintf("still waiting after %s: --before (%s) is running on %s", n.Text, strings.Join(l.Before, " "), n.Who)
+	case control.AwaitingChore:
+		what := cmp.Or(strings.Join(l.NodeCommand(string(n.Chore)), " "), l.Checkpoint)
+		return fmt.Sprintf("still waiting after %s: %s (%s) is running on %s", n.Text, n.Chore, what, n.Who)
+	case control.Resuming:
+		if n.Text == "" {
+			return "no checkpoint matches " + l.Checkpoint + ", so the trainer starts without one"
+		}
+		return "resuming from " + n.Text
 	case control.Requeueing:
 		return n.Text
 	case control.MovesAgain:
@@ -86,7 +92,7 @@ func verdict(l *start.Launch, attempt control.Attempt, v control.Verdict) string
 	}
 	line("GPU: ", f.GPU)
 	quote("stdout", f.Stdout)
-	if f.Name == control.BeforeName {
+	if f.OfChore() {
 		quote("output", f.Stderr)
 	} else {
 		quote("stderr", f.Stderr)
@@ -96,6 +102,9 @@ func verdict(l *start.Launch, attempt control.Attempt, v control.Verdict) string
 	line("lost: ", lost)
 	line("failed after it: ", v.Followed)
 	line("stopped as a result: ", v.Stopped)
+	for _, e := range v.Evidence {
+		line("on "+cmp.Or(e.Node, "every node, so none is to blame")+": ", e.What)
+	}
 	line("replacing: ", v.Replaced)
 	line("not restarted: ", v.NotRestarted)
 	if v.BadNodes != "" {

@@ -26,7 +26,7 @@ func (s *Session) openRecord(coordinates bool) {
 	}
 	dir := s.RunDir(s.runID)
 	// Before any trainer starts, since it may write there. If it fails, so do the logs, and they say why.
-	_, _ = waiting.For(waiting.NewLimit(context.Background(), control.Patience, func(string) {}), "", func(context.Context) (bool, error) {
+	_, _ = waiting.For(patience(), "", func(context.Context) (bool, error) {
 		if err := os.MkdirAll(dir, 0o777); err != nil || !coordinates {
 			return false, err
 		}

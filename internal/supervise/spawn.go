@@ -27,7 +27,7 @@ import (
 func (l *loop) placement(start control.Start) spec.Placement {
 	p := l.Placement
 	p.Runner, p.Restart, p.Plan = start.Attempt.Runner, start.Attempt.Restart, start.Plan
-	p.MasterPort, p.Endpoints = cmp.Or(start.MasterPort, p.MasterPort), start.Endpoints
+	p.MasterPort, p.Endpoints, p.Checkpoint = cmp.Or(start.MasterPort, p.MasterPort), start.Endpoints, start.Checkpoint
 	return p
 }
 
@@ -127,13 +127,16 @@ func (l *loop) exitEvent(exit workers.Exit) control.Exited {
 }
 
 func (l *loop) forward(a control.Forward) {
-	sig := syscall.Signal(a.Signal)
-	if a.To == control.Workers {
+	switch sig := syscall.Signal(a.Signal); a.To {
+	case control.Workers:
 		l.parent.SignalWorkers(sig)
-		return
-	}
-	if l.parent.Reached(sig); a.To == control.Groups {
+	case control.Trainers:
+		l.parent.SignalTrainers(sig)
+	case control.Groups:
 		l.parent.SignalAll(sig)
+		fallthrough
+	default:
+		l.parent.Reached(sig)
 	}
 }
 
@@ -149,6 +152,9 @@ func (l *loop) rankFile(p spec.Placement, process roster.Process, extension stri
 func (l *loop) child(p spec.Placement, t spec.Trainer) workers.Child {
 	s := l.spec
 	c := workers.Child{GPU: t.GPU, File: t.File, Argv: t.Argv}
+	if s.SaveSignal != 0 {
+		c.File, c.Argv = workers.Shielded(s.SaveSignal, t.File, t.Argv)
+	}
 	// With several processes, stdout is read too: under 2>&1 it has the evidence for the blame.
 	c.Direct = p.Plan.WorldSize+p.Plan.Servers == 1
 	c.Hide = s.ShowRanks != nil && (t.Role != roster.Worker || !slices.Contains(s.ShowRanks, t.Index))

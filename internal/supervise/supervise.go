@@ -1,4 +1,4 @@
-// Package supervise is for a task that stays after the rendezvous: to run --before,
+// Package supervise is for a task that stays after the rendezvous: to run checks,
 // to exchange ports, or to supervise workers. Its one loop turns messages, signals,
 // exits and time into events for package control, and carries out the actions that
 // come back. It decides nothing itself.
@@ -21,6 +21,7 @@ import (
 	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/supervise/spares"
 	"github.com/rankshim/rankshim/internal/supervise/workers"
+	"github.com/rankshim/rankshim/internal/sys/gpu"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 	"github.com/rankshim/rankshim/internal/sys/port"
 	"github.com/rankshim/rankshim/internal/sys/slurm"
@@ -119,11 +120,12 @@ type loop struct {
 	spec *spec.Spec
 	cfg  control.Config
 
-	task       *control.Task
-	links      links
-	mpi        *discover.MPIUse
-	input      input
-	stopBefore func()
+	task        *control.Task
+	links       links
+	mpi         *discover.MPIUse
+	input       input
+	stopCommand func()
+	gpus        gpu.Health
 
 	clock   clock
 	queue   []control.Event    // answers to actions that finish at once
@@ -133,10 +135,11 @@ type loop struct {
 
 func (s *Session) newLoop(own *spec.Spec, joined *start.Joined) *loop {
 	return &loop{
-		Session: s, Joined: joined, spec: own, links: newLinks(joined.Group), stopBefore: func() {}, answers: make(chan control.Event, 8),
+		Session: s, Joined: joined, spec: own, links: newLinks(joined.Group), stopCommand: func() {}, answers: make(chan control.Event, 8),
 		cfg: control.Config{
 			Task: own.ID.Rank, Node: own.ID.Node, FirstOnNode: joined.Group != nil && joined.Group.LocalRank == 0, Coordinator: joined.Coordinator, Job: joined.Job,
-			Grace: s.Grace, NodeTimeout: s.NodeTimeout, HangTimeout: s.HangTimeout, MaxRestarts: s.MaxRestarts, Before: s.Before != nil, Timeout: s.Timeout,
+			Grace: s.Grace, NodeTimeout: s.NodeTimeout, HangTimeout: s.HangTimeout, MaxRestarts: s.MaxRestarts, SaveSignal: control.Signal(s.SaveSignal),
+			Before: s.Before != nil, HealthCheck: s.HealthCheck != nil, Checkpoint: s.Checkpoint != "", Timeout: s.Timeout,
 			Requeue: s.Requeue && !s.Check, SeparateLogs: own.Traits.SeparateLogs, Exec: !s.Supervised() || s.Check, InSlurm: s.Env.Get("SLURM_JOB_ID") != "",
 			OwnsStep: own.Traits.SlurmStep, Wrapped: s.Env.Get("SLURM_TASK_PID") != strconv.Itoa(os.Getpid()), Driven: s.Route != nil,
 		},
@@ -233,13 +236,12 @@ func (l *loop) perform(actions []control.Action) {
 			l.send(a)
 		case control.Claim:
 			l.queue = append(l.queue, l.claim(a))
-		case control.RunBefore:
-			l.runBefore()
+		case control.Do:
+			l.doChore(a.Chore)
+		case control.AskGPUs:
+			go l.askGPUs(a.First)
 		case control.Requeue:
-			go func() {
-				done, text := slurm.Own().Requeue(a.AfterTERM)
-				l.answers <- control.Requeued{Done: done, Text: text}
-			}()
+			go l.requeue(a)
 		case control.Record:
 			l.record(a)
 		case control.Spawn:
@@ -256,7 +258,7 @@ func (l *loop) perform(actions []control.Action) {
 		case control.Look:
 			l.look(a.Purpose)
 		case control.Sweep:
-			l.stopBefore()
+			l.stopCommand()
 			l.queue = append(l.queue, control.Swept(l.parent.Sweep(syscall.Signal(a.Signal))))
 		case control.Abandon:
 			l.parent.Abandon()

@@ -171,9 +171,11 @@ func (s *Session) status(q status.Query) (ranks []status.Rank) {
 
 // noteDoing keeps what --status is to say while no worker runs.
 func (s *Session) noteDoing(action control.Action) {
-	switch action.(type) {
-	case control.RunBefore:
-		s.doing.Store(new("running --before"))
+	switch a := action.(type) {
+	case control.Do:
+		s.doing.Store(new("running " + string(a.Chore)))
+	case control.AskGPUs:
+		s.doing.Store(new("asking the GPUs' driver"))
 	case control.Claim:
 		s.doing.Store(new("waiting for all nodes to be ready for an attempt"))
 	case control.Spawn:

@@ -144,7 +144,7 @@ func (s *Settings) parse(args []string) (problem error) {
 			s.Set(f.Name, "--"+f.Name, text)
 		case f.Arg() == "":
 			s.Set(f.Name, "--"+f.Name, "true")
-		case len(args) == 1 || args[1] == "--" || strings.HasPrefix(args[1], "--") && f.Name != "srun-args":
+		case len(args) == 1 || args[1] == "--" || strings.HasPrefix(args[1], "--") && f.Arg() != "ARGS":
 			problem = cmp.Or(problem, fmt.Errorf("%s needs a value, as in %[1]s=%s", args[0], f.Arg()))
 		default:
 			args = args[1:]

@@ -14,15 +14,18 @@ package flags
 import (
 	"errors"
 	"fmt"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/environ"
 	"github.com/rankshim/rankshim/internal/start/framework"
 	"github.com/rankshim/rankshim/internal/start/roster"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 // Settings is what the user asked for.
@@ -31,7 +34,7 @@ type Settings struct {
 	Version bool          `flag:"version" twin:"no" help:"show the version and the kind of build"`
 	DryRun  bool          `flag:"dry-run" help:"show the commands and variables for this task; use no network"`
 	Check   bool          `flag:"check" same:"always" help:"run the rendezvous and --before, show the job; start no trainer"`
-	Status  bool          `flag:"status" help:"show what each rank of a running job is doing; JOB may follow"`
+	Status  bool          `flag:"status" help:"show what JOB's ranks are doing, or the history of a log DIR"`
 	Sample  time.Duration `flag:"sample" arg:"TIME" help:"with --status: show where each rank's time goes, over TIME"`
 	JSON    bool          `flag:"json" help:"print --dry-run, --check or --status as JSON"`
 	Verbose bool          `flag:"verbose" help:"log each step to stderr; with --status, show stacks"`
@@ -71,10 +74,14 @@ type Settings struct {
 	StdinRank   int           `flag:"stdin-rank" arg:"RANK" max:"2147483647" unset:"-1" help:"send standard input to this rank only"`
 	ShowRanks   Ranks         `flag:"show-ranks" arg:"RANKS" help:"show only these ranks' stdout, as in 0,4-7"`
 
-	Before     Words `flag:"before" same:"always" group:"Long runs" arg:"COMMAND" help:"run this once on each node before any trainer starts"`
-	Requeue    bool  `flag:"requeue" same:"job" help:"after SIGUSR1 or SIGUSR2, wait for the workers, then requeue"`
-	SpareNodes int   `flag:"spare-nodes" arg:"N" max:"1048576" unset:"-1" help:"run srun on all but N nodes; spares replace bad nodes"`
-	SrunArgs   Words `flag:"srun-args" arg:"ARGS" help:"extra flags for the srun that --spare-nodes runs"`
+	Before      Words          `flag:"before" same:"always" group:"Long runs" arg:"COMMAND" help:"run this once on each node, before any trainer"`
+	HealthCheck Words          `flag:"health-check" same:"always" arg:"COMMAND" help:"run this on each node before every attempt"`
+	Checkpoint  string         `flag:"checkpoint" same:"always" arg:"PATTERN" help:"before every attempt, find the newest match"`
+	ResumeArgs  Words          `flag:"resume-args" same:"job" arg:"ARGS" help:"append these to COMMAND if there is a match"`
+	SaveSignal  syscall.Signal `flag:"save-signal" same:"job" arg:"SIGNAL" help:"give the trainer this for SIGUSR1 or SIGUSR2"`
+	Requeue     bool           `flag:"requeue" same:"job" help:"after SIGUSR1 or SIGUSR2, let it end and requeue"`
+	SpareNodes  int            `flag:"spare-nodes" arg:"N" max:"1048576" unset:"-1" help:"run srun on all but N nodes, to replace bad ones"`
+	SrunArgs    Words          `flag:"srun-args" arg:"ARGS" help:"extra flags for the srun that --spare-nodes runs"`
 
 	Servers      int          `flag:"servers" same:"job" group:"Parameter servers" arg:"N" max:"4096" help:"add N parameter servers to the job"`
 	Scheduler    bool         `flag:"scheduler" help:"start the scheduler (Hetu file with only shared:)"`
@@ -106,14 +113,14 @@ type StandIn struct {
 // Supervised is true of every flag that only a supervisor can honour.
 func (s *Settings) Supervised() bool {
 	return s.Supervise || s.Workers != OnePerTask || s.MaxRestarts > 0 || s.HangTimeout > 0 ||
-		s.Requeue || s.SpareNodes >= 0 || s.EndWith != nil || s.StdinRank >= 0 ||
+		s.Requeue || s.SaveSignal != 0 || s.SpareNodes >= 0 || s.EndWith != nil || s.StdinRank >= 0 ||
 		s.LogDir != "" || s.TagOutput || s.ShowRanks != nil ||
 		s.Servers > 0 || s.LaunchFile != "" || s.Needs().Scheduler
 }
 
 // Stays is true if the tasks have more to say to each other after the rendezvous.
 func (s *Settings) Stays() bool {
-	return s.Before != nil || !s.Check && (s.Supervised() || s.Needs().Endpoints)
+	return s.Before != nil || s.HealthCheck != nil || s.Checkpoint != "" || !s.Check && (s.Supervised() || s.Needs().Endpoints)
 }
 
 // Needs merges what the chosen frameworks need.
@@ -128,6 +135,8 @@ func (s *Settings) Validate() error {
 		return err
 	}
 	heter := len(s.HeterCounts)+len(s.HeterDevices) > 0
+	otherArgs := strings.NewReplacer("${", "", "{RANKSHIM_RESUME_FROM}", "", "{RANKSHIM_RESUME_DIR}", "").Replace(strings.Join(s.ResumeArgs, " "))
+	_, badPattern := path.Match(s.Checkpoint, "")
 	switch {
 	case len(s.Command) == 0 && !s.Check && !s.DryRun:
 		return errors.New("no command; write, for example, srun rankshim -- python train.py, or see rankshim --help")
@@ -135,6 +144,12 @@ func (s *Settings) Validate() error {
 		return errors.New("--json is for --dry-run, --check and --status; add one of them")
 	case s.Sample > 0:
 		return errors.New("--sample is for --status; to override a key of that name, write --set sample=VALUE")
+	case s.ResumeArgs != nil && s.Checkpoint == "":
+		return errors.New("--resume-args needs --checkpoint, with a pattern for the file that the trainer writes last")
+	case strings.Contains(strings.ToUpper(otherArgs), "RANKSHIM_RESUME"):
+		return errors.New("--resume-args names a variable that would not be replaced; write {RANKSHIM_RESUME_FROM} or {RANKSHIM_RESUME_DIR}, with no $")
+	case badPattern != nil || strings.HasPrefix(s.Checkpoint, "~/") || words.ContainsAny(s.Checkpoint, "**", "://", "${"):
+		return fmt.Errorf("--checkpoint=%s is not a path with *, ? or [...]; it takes no ~, **, variable or URL", s.Checkpoint)
 	case s.SrunArgs != nil && s.SpareNodes < 0:
 		return errors.New("--srun-args is for the step that --spare-nodes starts; add --spare-nodes=0, or give srun its flags")
 	case s.LaunchFile != "" && heter:
@@ -156,6 +171,11 @@ func (s *Settings) Validate() error {
 		}
 	}
 	return nil
+}
+
+// NodeCommand is that of --before or --health-check.
+func (s *Settings) NodeCommand(flag string) Words {
+	return map[string]Words{"--before": s.Before, "--health-check": s.HealthCheck}[flag]
 }
 
 // CommandOf is the command that a role runs.

@@ -9,7 +9,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/plan"
@@ -102,6 +105,12 @@ func (s *Settings) store(f Flag, text string) (want string) {
 		return keep(p, value, ok, fmt.Sprintf("gpu, cpu, auto or a whole number from 1 to %d", plan.MaxProcesses))
 	case *time.Duration:
 		return storeDuration(p, text, cmp.Or(f.tag.Get("min"), "0"))
+	case *syscall.Signal:
+		value := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(text), "SIG"))
+		if n, ok := words.Int(text, 1, 31); ok {
+			value = syscall.Signal(n)
+		}
+		return keep(p, value, value != 0 && value != syscall.SIGKILL && value != syscall.SIGSTOP, "a signal that a trainer can handle, such as TERM")
 	case *Ranks:
 		value, err := hostlist.ParseRanges(text)
 		return keep(p, value, err == nil && len(value) > 0, "a list of ranks such as 0 or 0,4-7")

@@ -30,6 +30,7 @@ type Placement struct {
 	MasterAddr          string
 	MasterPort          int
 	Endpoints           []roster.Endpoint
+	Checkpoint          string // to resume from
 }
 
 // PlanLocally is for a dry run, and for ranks that have a master already. It also

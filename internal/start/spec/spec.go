@@ -52,8 +52,8 @@ type Spec struct {
 	// Resources covers all the runners, and has the task's warnings.
 	Resources plan.TaskResources
 
-	beforeFile string
-	workDir    string
+	nodeFiles map[string]string // by flag; see NodeCommand
+	workDir   string
 }
 
 // Runner is one job to plan and run.
@@ -80,11 +80,13 @@ func NewSpec(t Task, stated []launchfile.Runner, m Machine) (*Spec, error) {
 	if stated == nil {
 		stated = []launchfile.Runner{{Workers: -1, Servers: t.Servers, Scheduler: t.Needs().Scheduler, JobWorkers: -1, JobServers: -1}}
 	}
-	s := &Spec{Task: t, workDir: m.WorkDir}
-	if t.Before != nil && !t.DryRun {
+	s := &Spec{Task: t, workDir: m.WorkDir, nodeFiles: map[string]string{}}
+	for _, flag := range []string{"--before", "--health-check"} {
 		var err error
-		if s.beforeFile, err = m.Find(t.Before[0], t.Env); err != nil {
-			return nil, fmt.Errorf("--before: %w", err)
+		if argv := t.NodeCommand(flag); argv != nil && !t.DryRun {
+			if s.nodeFiles[flag], err = m.Find(argv[0], t.Env); err != nil {
+				return nil, fmt.Errorf("%s: %w", flag, err)
+			}
 		}
 	}
 	warnings := slices.Clone(t.Warnings)

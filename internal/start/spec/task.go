@@ -100,7 +100,7 @@ func (t *Task) takeWorkerCount(name string) error {
 }
 
 func (t *Task) needsRendezvous() bool {
-	return t.Supervised() || t.Check || t.Before != nil || t.Needs().Endpoints || t.Nodes > 1 ||
+	return t.Stays() || t.Check || t.Nodes > 1 ||
 		t.MasterAddr != "" && t.MasterAddr != t.Env.Get("MASTER_ADDR") ||
 		t.MasterPort != 0 && strconv.Itoa(t.MasterPort) != t.Env.Get("MASTER_PORT")
 }

@@ -64,6 +64,12 @@ func (s *Spec) build(t *Trainer, p Placement, process roster.Process) error {
 	env.From("one name for the launch").Set("RANKSHIM_RUN_ID", p.RunID)
 	env.From("this node").Set("RANKSHIM_NODE_NAME", s.ID.Node)
 	env.Set("HOSTNAME", s.Self.Hostname)
+	if env.From("--checkpoint"); p.Checkpoint != "" {
+		env.Set("RANKSHIM_RESUME_FROM", p.Checkpoint)
+		env.Set("RANKSHIM_RESUME_DIR", filepath.Dir(p.Checkpoint))
+	} else if s.Checkpoint != "" {
+		env.Unset("RANKSHIM_RESUME_FROM", "RANKSHIM_RESUME_DIR")
+	}
 	t.setDevice(r.devices)
 	if s.VirtualLocalRank && worker {
 		env.From("--virtual-local-rank").SetInt("RANKSHIM_LOCAL_RANK", process.LocalRank)
@@ -114,6 +120,9 @@ func (s *Spec) build(t *Trainer, p Placement, process roster.Process) error {
 	}
 	if s.RankArgs && len(t.Argv) > 0 && worker {
 		t.Argv = environ.SetFlag(environ.SetFlag(t.Argv, "--rank", env.Get("RANK")), "--world-size", env.Get("WORLD_SIZE"))
+	}
+	if p.Checkpoint != "" && len(t.Argv) > 0 && (worker || s.RoleCommands[process.Role] == nil) {
+		t.Argv = append(t.Argv, env.Expand(s.ResumeArgs)...)
 	}
 	return env.Check()
 }
@@ -202,9 +211,9 @@ func unsetPMI(env *environ.Env) {
 	env.UnsetPrefix("MPI_LOCAL")
 }
 
-// BeforeCommand returns the file and the environment for --before. It is no rank,
+// ForNode returns the file and the environment of a NodeCommand. It is no rank,
 // so it gets only the node's variables, and not the launcher's connection.
-func (s *Spec) BeforeCommand(p Placement) (file string, env []string) {
+func (s *Spec) ForNode(flag string, p Placement) (file string, env []string) {
 	e := s.Env.Clone()
 	e.Set("RANKSHIM_NODE_NAME", s.ID.Node)
 	e.Set("RANKSHIM_NODE_ADDR", p.Addr)
@@ -212,5 +221,5 @@ func (s *Spec) BeforeCommand(p Placement) (file string, env []string) {
 	e.Set("HOSTNAME", s.Self.Hostname)
 	e.Unset("RANKSHIM_DRIVER")
 	unsetPMI(e)
-	return s.beforeFile, e.List()
+	return s.nodeFiles[flag], e.List()
 }

@@ -8,6 +8,7 @@ package control
 //  3. Filters, such as the gzip of `> >(gzip >out.gz)`, get to finish.
 //  4. Other leftovers get TERM, and KILL after the grace period.
 //  5. The output is written, for as long as somebody takes it.
+//  6. Before a restart, the GPUs' memory gets time to be freed.
 //
 // The kernel announces none of this, so the supervisor looks again and again.
 
@@ -85,6 +86,8 @@ func (s *supervisor) swept(e Swept) {
 	case s.end.saving != nil:
 		c.since = s.now
 	case e.Output > 0 && s.outputMoves(e.Output):
+	case s.awaitsMemory():
+		return
 	default:
 		if e.Output > 0 {
 			s.do(Notice{Kind: OutputDiscarded})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
 	"github.com/rankshim/rankshim/internal/start/roster"
+	"github.com/rankshim/rankshim/internal/supervise/spares"
 )
 
 type phase int
@@ -54,25 +55,30 @@ type taskRecord struct {
 
 // attemptRecord lasts for one attempt.
 type attemptRecord struct {
-	tasks   []taskAttempt
-	endings []ending
-	running int // processes that have not ended
-	needed  int // those that the job waits for, and that have not succeeded
+	tasks     []taskAttempt
+	endings   []ending
+	running   int // processes that have not ended
+	needed    int // those that the job waits for, and that have not succeeded
+	gpusAsked bool
 	stopping
 	hangRecord
 }
 
 type taskAttempt struct {
-	ended   []bool // by worker
-	signal  recentSignal
-	told    stopLevel
-	relayed bool
+	ended    []bool // by worker
+	signal   recentSignal
+	told     stopLevel
+	relayed  bool
+	gpuFault string
 	// Its running workers: while one does not move, and just before they were stopped.
 	still, survivors []stall.Summary
 }
 
 func newCoordinator(s *shared) *coordinator {
 	c := &coordinator{shared: s, tasks: make([]taskRecord, len(s.Job.Nodes))}
+	if c.pool = s.Pool; c.pool == nil {
+		c.pool = spares.NewPool(slices.Compact(slices.Sorted(slices.Values(s.Job.Nodes))), 0)
+	}
 	seen := map[string]bool{s.Node: true}
 	for task, node := range s.Job.Nodes {
 		c.tasks[task].echo = s.SeparateLogs && !seen[node]
@@ -83,10 +89,6 @@ func newCoordinator(s *shared) *coordinator {
 		return c
 	}
 	c.gate.start(s.From.Wait)
-	if s.Before {
-		c.progress.start(firstProgress)
-		c.timeout.start(s.Timeout)
-	}
 	c.prepare(true)
 	return c
 }
@@ -175,6 +177,8 @@ func (c *coordinator) deadline() time.Duration {
 	case c.held():
 	case c.phase == preparing:
 		return min(at, c.preparation.deadline(), earliest(c.giveUp))
+	case c.phase == running && c.run.gpusAsked: // each task answers or is lost
+		return min(at, c.run.deadline())
 	case c.phase == running:
 		return min(at, c.run.deadline(), earliest(c.giveUp, c.run.judge))
 	}
@@ -189,6 +193,9 @@ func (c *coordinator) receive(task int, m Message) {
 		c.exited(task, *m.Exited)
 	case m.Looked != nil && c.phase == running:
 		c.looked(task, *m.Looked)
+	case m.GPUs != nil && c.phase == running:
+		c.answer(task)
+		c.run.tasks[task].gpuFault = m.GPUs.Fault
 	case m.Here:
 		c.thaws--
 	case m.Signal != nil:
@@ -199,7 +206,7 @@ func (c *coordinator) receive(task int, m Message) {
 	case m.Clean != nil && c.phase == cleaning:
 		c.answer(task)
 		if m.Clean.Unkillable {
-			c.condemn(c.first(task).with(StatusOwn, howUnkillable))
+			c.condemnIfSpares(c.first(task).with(StatusOwn, howUnkillable))
 		}
 	}
 }
@@ -212,7 +219,7 @@ func (c *coordinator) conclude(v Verdict) {
 		c.next = &Attempt{c.attempt.Runner, c.attempt.Restart + 1}
 	case v.Failure == nil && c.attempt.Runner+1 < len(c.Job.Runners):
 		c.next = &Attempt{Runner: c.attempt.Runner + 1}
-		if sig := c.run.signal; sig.active(c.now) && (!sig.signal.IsWarning() || c.Requeue) {
+		if sig := c.run.signal; sig.active(c.now) && (!sig.signal.IsWarning() || c.warningEnds()) {
 			c.refuse(nobody(StatusOwn, "was asked to end by "+sig.signal.String()+", so nothing more starts"))
 		}
 	}

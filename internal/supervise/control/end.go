@@ -35,6 +35,7 @@ type jobEnd struct {
 	overruled bool
 
 	warned   bool // USR1 or USR2 has come, with --requeue
+	warnedAt time.Duration
 	ended    bool // so has a signal that may be the job's cancellation
 	requeue  progress
 	watching bool          // for a node that falls silent before it has hung up
@@ -103,14 +104,16 @@ func (s *shared) tell(attempt Attempt, v Verdict) {
 
 func (s *shared) noteForRequeue(sig Signal) {
 	s.end.ended = s.end.ended || sig.endsJob()
-	s.end.warned = s.end.warned || sig.IsWarning() && s.Requeue
+	if !s.end.warned && sig.IsWarning() && s.Requeue {
+		s.end.warned, s.end.warnedAt = true, max(s.now-signalSpread, 0)
+	}
 }
 
 // requeued asks for that if it is due, and reports whether it is out of the way.
 func (s *shared) requeued() bool {
 	if s.end.warned && s.end.requeue == notBegun {
 		s.end.requeue = begun
-		s.do(Requeue{AfterTERM: s.end.ended})
+		s.do(Requeue{s.end.ended, s.now - s.end.warnedAt})
 	}
 	return s.end.requeue != begun
 }

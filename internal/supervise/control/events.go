@@ -34,10 +34,16 @@ type (
 		Ports
 		Err string
 	}
-	// RanBefore answers RunBefore. How is empty after a success.
-	RanBefore struct {
-		How    string   `json:"how,omitempty"`
-		Output []string `json:"output,omitempty"`
+	// Did answers Do. How is empty after a success.
+	Did struct {
+		How        string      `json:"how,omitempty"`
+		Output     []string    `json:"output,omitempty"`
+		Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+	}
+	// GPUs answers AskGPUs.
+	GPUs struct {
+		Fault string `json:"fault,omitempty"` // such as "GPU 1 is lost"
+		Held  bool   `json:"held,omitempty"`  // more memory is in use than before the first attempt
 	}
 	// Witnessed answers Witness.
 	Witnessed struct {
@@ -120,10 +126,15 @@ type (
 		To      int
 		Message Message
 	}
-	// RunBefore runs the --before command, until it ends or until Sweep.
-	RunBefore struct{}
+	// Do does a chore, until it ends or until Sweep.
+	Do struct{ Chore Chore }
+	// AskGPUs asks their driver, within a deadline. First marks the answer that later ones are compared with.
+	AskGPUs struct{ First bool }
 	// Requeue asks Slurm for that, unless the job has been cancelled or requeued.
-	Requeue struct{ AfterTERM bool }
+	Requeue struct {
+		AfterTERM bool
+		Warned    time.Duration // at most so long ago
+	}
 	// Claim claims an attempt's ports.
 	Claim struct {
 		Master  bool // false for a step's first attempt, which has the rendezvous's
@@ -164,6 +175,7 @@ type (
 	// Notice is anything else to print.
 	Notice struct {
 		Kind   NoticeKind `json:"kind"`
+		Chore  Chore      `json:"chore,omitempty"`
 		Who    string     `json:"who,omitempty"`
 		Ended  string     `json:"ended,omitempty"`
 		Signal Signal     `json:"signal,omitempty"`
@@ -182,9 +194,10 @@ type Scope int
 
 // The scopes of Forward.
 const (
-	Nobody  Scope = iota // all have had it, the workers' children too
-	Workers              // and not their children
-	Groups               // each worker's process group
+	Nobody   Scope = iota // all have had it, the workers' children too
+	Workers               // and not their children
+	Trainers              // through any wrapper, but not to the children of one that handles it
+	Groups                // each worker's process group
 )
 
 // Purpose says how hard to look, and whether to save the stacks under --log-dir.
@@ -207,6 +220,7 @@ type Start struct {
 	Attempt Attempt
 	Plan    roster.TaskPlan
 	Ports
+	Checkpoint string
 }
 
 // NoticeKind says what a Notice is about.
@@ -221,9 +235,10 @@ const (
 	Unkillable                          // Who; empty for leftovers
 	Hung                                // Text
 	MovesAgain
-	Awaited        // Text
-	AwaitingBefore // Who; Text is for how long
-	Requeueing     // Text
+	Awaited       // Text
+	AwaitingChore // Chore, Who; Text is for how long
+	Resuming      // Text is the checkpoint, if there is one
+	Requeueing    // Text
 	FilterStopped
 	OutputDiscarded
 )
@@ -237,27 +252,29 @@ func (Claimed) event()   {}
 func (Witnessed) event() {}
 func (Exited) event()    {}
 func (Looked) event()    {}
-func (RanBefore) event() {}
+func (Did) event()       {}
+func (GPUs) event()      {}
 func (Requeued) event()  {}
 func (Swept) event()     {}
 func (Saved) event()     {}
 func (Warned) event()    {}
 
-func (Send) action()      {}
-func (Claim) action()     {}
-func (Spawn) action()     {}
-func (Exec) action()      {}
-func (Forward) action()   {}
-func (Stop) action()      {}
-func (Look) action()      {}
-func (RunBefore) action() {}
-func (Witness) action()   {}
-func (Requeue) action()   {}
-func (Record) action()    {}
-func (Sweep) action()     {}
-func (Abandon) action()   {}
-func (Release) action()   {}
-func (Tell) action()      {}
-func (Save) action()      {}
-func (Notice) action()    {}
-func (Finish) action()    {}
+func (Send) action()    {}
+func (Claim) action()   {}
+func (Spawn) action()   {}
+func (Exec) action()    {}
+func (Forward) action() {}
+func (Stop) action()    {}
+func (Look) action()    {}
+func (Do) action()      {}
+func (AskGPUs) action() {}
+func (Witness) action() {}
+func (Requeue) action() {}
+func (Record) action()  {}
+func (Sweep) action()   {}
+func (Abandon) action() {}
+func (Release) action() {}
+func (Tell) action()    {}
+func (Save) action()    {}
+func (Notice) action()  {}
+func (Finish) action()  {}

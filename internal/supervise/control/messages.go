@@ -18,18 +18,20 @@ type Message struct {
 	Looked *lookedMessage `json:"looked,omitempty"`
 	Warned *Warned        `json:"warned,omitempty"`
 	Clean  *cleanMessage  `json:"clean,omitempty"`
+	GPUs   *GPUs          `json:"gpus,omitempty"`
 
 	Here bool `json:"here,omitempty"` // answers Thawed
 
 	// From the coordinator.
 	Thawed  bool            `json:"thawed,omitempty"` // it asks its deputy whether that has waited for it
 	Prepare *prepareMessage `json:"prepare,omitempty"`
-	Start   *Ports          `json:"start,omitempty"`
+	Start   *startMessage   `json:"start,omitempty"`
 	Stop    *stopMessage    `json:"stop,omitempty"`
 	Notice  *Notice         `json:"notice,omitempty"`
 	Verdict *verdictMessage `json:"verdict,omitempty"`
 	Relay   Signal          `json:"relay,omitempty"` // one that only other tasks have had
 	Look    Purpose         `json:"look,omitempty"`
+	AskGPUs bool            `json:"ask_gpus,omitempty"`
 	Finish  bool            `json:"finish,omitempty"`
 }
 
@@ -73,8 +75,13 @@ const (
 
 type readyMessage struct {
 	Ports
-	Err    string     `json:"error,omitempty"`
-	Before *RanBefore `json:"before,omitempty"`
+	Did
+	Err string `json:"error,omitempty"`
+}
+
+type startMessage struct {
+	Ports
+	Checkpoint string `json:"checkpoint,omitempty"`
 }
 
 type cleanMessage struct {
@@ -98,8 +105,8 @@ type prepareMessage struct {
 	Attempt     Attempt            `json:"attempt"`
 	Plan        roster.TaskPlan    `json:"plan"`
 	Coordinator roster.Coordinator `json:"coordinator"`
-	First       bool               `json:"first,omitempty"`  // of this step
-	Before      bool               `json:"before,omitempty"` // this task runs that command
+	First       bool               `json:"first,omitempty"` // of this step
+	Chore       Chore              `json:"chore,omitempty"` // none if it is for other tasks
 }
 
 type stopMessage struct {

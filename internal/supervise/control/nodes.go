@@ -39,7 +39,8 @@ type StartFailure struct {
 
 // steering is the coordinator's part, for one step.
 type steering struct {
-	bad      []Exit // one for each node that has yet to be replaced
+	pool     *spares.Pool // Pool, or else one with no spares
+	bad      []Exit       // one for each node that has yet to be replaced
 	newStep  bool
 	fencedAt time.Duration
 	relays   []delayed
@@ -52,7 +53,7 @@ func (c *coordinator) failStart(f StartFailure) {
 		c.noteSignal(c.Task, f.Signal)
 	}
 	for _, fault := range f.Faults {
-		c.condemn(Exit{Name: fault.Name, Node: fault.Node, Status: cmp.Or(fault.Status, StatusOwn), How: HowNotStarted + fault.Why})
+		c.condemnIfSpares(Exit{Name: fault.Name, Node: fault.Node, Status: cmp.Or(fault.Status, StatusOwn), How: HowNotStarted + fault.Why})
 		if fault.Lost && c.Pool != nil {
 			c.Pool.Lose(fault.Node)
 		} else if fault.Lost {
@@ -66,15 +67,15 @@ func (c *coordinator) failStart(f StartFailure) {
 
 // doubtful is true of a failure that every node may have, since none has done better.
 func (c *coordinator) doubtful(e Exit) bool {
-	return c.Failed != nil && !c.Failed.Passed || e.Name == BeforeName && len(c.Pool.Checked) == 0
+	return c.Failed != nil && !c.Failed.Passed || e.OfChore() && !c.passed
 }
 
 // tryOtherNodes does not count as a restart, since the trainer has not run.
 func (c *coordinator) tryOtherNodes(v Verdict) {
 	doubtful := len(c.bad) > 0 && c.doubtful(c.bad[0])
-	if doubtful && (c.From.Trial != nil || !c.Pool.WorthATrial(len(c.bad))) {
+	if doubtful && (c.From.Trial != nil || !c.pool.WorthATrial(len(c.bad))) {
 		e := *cmp.Or(c.From.Trial, &v).Failure
-		if c.bad = nil; e.Name != BeforeName {
+		if c.bad = nil; !e.OfChore() {
 			e = nobody(e.Status, HowNotStarted+e.Name+" on "+e.Node+": "+strings.TrimPrefix(e.How, HowNotStarted))
 		}
 		e.Node = ""
@@ -111,8 +112,15 @@ func (c *coordinator) condemn(e Exit) {
 	if e.Vanished { // which leaves no doubt
 		c.bad = slices.DeleteFunc(c.bad, func(other Exit) bool { return known(other) && !other.Vanished })
 	}
-	if c.Pool != nil && slices.Contains(c.Pool.Active, e.Node) && !slices.Contains(c.Pool.Bad, e.Node) && !slices.ContainsFunc(c.bad, known) {
+	if slices.Contains(c.pool.Active, e.Node) && !slices.Contains(c.pool.Bad, e.Node) && !slices.ContainsFunc(c.bad, known) {
 		c.bad = append(c.bad, e)
+	}
+}
+
+// condemnIfSpares is for evidence that does not keep a job with none from restarting.
+func (c *coordinator) condemnIfSpares(e Exit) {
+	if c.Pool != nil {
+		c.condemn(e)
 	}
 }
 
@@ -156,8 +164,10 @@ func (c *coordinator) replaceBad(v *Verdict) bool {
 	if len(c.bad) == 0 {
 		return true
 	}
-	if v.Replaced = c.Pool.Replace(c.takeBad()); v.Replaced == "" {
-		v.NotRestarted = "no spare node is left"
+	if v.Replaced = c.pool.Replace(c.takeBad()); v.Replaced == "" {
+		if v.NotRestarted = "no spare node is left"; c.Pool == nil {
+			v.NotRestarted = "a node is bad, and without --spare-nodes none can replace it"
+		}
 		return false
 	}
 	c.newStep = true
@@ -174,13 +184,11 @@ func (c *coordinator) takeBad() (nodes []string) {
 
 // listBad completes a job's last verdict.
 func (c *coordinator) listBad(v *Verdict) {
-	if c.Pool != nil {
-		c.Pool.Bad = append(c.Pool.Bad, c.takeBad()...)
-		if trial := c.From.Trial; trial != nil { // nothing has been shown against it
-			c.Pool.Bad = slices.DeleteFunc(c.Pool.Bad, func(node string) bool { return node == trial.Failure.Node })
-		}
-		v.BadNodes = hostlist.Fold(c.Pool.Bad)
+	bad := append(c.pool.Bad, c.takeBad()...)
+	if trial := c.From.Trial; trial != nil { // nothing has been shown against it
+		bad = slices.DeleteFunc(bad, func(node string) bool { return node == trial.Failure.Node })
 	}
+	c.pool.Bad, v.BadNodes = bad, hostlist.Fold(bad)
 }
 
 // relaySignals passes on a signal that we have had. A task that has had it too ignores ours.

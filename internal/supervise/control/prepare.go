@@ -3,6 +3,7 @@ package control
 // The coordinator before an attempt: --before, the ports, and the start.
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -15,28 +16,54 @@ const (
 	nextProgress  = time.Minute
 )
 
+// A Chore comes before an attempt. A user's has the name of its flag, and so has its Exit.
+type Chore string
+
+// The chores, in their order.
+const (
+	Before         Chore = "--before"
+	HealthCheck    Chore = "--health-check"
+	claimPorts     Chore = "claim"
+	FindCheckpoint Chore = "--checkpoint" // last, when no old worker can be writing one
+)
+
 type preparation struct {
-	ports    Ports
-	progress timer // of --before
-	timeout  timer
-	gate     timer // see Relaunch.Wait
+	chores      []Chore // the present one, and those after it
+	firstOfStep bool
+	began       time.Duration
+	doers       []bool // by task
+	passed      bool   // by some node
+	ports       Ports
+	checkpoint  *Checkpoint
+	progress    timer
+	timeout     timer
+	gate        timer // see Relaunch.Wait
 }
 
 func (p *preparation) deadline() time.Duration { return earliest(p.progress, p.timeout, p.gate) }
 
-// prepare has one task on each node run --before, unless it has passed there.
 func (c *coordinator) prepare(first bool) {
-	info, checked := c.Job.Coordinator(c.attempt.Runner, c.Task), map[string]bool{}
-	if c.Pool != nil {
-		for _, node := range c.Pool.Checked {
-			checked[node] = true
-		}
+	wanted := map[Chore]bool{Before: c.Before && first, HealthCheck: c.HealthCheck, claimPorts: true, FindCheckpoint: c.Checkpoint}
+	c.firstOfStep, c.chores = first, slices.DeleteFunc([]Chore{Before, HealthCheck, claimPorts, FindCheckpoint}, func(chore Chore) bool { return !wanted[chore] })
+	c.beginChore()
+}
+
+// beginChore has one task on each node run a command, and the job's first find the checkpoint.
+func (c *coordinator) beginChore() {
+	chore, info, covered := c.chores[0], c.Job.Coordinator(c.attempt.Runner, c.Task), map[string]bool{}
+	c.enter(preparing)
+	c.began, c.doers = c.now, make([]bool, len(c.tasks))
+	c.progress, c.timeout = timer{c.now + firstProgress, chore != claimPorts}, timer{c.now + c.Timeout, chore != claimPorts}
+	c.passed = len(c.pool.Active) == 1 && !c.firstOfStep // a lone node can only be compared with its past
+	for _, node := range c.pool.Checked {
+		covered[node], c.passed = chore == Before, c.passed || chore == Before
 	}
 	c.toEach(func(task int) Message {
-		node := c.Job.Nodes[task]
-		before := c.Before && first && !checked[node] && (c.Pool == nil || task != c.Task)
-		checked[node] = checked[node] || before
-		return Message{Prepare: &prepareMessage{c.attempt, c.plans()[task], info, first, before}}
+		m, node := &prepareMessage{c.attempt, c.plans()[task], info, c.firstOfStep, ""}, c.Job.Nodes[task]
+		if chore == claimPorts || !covered[node] && (c.Pool == nil || task != c.Task) && (chore != FindCheckpoint || task == 0) {
+			m.Chore, covered[node], c.doers[task] = chore, true, true
+		}
+		return Message{Prepare: m}
 	})
 }
 
@@ -44,22 +71,26 @@ func (c *coordinator) ready(task int, m readyMessage) {
 	c.answer(task)
 	c.ports.MasterPort = max(c.ports.MasterPort, m.MasterPort)
 	c.ports.Endpoints = append(c.ports.Endpoints, m.Endpoints...)
-	first := c.first(task)
-	switch {
+	c.checkpoint = cmp.Or(m.Checkpoint, c.checkpoint)
+	switch first := c.first(task); {
 	case m.Err != "":
 		c.refuse(first.with(StatusOwn, HowNotStarted+m.Err))
-	case m.Before != nil && m.Before.How != "":
-		c.failBefore(Exit{Name: BeforeName, Node: first.Node, Status: StatusOwn, How: m.Before.How, Stderr: m.Before.Output})
-	case m.Before != nil && c.Pool != nil:
-		c.Pool.Checked = append(c.Pool.Checked, first.Node)
+	case m.How != "":
+		c.failChore(first.Node, m.How, m.Output)
+	case c.doers[task]:
+		if c.passed = true; c.chores[0] == Before {
+			c.pool.Checked = append(c.pool.Checked, first.Node)
+		}
 	}
 }
 
-func (c *coordinator) failBefore(e Exit) {
-	if c.Pool == nil {
+func (c *coordinator) failChore(node, how string, output []string) {
+	e := Exit{Name: string(c.chores[0]), Node: node, Status: StatusOwn, How: how, Stderr: output}
+	if c.chores[0] == HealthCheck || c.chores[0] == Before && c.Pool != nil {
+		c.condemn(e)
+	} else {
 		c.refuse(e)
 	}
-	c.condemn(e)
 }
 
 // refuse keeps the next attempt from starting. The first reason stands.
@@ -72,7 +103,7 @@ func (c *coordinator) refuse(why Exit) {
 // unready lists the nodes that have yet to answer.
 func (c *coordinator) unready() (nodes []string) {
 	for task, t := range c.tasks {
-		if !t.answered {
+		if !t.answered && c.doers[task] {
 			nodes = append(nodes, c.Job.Nodes[task])
 		}
 	}
@@ -81,13 +112,13 @@ func (c *coordinator) unready() (nodes []string) {
 }
 
 func (c *coordinator) advancePreparing() {
-	if c.progress.fires(c.now) && c.pending > 0 {
-		c.notify(Notice{Kind: AwaitingBefore, Who: hostlist.Fold(c.unready()), Text: c.now.Truncate(time.Second).String()})
+	if c.progress.fires(c.now) && c.unready() != nil {
+		c.notify(Notice{Kind: AwaitingChore, Chore: c.chores[0], Who: hostlist.Fold(c.unready()), Text: (c.now - c.began).Truncate(time.Second).String()})
 		c.progress.start(c.now + nextProgress)
 	}
 	if c.timeout.fires(c.now) {
 		for _, node := range c.unready() {
-			c.failBefore(Exit{Name: BeforeName, Node: node, Status: StatusOwn, How: "timed out after " + c.Timeout.String()})
+			c.failChore(node, "timed out after "+c.Timeout.String(), nil)
 		}
 	}
 	c.gate.fires(c.now)
@@ -105,7 +136,11 @@ func (c *coordinator) advancePreparing() {
 	case len(c.bad) > 0 && c.doubtful(c.bad[0]) && c.pending > 0 && c.timeout.on: // the others may fail alike
 	case len(c.bad) > 0:
 		c.tryOtherNodes(failure(c.bad[0]))
-	case c.pending == 0 && !c.gate.on:
+	case c.pending > 0 || c.gate.on && c.chores[0] == claimPorts:
+	case len(c.chores) > 1:
+		c.chores = c.chores[1:]
+		c.beginChore()
+	default:
 		c.start()
 	}
 }
@@ -113,7 +148,11 @@ func (c *coordinator) advancePreparing() {
 func (c *coordinator) start() {
 	c.phase = running
 	c.confirmTrial()
-	entry := Record{Event: "attempt", Attempt: new(c.attempt)}
+	entry, m := Record{Event: "attempt", Attempt: new(c.attempt), Checkpoint: c.checkpoint}, startMessage{Ports: c.ports}
+	if c.checkpoint != nil {
+		m.Checkpoint = c.checkpoint.Path
+		c.notify(Notice{Kind: Resuming, Text: m.Checkpoint})
+	}
 	for task, p := range c.plans() {
 		c.run.tasks[task].ended = make([]bool, len(p.Processes))
 		c.run.running += len(p.Processes)
@@ -128,7 +167,7 @@ func (c *coordinator) start() {
 	}
 	c.do(entry)
 	roster.SortEndpoints(c.ports.Endpoints)
-	c.send(Everybody, Message{Start: new(c.ports)})
+	c.send(Everybody, Message{Start: &m})
 	if c.Exec {
 		c.phase = finished
 	}

@@ -2,16 +2,25 @@ package control
 
 // What goes into events.jsonl.
 
+import "time"
+
 // Record is an action: add a line to the launch's record.
 type Record struct {
-	Event    string      `json:"event"`
-	*Attempt             // its keys stand beside these
-	Command  []string    `json:"command,omitempty"`
-	Tasks    []TaskEntry `json:"tasks,omitempty"`
-	Signal   string      `json:"signal,omitempty"`
-	Node     string      `json:"node,omitempty"`
-	Text     string      `json:"text,omitempty"`
-	Verdict  *Verdict    `json:"verdict,omitempty"`
+	Event      string      `json:"event"`
+	*Attempt               // its keys stand beside these
+	Command    []string    `json:"command,omitempty"`
+	Tasks      []TaskEntry `json:"tasks,omitempty"`
+	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+	Signal     string      `json:"signal,omitempty"`
+	Node       string      `json:"node,omitempty"`
+	Text       string      `json:"text,omitempty"`
+	Verdict    *Verdict    `json:"verdict,omitempty"`
+}
+
+// Checkpoint is the newest match of --checkpoint. It is zero if there is none.
+type Checkpoint struct {
+	Path  string    `json:"path,omitempty"`
+	Saved time.Time `json:"saved,omitzero"`
 }
 
 // TaskEntry says what one task of an attempt runs.

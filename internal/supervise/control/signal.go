@@ -2,7 +2,7 @@ package control
 
 // Signals from outside. Workers that have had one may be saving a checkpoint, so
 // the exit of one must not stop the others. That holds for good after TERM or
-// INT, and with --requeue after USR1 or USR2. Trainers often survive the other
+// INT, and with --requeue or --save-signal after USR1 or USR2. Trainers often survive the other
 // signals, so there it holds only if a worker exits within ten grace periods;
 // otherwise the signal is forgotten.
 
@@ -51,6 +51,8 @@ func (s Signal) IsWarning() bool { return s == USR1 || s == USR2 }
 
 func (s Signal) endsJob() bool { return s == TERM || s == INT }
 
+func (c *Config) warningEnds() bool { return c.Requeue || c.SaveSignal != 0 }
+
 // recentSignal is the outside signal that is in force, if any.
 type recentSignal struct {
 	signal Signal
@@ -64,7 +66,7 @@ func (r *recentSignal) note(sig Signal, now time.Duration, cfg *Config) {
 	}
 	// Even with no grace, a worker that dies of the signal must be seen to.
 	r.until = max(r.until, now+max(10*cfg.Grace, signalSpread))
-	if sig.endsJob() || sig.IsWarning() && cfg.Requeue {
+	if sig.endsJob() || sig.IsWarning() && cfg.warningEnds() {
 		r.keep()
 	}
 }

@@ -148,7 +148,7 @@ func TestSimulationFindsFaults(t *testing.T) {
 		{"a rank that lost its peer is blamed", "blame.go", "return !e.secondary() })", "return true })", "blames"},
 		{"a thawed coordinator has its own say", "coordinator.go", "return c.thaws > 0 &&", "return false &&", "after it had been given up"},
 		{"TERM to one task is not passed on", "stopping.go", "r.relay.fires(c.now) ||", "r.relay.fires(c.now) && false ||", "never had it"},
-		{"a node is never replaced", "nodes.go", "if v.Replaced = c.Pool.Replace(c.takeBad()); v", "if c.takeBad(); v", "with spares to go round"},
+		{"a node is never replaced", "nodes.go", "if v.Replaced = c.pool.Replace(c.takeBad()); v", "if c.takeBad(); v", "with spares to go round"},
 		{"a lost node is never condemned", "nodes.go", "		c.condemn(c.vanished(task))\n", "", "is still in use"},
 		{"no verdict after a successful restart", "end.go", "	s.do(*s.end.saving)\n",
 			"	if a := *s.end.saving; a.Attempt.Restart == 0 || a.Verdict.Status != 0 {\n s.do(a) }\n", "verdict.json"},

@@ -55,7 +55,7 @@ func (c *coordinator) exited(task int, e ending) {
 		c.run.needed--
 	}
 	if e.Kind == unkillable {
-		c.condemn(e.Exit.with(StatusOwn, howUnkillable))
+		c.condemnIfSpares(e.Exit.with(StatusOwn, howUnkillable))
 	}
 	c.addEnding(e)
 }
@@ -246,7 +246,7 @@ func (c *coordinator) advance() {
 	if r.relay.fires(c.now) || r.stopped && r.awaiting && !r.signal.signal.IsWarning() {
 		c.relay()
 	}
-	if r.judge.fires(c.now) && (!r.failed || r.awaiting) {
+	if r.judge.fires(c.now) && (!r.failed || r.awaiting) && !r.gpusAsked {
 		c.judgeHang()
 	}
 	over := r.running == 0 || !r.failed && !r.forced && r.needed == 0
@@ -257,7 +257,9 @@ func (c *coordinator) advance() {
 	case over && !r.failed && r.needed == 0:
 		c.conclude(Verdict{})
 	case r.hung != nil, c.giveUp.on && c.giveUp.at <= c.now, over && c.lossIsClear():
-		c.conclude(c.failureVerdict())
+		if c.stopAll(); c.gpusHaveAnswered() {
+			c.conclude(c.failureVerdict())
+		}
 	}
 }
 
@@ -284,10 +286,8 @@ func (c *coordinator) unfinished(levels ...stopLevel) (processes []roster.Proces
 	return processes
 }
 
-// failureVerdict also stops whatever still runs.
 func (c *coordinator) failureVerdict() Verdict {
 	r := &c.run
-	c.stopAll()
 	c.sayWhoIsAwaited()
 	endings := slices.Clone(r.endings)
 	for _, p := range c.unfinished(termKill, killNow) {
@@ -319,6 +319,7 @@ func (c *coordinator) failureVerdict() Verdict {
 		v = c.lossVerdict(v)
 	}
 	c.condemnRepeatedHang(v)
+	c.condemnGPUs(&v)
 	switch {
 	case c.attempt.Restart >= c.MaxRestarts || v.Signal != "":
 	case r.hung != nil && r.hung.Finished:
@@ -326,7 +327,7 @@ func (c *coordinator) failureVerdict() Verdict {
 	case c.Pool != nil:
 		v.Restart = c.replaceBad(&v)
 		c.newStep = c.newStep || c.Pool.Fresh || r.usedMPI
-	case c.anyLost():
+	case c.anyLost() || !c.replaceBad(&v):
 	case r.usedMPI:
 		v.NotRestarted = "the trainer uses MPI, which cannot start twice under one launcher; " +
 			"run the launcher again, or under Slurm use --spare-nodes=0 in place of srun"

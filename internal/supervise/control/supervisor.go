@@ -37,7 +37,6 @@ type ownAttempt struct {
 	attempt Attempt
 	plan    roster.TaskPlan
 	claim   Claim
-	before  *RanBefore
 	running []bool // by worker
 	left    int
 
@@ -45,6 +44,8 @@ type ownAttempt struct {
 	level    stopLevel
 	escalate timer // to the next level, or at the last to giving up
 	watch    watch
+	gpus     GPUs  // the last answer
+	freeBy   timer // their memory
 	cleanup  cleanup
 }
 
@@ -73,9 +74,11 @@ func (s *supervisor) step(event Event) {
 		}
 		s.signalled(e.Signal, e.Signal == INT && s.interrupts > 1)
 	case Claimed:
-		s.report(Message{Ready: &readyMessage{e.Ports, e.Err, s.before}})
-	case RanBefore:
-		s.ranBefore(e)
+		s.report(Message{Ready: &readyMessage{Ports: e.Ports, Err: e.Err}})
+	case Did:
+		s.report(Message{Ready: &readyMessage{Did: e}})
+	case GPUs:
+		s.heardGPUs(e)
 	case Witnessed:
 		s.forward(e)
 	case Looked:
@@ -137,6 +140,8 @@ func (s *supervisor) receive(m Message) {
 		}
 	case m.Look != Routine && s.left > 0:
 		s.do(Look{m.Look})
+	case m.AskGPUs:
+		s.do(AskGPUs{})
 	case m.Relay != 0 && (s.direct.signal != m.Relay || !s.direct.active(s.now)):
 		s.signalled(m.Relay, false) // after a second INT, the coordinator tells us to kill
 	case m.Notice != nil:
@@ -159,26 +164,20 @@ func (s *supervisor) prepare(m prepareMessage) {
 	unheard := s.cleanup.signal
 	s.phase, s.next, s.coordinator = preparing, nil, m.Coordinator
 	s.ownAttempt = ownAttempt{attempt: m.Attempt, plan: m.Plan, claim: Claim{!m.First, m.Attempt, m.Plan}}
-	if s.cleanup.signal = unheard; m.Before {
-		s.do(RunBefore{})
-	} else {
-		s.do(s.claim)
-	}
-}
-
-func (s *supervisor) ranBefore(e RanBefore) {
-	s.before = &e
-	switch {
-	case s.phase != preparing:
-	case e.How != "":
-		s.report(Message{Ready: &readyMessage{Before: &e}})
+	switch s.cleanup.signal = unheard; {
+	case m.Chore == "":
+		s.report(Message{Ready: new(readyMessage)})
+	case m.Chore != claimPorts:
+		s.do(Do{m.Chore})
+	case m.First && s.MaxRestarts > 0 && !s.Exec:
+		s.do(AskGPUs{First: true})
 	default:
 		s.do(s.claim)
 	}
 }
 
-func (s *supervisor) start(ports Ports) {
-	start := Start{s.attempt, s.plan, ports}
+func (s *supervisor) start(m startMessage) {
+	start := Start{s.attempt, s.plan, m.Ports, m.Checkpoint}
 	if sig := s.cleanup.signal; s.Exec && sig != 0 {
 		s.phase = finished
 		s.do(Release{})
@@ -228,13 +227,18 @@ func (s *supervisor) signalled(sig Signal, force bool) {
 // forward sees that each worker has a signal once. Workers have sessions of their
 // own, so a terminal and mpirun reach them only through us.
 func (s *supervisor) forward(e Witnessed) {
-	to := Groups
-	if e.ByAll {
-		to = Nobody
-	} else if e.Signal.IsWarning() { // it would kill the data loaders
-		to = Workers
+	switch sig := e.Signal; {
+	case sig.IsWarning() && s.SaveSignal != 0 && sig != s.SaveSignal: // they ignore the warning itself
+		s.do(Forward{s.SaveSignal, Trainers})
+	case e.ByAll:
+		s.do(Forward{sig, Nobody})
+	case sig == TERM || sig == s.SaveSignal: // a trainer that is saving still needs its loader
+		s.do(Forward{sig, Trainers})
+	case sig.IsWarning():
+		s.do(Forward{sig, Workers})
+	default:
+		s.do(Forward{sig, Groups})
 	}
-	s.do(Forward{e.Signal, to})
 }
 
 func (s *supervisor) exited(e Exited) {

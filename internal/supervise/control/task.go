@@ -6,11 +6,12 @@
 // coordinator, which hears from all supervisors. One attempt goes like this:
 //
 //	supervisor                   coordinator
-//	                <- prepare --
-//	claims ports    -- ready   ->  the first time, after --before
+//	                <- prepare --  once for each chore, such as claiming ports
+//	does it         -- ready   ->
 //	                <- start   --  when all are ready
 //	runs workers    -- exited  ->  once for each worker
 //	                <- stop    --  after a failure, unless a checkpoint is awaited
+//	asks NVML       <- gpus    ->  after a failure
 //	                <- verdict --  when all have ended, or all that matter have succeeded
 //	ends leftovers  -- clean   ->
 //	                <- finish  --  when all are clean, unless another attempt follows in this step
@@ -35,9 +36,10 @@ type Config struct {
 	// with no workers, so that this job too ends as any other does.
 	Failed *StartFailure
 
-	Before  bool // there is such a command; it may take as long as Timeout
-	Timeout time.Duration
-	Requeue bool
+	Before, HealthCheck, Checkpoint bool // there are such chores; each may take as long as Timeout
+	Timeout                         time.Duration
+	Requeue                         bool
+	SaveSignal                      Signal // what a warning becomes for the workers, if not 0
 
 	// OwnsStep says that the job is a Slurm step, and Wrapped that Slurm's task is
 	// not this process but one above it.

@@ -3,6 +3,8 @@ package control
 // The outcome of an attempt. The JSON forms are those of verdict.json.
 
 import (
+	"strings"
+
 	"github.com/rankshim/rankshim/internal/hang/stall"
 	"github.com/rankshim/rankshim/internal/start/roster"
 )
@@ -24,6 +26,7 @@ type Verdict struct {
 	NotRestarted string      `json:"not_restarted,omitempty"`
 	Replaced     string      `json:"replaced,omitempty"`  // such as "node2 by node9"
 	BadNodes     string      `json:"bad_nodes,omitempty"` // as sbatch --exclude takes them
+	Evidence     []Evidence  `json:"evidence,omitempty"`
 	Hang         *stall.Hang `json:"hang,omitempty"`
 	// Report is a hang's text, which is printed in place of the failure's first line.
 	Report []string `json:"-"`
@@ -46,8 +49,11 @@ type Exit struct {
 	Vanished bool `json:"vanished,omitempty"`
 }
 
-// BeforeName is the Name of an Exit of the --before command.
-const BeforeName = "--before"
+// Evidence is what is wrong with a node's GPUs. Node is empty if all are alike in that.
+type Evidence struct {
+	Node string `json:"node"`
+	What string `json:"what"`
+}
 
 // Words that several failures share.
 const (
@@ -58,6 +64,9 @@ const (
 func identify(p roster.Process, node string) Exit {
 	return Exit{Name: p.String(), Role: string(p.Role), Index: p.Index, Node: node}
 }
+
+// OfChore is true of the failure of a user's Chore.
+func (e Exit) OfChore() bool { return strings.HasPrefix(e.Name, "--") }
 
 func (e Exit) with(status int, how string) Exit {
 	e.Status, e.How = status, how

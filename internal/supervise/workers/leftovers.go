@@ -3,6 +3,7 @@ package workers
 // What the workers leave behind. We are a subreaper, so it all descends from us.
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -28,20 +29,22 @@ func (s *Parent) Sweep(sig syscall.Signal) Left {
 	s.Reap()
 	orphans := s.orphans()
 	swept := Left{Leftovers: len(orphans) > 0}
-	groups := s.groups()
+	groups, hadTERM := s.groups(), map[int]bool{}
 	for _, pid := range descendants(orphans) {
 		group, err := syscall.Getpgid(pid)
 		if err != nil {
 			continue
 		}
 		groups = append(groups, group)
+		told := cmp.Or(s.told[pid], s.told[-group])
+		hadTERM[group] = hadTERM[group] || told == syscall.SIGTERM // the rest get theirs when it has ended
 		// A shell may exit before the filter that it forked has made the pipe its input.
-		swept.Filters = swept.Filters || s.signalled[group] == 0 && (inspect.JustStarted(pid) || readsPipe(pid))
-		swept.Saving = swept.Saving || s.handlesWorkersSignal(pid, group)
+		swept.Filters = swept.Filters || s.signalled[group] == 0 && told == 0 && (inspect.JustStarted(pid) || readsPipe(pid))
+		swept.Saving = swept.Saving || s.handlesWorkersSignal(pid, group, told)
 	}
 	for _, group := range groups {
 		swept.Leftovers = true
-		if sig != 0 && s.signalled[group] != sig && s.signalled[group] != syscall.SIGKILL {
+		if sig != 0 && s.signalled[group] != sig && s.signalled[group] != syscall.SIGKILL && (sig != syscall.SIGTERM || !hadTERM[group]) {
 			s.end(group, sig)
 		}
 	}
@@ -98,11 +101,12 @@ func (s *Parent) orphans() []int {
 	})
 }
 
+const mostProcesses = 1 << 16 // of a fork bomb
+
 // descendants includes the roots.
 func descendants(roots []int) []int {
-	const most = 1 << 16 // of a fork bomb
 	all := slices.Clone(roots)
-	for i := 0; i < len(all) && len(all) < most; i++ {
+	for i := 0; i < len(all) && len(all) < mostProcesses; i++ {
 		all = append(all, inspect.Children(all[i])...)
 	}
 	return all
@@ -123,9 +127,9 @@ func readsPipe(pid int) bool {
 
 // handlesWorkersSignal finds the trainer below a wrapper script: it has had the
 // signal that killed its group's leader, and has a handler for it.
-func (s *Parent) handlesWorkersSignal(pid, group int) bool {
+func (s *Parent) handlesWorkersSignal(pid, group int, told syscall.Signal) bool {
 	i := slices.IndexFunc(s.workers, func(w *worker) bool { return w.pid == group })
-	if i < 0 || s.workers[i].killedBy == syscall.SIGKILL || !slices.Contains(s.everywhere, s.workers[i].killedBy) {
+	if i < 0 || s.workers[i].killedBy == syscall.SIGKILL || !slices.Contains(s.everywhere, s.workers[i].killedBy) && (told == 0 || told != s.workers[i].killedBy) {
 		return false
 	}
 	return inspect.Catches(pid, s.workers[i].killedBy)

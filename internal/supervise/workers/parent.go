@@ -60,6 +60,7 @@ type attempt struct {
 	signalled map[int]syscall.Signal // the last TERM or KILL that each process group has had
 	// everywhere lists the outside signals that have reached the workers' children too.
 	everywhere []syscall.Signal
+	told       map[int]syscall.Signal // by SignalTrainers; negative for a group
 }
 
 // MarkerName is the variable by which a supervisor's processes can be found.
@@ -114,7 +115,8 @@ func (s *Parent) Spawn(children []Child) error {
 			return err
 		}
 	}
-	s.attempt = attempt{oomKills: oomKills(ownCgroup()), signalled: map[int]syscall.Signal{}}
+	s.strangers = append(s.strangers, s.orphans()...) // a health check's daemon
+	s.attempt = attempt{oomKills: oomKills(ownCgroup()), signalled: map[int]syscall.Signal{}, told: map[int]syscall.Signal{}}
 	s.guard.request(guardSpawning, 1)
 	for i, child := range children {
 		w := &worker{Child: child, index: i}
@@ -166,60 +168,6 @@ func reap(pid int) (status syscall.WaitStatus, usage syscall.Rusage, ended bool)
 	}
 	got, _ := syscall.Wait4(pid, &status, syscall.WNOHANG, &usage)
 	return status, usage, got == pid
-}
-
-// Stop signals the process groups of the running workers.
-func (s *Parent) Stop(sig syscall.Signal) {
-	s.Reap() // one that has ended by itself was not stopped by us
-	for _, w := range s.workers {
-		if !w.ended {
-			w.sent = sig
-			s.end(w.pid, sig)
-		}
-	}
-	s.everywhere = append(s.everywhere, sig)
-}
-
-func (s *Parent) end(group int, sig syscall.Signal) {
-	s.signalled[group] = sig
-	_ = syscall.Kill(-group, sig)
-	_ = syscall.Kill(-group, syscall.SIGCONT)
-}
-
-// Witnessed reports whether sig, which we have had, went to every process of the task,
-// as Slurm's signals do. The guard tells: it is younger than the workers, so a
-// sender that has found it has found them too.
-func (s *Parent) Witnessed(sig syscall.Signal) bool { return s.begun && s.guard.got(sig) }
-
-// Reached notes that sig has reached the workers' children too.
-func (s *Parent) Reached(sig syscall.Signal) {
-	s.everywhere = append(s.everywhere, sig)
-	for _, group := range s.groups() {
-		if sig == syscall.SIGTERM && s.signalled[group] == 0 {
-			s.signalled[group] = sig
-		}
-	}
-}
-
-// SignalWorkers leaves their children alone.
-func (s *Parent) SignalWorkers(sig syscall.Signal) {
-	for _, w := range s.workers {
-		if !w.ended {
-			_ = syscall.Kill(w.pid, sig)
-		}
-	}
-}
-
-// SignalAll signals every process group, as a terminal would.
-func (s *Parent) SignalAll(sig syscall.Signal) {
-	for _, w := range s.workers {
-		if sig == syscall.SIGWINCH {
-			w.resize()
-		}
-	}
-	for _, group := range s.groups() {
-		_ = syscall.Kill(-group, sig)
-	}
 }
 
 // Release frees what the attempt has held.

@@ -127,6 +127,11 @@ type failure struct {
 	code     nvml.Return
 }
 
+func unsupported(err error) bool {
+	f, _ := errors.AsType[failure](err)
+	return f.code == nvml.ERROR_NOT_SUPPORTED
+}
+
 func (f failure) Error() string {
 	return fmt.Sprintf("%s returned NVML error %d", f.function, int32(f.code))
 }

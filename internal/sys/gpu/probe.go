@@ -37,6 +37,7 @@ const (
 type answer struct {
 	Devices []Device
 	Error   string
+	Sick    bool
 }
 
 // probe starts no process on a node without the library.
@@ -54,7 +55,9 @@ func probe(timeout time.Duration, args ...string) ([]Device, error) {
 	if err := json.Unmarshal(output[bytes.LastIndexByte(output, '\n')+1:], &a); err != nil {
 		return nil, fmt.Errorf("the probe's answer is unreadable: %w", err)
 	}
-	if a.Error != "" {
+	if a.Sick {
+		return nil, sick{errors.New(a.Error)}
+	} else if a.Error != "" {
 		return nil, errors.New(a.Error)
 	}
 	return a.Devices, nil
@@ -81,7 +84,7 @@ func runProbe(timeout time.Duration, args []string) ([]byte, error) {
 	select {
 	case err := <-done:
 		if err != nil {
-			return nil, fmt.Errorf("the probe died in the NVIDIA driver (%w)", err)
+			return nil, sick{fmt.Errorf("the probe died in the NVIDIA driver (%w)", err)}
 		}
 		return output.Bytes(), nil
 	case <-time.After(timeout):
@@ -91,7 +94,7 @@ func runProbe(timeout time.Duration, args []string) ([]byte, error) {
 	case <-done:
 	case <-time.After(reapTime):
 	}
-	return nil, fmt.Errorf("the NVIDIA driver did not answer within %v", timeout)
+	return nil, sick{fmt.Errorf("the NVIDIA driver did not answer within %v", timeout)}
 }
 
 // Helper is the child's whole job. It returns the exit status.
@@ -100,7 +103,7 @@ func Helper(out io.Writer) int {
 	devices, err := queryDriver(len(os.Args) > 1)
 	a := answer{Devices: devices}
 	if err != nil {
-		a.Error = err.Error()
+		a.Error, a.Sick = err.Error(), !unsupported(err)
 	}
 	line, err := json.Marshal(a)
 	if err != nil {

@@ -32,7 +32,9 @@ def serve_ras(peers):
         with server.accept()[0] as client, client.makefile("r") as lines:
             for line in lines:
                 if line.startswith("VERBOSE STATUS"):
-                    ranks = [dict(host=host, pid=p.pid, collective_counts={"AllReduce": p.launched}) for p in peers]
+                    ranks = [
+                        {"host": host, "pid": p.pid, "collective_counts": {"AllReduce": p.launched}} for p in peers
+                    ]
                     client.sendall(json.dumps({"communicators": [{"ranks": ranks, "missing_ranks": []}]}).encode())
                     break
                 client.sendall(b"SERVER PROTOCOL 2\n" if line.startswith("CLIENT") else b"OK\n")
