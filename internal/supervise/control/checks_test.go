@@ -13,8 +13,8 @@ import (
 
 // checkClean holds whenever a task goes on to another attempt, or ends.
 func (w *world) checkClean(t *simTask, when string) {
-	if t.busy() || t.inBefore || t.claimed || t.spawned {
-		w.fail("task %d had processes (%t), ports (%t) or descriptors (%t) %s", t.index, t.busy() || t.inBefore, t.claimed, t.spawned, when)
+	if t.busy() || t.inChore || t.claimed || t.spawned {
+		w.fail("task %d had processes (%t), ports (%t) or descriptors (%t) %s", t.index, t.busy() || t.inChore, t.claimed, t.spawned, when)
 	}
 }
 
@@ -178,7 +178,7 @@ func (w *world) checkBlame() {
 func (w *world) guilty(v telling) bool {
 	f := v.verdict.Failure
 	switch {
-	case f.Name == BeforeName:
+	case f.OfChore():
 		return w.isSick(f.Node) || f.Node == "" && w.sick != "" || w.has(stallTask, freezeTask, cutNode, cutNodeBarely) // it may time out
 	case f.How == howUnkillable:
 		return w.stuck
@@ -219,7 +219,7 @@ func (w *world) checkRequeue() {
 		w.fail("the job was not requeued")
 	}
 	if w.sick != "" && len(w.attempts) > 0 && w.pool == nil {
-		w.fail("workers started although --before had failed on %s", w.sick)
+		w.fail("workers started although a check had failed on %s", w.sick)
 	}
 }
 
@@ -254,7 +254,7 @@ func (w *world) checkRestarts() {
 			return
 		}
 	}
-	if w.chaos || w.config.Exec || w.sick != "" || w.config.Requeue && len(w.signals) > 0 || slices.ContainsFunc(w.faults, fault.fatal) {
+	if w.chaos || w.config.Exec || w.sick != "" || w.config.warningEnds() && len(w.signals) > 0 || slices.ContainsFunc(w.faults, fault.fatal) {
 		return
 	}
 	var want []Attempt
@@ -263,7 +263,7 @@ func (w *world) checkRestarts() {
 		want = append(want, next)
 		if _, buggy := w.bugs[next]; !buggy {
 			next = Attempt{Runner: next.Runner + 1}
-		} else if next.Restart++; next.Restart > w.config.MaxRestarts || w.mpi {
+		} else if next.Restart++; next.Restart > w.config.MaxRestarts || w.mpi || slices.ContainsFunc(w.nodes, w.hasBadGPU) {
 			succeeds = false
 		}
 	}

@@ -1,6 +1,6 @@
 package control
 
-// The coordinator before an attempt: --before, the ports, and the start.
+// The coordinator before an attempt: its chores, and the start.
 
 import (
 	"cmp"

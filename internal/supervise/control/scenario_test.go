@@ -86,7 +86,9 @@ type scenario struct {
 	leftovers bool
 	mpi       bool
 
-	sick    string // the node on which --before fails, or everywhere
+	sick    string        // the node on which --before or --health-check fails, or everywhere
+	badGPU  string        // the node whose GPU a bug breaks, or everywhere
+	frees   time.Duration // how long a driver takes to free a worker's memory
 	pool    *spares.Pool
 	faults  []fault
 	signals []outsideSignal
@@ -126,13 +128,20 @@ func newScenario(d dice) *scenario {
 		s.config.HangTimeout = []time.Duration{5 * time.Second, 30 * time.Second, 6 * time.Minute}[d.IntN(3)]
 	}
 	s.config.Requeue, s.config.Before, s.config.Timeout = d.oneIn(5), d.oneIn(8), time.Minute
-	if s.config.Before && d.oneIn(4) {
+	s.config.HealthCheck, s.config.Checkpoint = d.oneIn(8), d.oneIn(4)
+	if d.oneIn(8) {
+		s.config.SaveSignal, s.frees = TERM, d.anyScale(2*memoryLimit)
+	}
+	if (s.config.Before || s.config.HealthCheck) && d.oneIn(4) {
 		s.sick = []string{s.nodes[d.IntN(len(s.nodes))], everywhere}[d.IntN(4)/3]
 	}
 	s.timesOut, s.chaos = d.oneIn(3), d.oneIn(5)
 	kind := d.IntN(4)
 	if kind <= 1 || s.chaos {
 		s.addBugs(d, world)
+		if s.sick == "" && d.oneIn(4) {
+			s.badGPU = []string{s.nodes[d.IntN(len(s.nodes))], everywhere}[d.IntN(4)/3]
+		}
 	}
 	if kind == 1 || kind == 2 && !s.chaos {
 		s.addSignals(d)
@@ -228,6 +237,18 @@ func (s *scenario) addFault(d dice, kind faultKind) {
 const everywhere = "every node"
 
 func (s *scenario) isSick(node string) bool { return s.sick == node || s.sick == everywhere }
+
+// hasBadGPU is true of one node, or of the only one. If all are alike, none is to blame.
+func (s *scenario) hasBadGPU(node string) bool {
+	return s.badGPU == node || s.badGPU == everywhere && s.nodes[0] == s.nodes[len(s.runners[0].Tasks)-1-s.drivers()]
+}
+
+func (s *scenario) drivers() int {
+	if s.pool != nil {
+		return 1
+	}
+	return 0
+}
 
 func (s *scenario) has(kinds ...faultKind) bool {
 	for _, f := range s.faults {

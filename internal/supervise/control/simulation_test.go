@@ -38,6 +38,9 @@ type record struct {
 	records            []Record
 	warned             bool // the coordinator or its deputy had a warning while its workers ran
 	requeues           int
+	checked            map[string]Attempt // by node, the last that --health-check has passed for
+	found              map[Attempt]string // by --checkpoint
+	faulty             []string           // nodes whose driver has told of a broken GPU
 	silence, cancelled bool
 	// frozenOut says that the deputy gave up on the coordinator before that had its last verdict, and decidedLate that it decided anything since.
 	frozenOut, decidedLate bool
@@ -152,6 +155,8 @@ func TestSimulationFindsFaults(t *testing.T) {
 		{"a lost node is never condemned", "nodes.go", "		c.condemn(c.vanished(task))\n", "", "is still in use"},
 		{"no verdict after a successful restart", "end.go", "	s.do(*s.end.saving)\n",
 			"	if a := *s.end.saving; a.Attempt.Restart == 0 || a.Verdict.Status != 0 {\n s.do(a) }\n", "verdict.json"},
+		{"a broken GPU is ignored", "stopping.go", "	c.condemnGPUs(&v)\n", "", "broken"},
+		{"a restart does not wait for GPU memory", "cleanup.go", "case s.awaitsMemory():", "case false:", "memory was free"},
 		{"exec despite a signal", "supervisor.go", "s.Exec && sig != 0", "s.Exec && false", "became its trainer after"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -72,7 +72,7 @@ func simulateSteps(s *scenario, d dice, trace func(string)) (w *world) {
 		s.runners[i].Tasks = append(slices.Clone(r.Tasks), roster.TaskPlan{})
 	}
 	driverNode, broken, alike := []string{"login", all[0]}[d.IntN(2)], map[string]startFault{}, s.sick == everywhere
-	guilty := []string{s.sick}
+	guilty := append([]string{s.sick}, slices.DeleteFunc(slices.Clone(all), func(node string) bool { return !s.hasBadGPU(node) })...)
 	switch kind := 1 + startFault(d.IntN(int(startFaults)-1)); {
 	case s.sick != "" || !d.oneIn(3):
 	case d.oneIn(4) && kind <= failsProlog:
@@ -164,7 +164,7 @@ func (w *world) checkStep(guilty []string, attempts []Attempt) {
 		}
 	}
 	if slices.ContainsFunc(w.nodes[:w.coordinator], w.isSick) && len(w.attempts) > 0 {
-		w.fail("workers started although --before had failed on %s", w.sick)
+		w.fail("workers started although a check had failed on %s", w.sick)
 	}
 	if w.relaunch == nil {
 		return
@@ -175,6 +175,9 @@ func (w *world) checkStep(guilty []string, attempts []Attempt) {
 	}
 	if slices.ContainsFunc(w.pool.Active, func(node string) bool { return slices.Contains(w.pool.Bad, node) }) {
 		w.fail("the next step is on %v, although %v are bad", w.pool.Active, w.pool.Bad)
+	}
+	if !w.chaos && slices.ContainsFunc(w.faulty, func(node string) bool { return slices.Contains(w.pool.Active, node) }) && !slices.ContainsFunc(w.faults, fault.fatal) {
+		w.fail("the next step is on %v, although %v have a broken GPU", w.pool.Active, w.faulty)
 	}
 	if _, final := w.files[file{w.relaunch.Attempt.Runner, -1}]; final && !w.chaos {
 		w.fail("the job goes on, but has its last verdict")

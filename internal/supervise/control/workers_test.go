@@ -18,7 +18,8 @@ type host struct {
 	workers   []*simWorker
 	leftovers []*leftover
 	guardHad  [16]int // by signal
-	inBefore  bool    // that command is running
+	inChore   bool
+	heldUntil time.Duration // its GPUs' memory
 
 	output     int // bytes that wait to be written
 	stuckUntil time.Duration
@@ -55,7 +56,7 @@ var (
 func (w *world) operate(t *simTask, action Action) {
 	switch a := action.(type) {
 	case Claim:
-		t.inBefore = false
+		t.inChore = false
 		w.checkClean(t, "when the next attempt began")
 		t.attempt, t.claimed = a.Attempt, true
 		w.soon(t, Claimed{})
@@ -75,13 +76,10 @@ func (w *world) operate(t *simTask, action Action) {
 		for _, p := range t.workers {
 			w.stop(p, a.Signal)
 		}
-	case RunBefore:
-		switch t.inBefore = true; {
-		case !w.isSick(w.nodes[t.index]):
-			w.after(w.anyScale(40*ms), func() { w.feed(t, RanBefore{}) })
-		case w.oneIn(2): // or it never ends
-			w.soon(t, RanBefore{How: "exited with status 1"})
-		}
+	case Do:
+		w.doChore(t, a.Chore)
+	case AskGPUs:
+		w.askGPUs(t, a.First)
 	case Look:
 		w.look(t, a.Purpose)
 	case Sweep:
@@ -103,6 +101,7 @@ func (w *world) spawn(t *simTask, start Start) {
 			w.fail("attempt %v started while task %d still ran %v", start.Attempt, other.index, other.attempt)
 		}
 	}
+	w.checkStart(t, start)
 	if t.index == w.coordinator || w.pool != nil && !slices.Contains(w.attempts, start.Attempt) { // a driver starts nothing
 		w.attempts = append(w.attempts, start.Attempt)
 	}
@@ -244,7 +243,7 @@ func (w *world) exit(p *simWorker, status int, signal string) {
 		return
 	}
 	t := p.task
-	p.ended, p.saving = true, false
+	p.ended, p.saving, t.heldUntil = true, false, w.now+w.frees
 	if p.sent != KILL {
 		w.lastWork = w.now
 	}
@@ -322,7 +321,7 @@ func (w *world) deliver(p *simWorker, sig Signal) {
 }
 
 func (w *world) sweep(t *simTask, sig Signal) (s Swept) {
-	t.inBefore = false
+	t.inChore = false
 	for _, left := range t.leftovers {
 		if !left.ended && left.filter && sig != 0 && len(w.signals) < 2 {
 			w.fail("a filter on task %d got %s before it had finished", t.index, sig)

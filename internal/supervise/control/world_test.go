@@ -99,7 +99,7 @@ func (w *world) after(d time.Duration, do func()) {
 func newWorld(s *scenario, d dice, trace func(string)) *world {
 	w := &world{scenario: s, dice: d, trace: trace, broken: map[Attempt]bool{}, hung: map[Attempt]time.Duration{}}
 	w.struckAt = never
-	w.files = map[file]Verdict{}
+	w.files, w.checked, w.found = map[file]Verdict{}, map[string]Attempt{}, map[Attempt]string{}
 	job := &roster.Job{Nodes: s.nodes, Runners: s.runners}
 	w.deputy = job.Coordinator(0, s.coordinator).Deputy
 	for i, node := range s.nodes {
