@@ -24,11 +24,11 @@ func (w *world) doChore(t *simTask, chore Chore) {
 	case chore == HealthCheck:
 		w.checked[node] = attempt
 	}
-	w.after(w.anyScale(20*ms), func() { w.feed(t, did) })
+	w.after(w.anyScale(20*ms), func() { t.inChore = false; w.feed(t, did) })
 }
 
 func (w *world) askGPUs(t *simTask, first bool) {
-	node, e := w.nodes[t.index], GPUs{Held: w.now < t.heldUntil}
+	node, e := w.nodes[t.index], GPUs{Held: t.busy() && w.frees > 0 || w.now < t.heldUntil}
 	if !first && len(t.workers) > 0 && w.struckAt < w.now && (w.badGPU == node || w.badGPU == everywhere) {
 		if e.Fault = "GPU 0 is lost"; t.supervisor.phase == running && w.hasBadGPU(node) {
 			w.faulty = append(w.faulty, node)

@@ -178,7 +178,7 @@ func (c *coordinator) deadline() time.Duration {
 	case c.phase == preparing:
 		return min(at, c.preparation.deadline(), earliest(c.giveUp))
 	case c.phase == running && c.run.gpusAsked: // each task answers or is lost
-		return min(at, c.run.deadline())
+		return min(at, c.run.deadline(), earliest(timer{c.giveUp.at, c.giveUp.at > c.now}))
 	case c.phase == running:
 		return min(at, c.run.deadline(), earliest(c.giveUp, c.run.judge))
 	}

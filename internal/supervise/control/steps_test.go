@@ -99,6 +99,9 @@ func simulateSteps(s *scenario, d dice, trace func(string)) (w *world) {
 			} else if f.fatal() {
 				guilty = append(guilty, node)
 			}
+			if f.fatal() && s.badGPU == everywhere { // a lost node cannot show that all are alike
+				guilty = append(guilty, s.nodes...)
+			}
 		}
 		failed, took := startStep(d, s.pool, broken, s.config.NodeTimeout)
 		step := s
