@@ -11,6 +11,7 @@ import (
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/hang/status"
 	"github.com/rankshim/rankshim/internal/start/flags"
+	"github.com/rankshim/rankshim/internal/supervise/history"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
@@ -19,12 +20,16 @@ func showStatus(f *flags.Settings) error {
 	if os.Getenv(status.StepVariable) != "" {
 		return output(status.Answer(q))
 	}
+	job := strings.Join(f.Command, "")
+	if info, err := os.Stat(job); strings.Contains(job, "/") || err == nil && info.IsDir() && !isSlurmJob(job) {
+		return showHistory(job, f)
+	}
 	id, _ := bootstrap.Detect(bootstrap.Self())
 	onEachNode := id.Size > 1 && !id.Traits().AlreadyBootstrapped
 	if onEachNode && id.LocalRank > 0 {
 		return nil
 	}
-	ranks, silent, err := findRanks(strings.Join(f.Command, ""), onEachNode, q)
+	ranks, silent, err := findRanks(job, onEachNode, q)
 	if err != nil {
 		return err
 	}
@@ -42,10 +47,24 @@ func showStatus(f *flags.Settings) error {
 	return output(words.Printable(report.Text))
 }
 
+func isSlurmJob(job string) bool { return job != "" && strings.Trim(job, "0123456789_+") == "" }
+
+func showHistory(dir string, f *flags.Settings) error {
+	switch h, err := history.Read(dir); {
+	case f.Sample > 0:
+		return errors.New("--sample needs a running job; give its Slurm job id, not a folder")
+	case err != nil:
+		return fmt.Errorf("--status: %w", err)
+	case f.JSON:
+		return output(words.JSON(h))
+	default:
+		return output(words.Printable(h.Text(f.Verbose)))
+	}
+}
+
 // findRanks takes a run id, a Slurm job, or nothing for all that run here.
 func findRanks(job string, onlyHere bool, q status.Query) (ranks []status.Rank, silent []string, err error) {
-	slurmJob := job != "" && strings.Trim(job, "0123456789_+") == ""
-	if slurmJob && !onlyHere {
+	if isSlurmJob(job) && !onlyHere {
 		if ranks, silent, err = status.OfSlurmJob(job, q); err == nil && len(ranks)+len(silent) == 0 {
 			err = fmt.Errorf("job %s has no trainer that rankshim or torchrun started; it may still be waiting for its ranks", job)
 		}
@@ -60,5 +79,5 @@ func findRanks(job string, onlyHere bool, q status.Query) (ranks []status.Rank, 
 	case job == "":
 		return nil, nil, errors.New("no job of yours is running on this host; for one elsewhere, give its Slurm job id, as in rankshim --status 1234")
 	}
-	return nil, nil, fmt.Errorf("no job of yours on this host has the RANKSHIM_RUN_ID %q, and it is no Slurm job id", job)
+	return nil, nil, fmt.Errorf("no job of yours on this host has the RANKSHIM_RUN_ID %q, and it is no Slurm job id or folder", job)
 }

@@ -8,10 +8,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/supervise/history"
 	"github.com/rankshim/rankshim/internal/sys/atomicfile"
 	"github.com/rankshim/rankshim/internal/sys/waiting"
 	"github.com/rankshim/rankshim/internal/sys/words"
@@ -33,7 +35,8 @@ func (s *Session) openRecord(coordinates bool) {
 		return true, atomicfile.Symlink(filepath.Base(dir), filepath.Join(filepath.Dir(dir), ".latest"))
 	})
 	if coordinates {
-		s.record(control.Record{Event: "launch", Command: s.Argv})
+		requeues, _ := strconv.Atoi(os.Getenv("SLURM_RESTART_COUNT"))
+		s.record(control.Record{Event: "launch", Command: s.Argv, Requeues: requeues})
 	}
 }
 
@@ -41,10 +44,7 @@ func (s *Session) record(r control.Record) {
 	if !s.recording {
 		return
 	}
-	line, _ := json.Marshal(struct {
-		Time time.Time `json:"time"`
-		control.Record
-	}{time.Now().UTC().Truncate(time.Millisecond), r})
+	line, _ := json.Marshal(history.Line{Time: time.Now().UTC().Truncate(time.Millisecond), Record: r})
 	s.parent.Append(filepath.Join(s.RunDir(s.runID), "events.jsonl"), append(line, '\n'))
 }
 

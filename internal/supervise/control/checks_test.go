@@ -203,7 +203,7 @@ func (w *world) guilty(v telling) bool {
 		case cutNode:
 			return f.Node == w.nodes[fault.task] || blind
 		case cutNodeBarely: // some of the coordinator's connections may survive its own cut
-			return f.Node == w.nodes[fault.task] || blind || w.nodes[fault.task] == w.nodes[w.coordinator] || w.has(suspendJob)
+			return f.Node == w.nodes[fault.task] || blind || w.nodes[fault.task] == w.nodes[w.coordinator] || w.has(suspendJob, stallTask)
 		}
 	}
 	return false

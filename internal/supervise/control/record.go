@@ -9,6 +9,7 @@ type Record struct {
 	Event      string      `json:"event"`
 	*Attempt               // its keys stand beside these
 	Command    []string    `json:"command,omitempty"`
+	Requeues   int         `json:"requeues,omitempty"` // of the Slurm job, before this launch
 	Tasks      []TaskEntry `json:"tasks,omitempty"`
 	Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
 	Signal     string      `json:"signal,omitempty"`

@@ -157,7 +157,7 @@ func (w *world) checkRecovery(calm, alike bool) {
 
 func (w *world) checkStep(guilty []string, attempts []Attempt) {
 	for _, node := range w.pool.Bad {
-		if !slices.Contains(guilty, node) && !w.stuck && (w.relaunch == nil || w.relaunch.Trial == nil) {
+		if !slices.Contains(guilty, node) && !w.stuck && !w.tasks[w.coordinator].killed && (w.relaunch == nil || w.relaunch.Trial == nil) {
 			w.fail("%s was found bad, though nothing was wrong with it", node)
 		}
 	}

@@ -254,7 +254,7 @@ func (c *coordinator) advance() {
 		c.sayWhoIsAwaited()
 	}
 	switch {
-	case over && !r.failed && r.needed == 0:
+	case over && !r.failed && r.needed == 0 && r.hung == nil:
 		c.conclude(Verdict{})
 	case r.hung != nil, c.giveUp.on && c.giveUp.at <= c.now, over && c.lossIsClear():
 		if c.stopAll(); c.gpusHaveAnswered() {
