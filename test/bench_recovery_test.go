@@ -6,14 +6,15 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/testing/clustertest"
 )
 
-// Two ranks train and one node is spare. A hang is noticed after 10 s: by rankshim's
-// flag, or by the trainer's collective timeout. torchrun gives a silent node only 3 s.
+// Two ranks train and one node is spare. A hang or a silent node is noticed after 10 s: by
+// rankshim's flags, or by the trainer's collective timeout and torchrun's heartbeats.
 func BenchmarkRecovery(b *testing.B) {
 	clustertest.Need(b, clustertest.Torch)
 	python, trainer := clustertest.Tool(clustertest.Torch, "bin/python"), clustertest.Path(b, "test/testdata/bench/recover.py")
@@ -26,10 +27,13 @@ func BenchmarkRecovery(b *testing.B) {
 		// The store is on node1, which is never lost, and the spare comes last.
 		{"torchrun", `exec salloc -Q -N3 --no-kill srun --no-kill -K0 env TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1 bash -c '
 			until [ $SLURM_NODEID != 2 -o -e spare ]; do sleep 0.1; done; exec ` + python + ` -m torch.distributed.run --nnodes=2 --max-restarts=5 \
-			--rdzv-backend=c10d --rdzv-endpoint=node1 --rdzv-conf=last_call_timeout=1,keep_alive_interval=1 ` + trainer + ` 10'`},
+			--rdzv-backend=c10d --rdzv-endpoint=node1 --rdzv-conf=last_call_timeout=1,keep_alive_interval=1,keep_alive_max_attempt=$SILENCE ` + trainer + ` 10'`},
 	}
-	for _, fault := range []string{"crash", "hang", "killed", "cut"} {
+	for _, fault := range []string{"crash", "hang", "killed", "cut", "gpu"} {
 		for _, rival := range rivals {
+			if fault == "gpu" && rival.name == "torchrun" { // it would restart on the same GPU
+				continue
+			}
 			b.Run(fault+"/"+rival.name, func(b *testing.B) {
 				b.ReportMetric(recovery(b, rival.script, fault), "s")
 				b.ReportMetric(0, "ns/op")
@@ -41,7 +45,15 @@ func BenchmarkRecovery(b *testing.B) {
 // recovery returns the seconds from a fault at rank 1 until it trains again.
 func recovery(b *testing.B, script, fault string) float64 {
 	c := clustertest.New(b, options{Nodes: 3})
-	job := c.Background(b, login, "mkfifo idle; "+script)
+	setup := "mkfifo idle; export SILENCE=3; " // torchrun's best, where a node is known to be gone
+	switch fault {
+	case "cut":
+		setup += "SILENCE=10; "
+	case "gpu": // the double reads each node's folder
+		setup += `mkdir node1 node2 node3; printf '#!/bin/sh\necho export FAKE_NVML_DIR=$PWD/$SLURMD_NODENAME\n' >prolog; chmod +x prolog
+			export CUDA_VISIBLE_DEVICES=0 FAKE_NVML_GPUS=1 RANKSHIM_SRUN_ARGS=--task-prolog=$PWD/prolog LD_LIBRARY_PATH=` + clustertest.NVMLDouble(b) + "; "
+	}
+	job := c.Background(b, login, setup+script)
 	training := func(count int) (at float64) {
 		var found [][]string
 		clustertest.Await(b, fmt.Sprint("training number ", count), func() bool {
@@ -68,8 +80,14 @@ func recovery(b *testing.B, script, fault string) float64 {
 		killNode(b, c, "node2")
 	case "cut":
 		cutNode(b, c, "node2")
+	case "gpu":
+		must(b, c, login, "echo 0 >node2/FAKE_NVML_LOST; touch crash")
 	default:
 		must(b, c, login, "touch "+fault)
 	}
-	return training(2) - at
+	took := training(2) - at
+	if r := job.Output(); fault == "gpu" && !strings.Contains(r.Stderr, "replacing: node2 by node3") {
+		b.Fatal(r)
+	}
+	return took
 }

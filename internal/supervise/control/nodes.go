@@ -165,7 +165,9 @@ func (c *coordinator) replaceBad(v *Verdict) bool {
 		return true
 	}
 	if v.Replaced = c.pool.Replace(c.takeBad()); v.Replaced == "" {
-		if v.NotRestarted = "no spare node is left"; c.Pool == nil {
+		if c.Pool != nil {
+			v.NotRestarted = "no spare node is left"
+		} else if c.MaxRestarts > 0 {
 			v.NotRestarted = "a node is bad, and without --spare-nodes none can replace it"
 		}
 		return false

@@ -47,6 +47,7 @@ type Attempt struct {
 
 	signal, hang string
 	hungSince    time.Time
+	hangs        [][2]time.Time
 	blamed       []string
 	ran          bool // by its verdict, though the line of its start may be lost
 	workKnown    bool
@@ -61,7 +62,10 @@ func seconds(from, to time.Time) float64 {
 	return to.Sub(from).Round(time.Millisecond).Seconds()
 }
 
-func (a *Attempt) endHang(at time.Time) { a.Hung += seconds(a.hungSince, at) }
+func (a *Attempt) endHang(at time.Time) {
+	a.Hung += seconds(a.hungSince, at)
+	a.hangs, a.hungSince = append(a.hangs, [2]time.Time{a.hungSince, at}), time.Time{}
+}
 
 func (a *Attempt) conclude(v control.Verdict) {
 	a.Status, a.Cause, a.ran = &v.Status, "succeeded", true
@@ -161,7 +165,10 @@ func (a *Attempt) resumedBy(next *Attempt, queued float64) {
 	a.Restarting = max(seconds(a.End, next.Start)-a.Queued, 0)
 	if a.workKnown = next.Checkpoint != nil && !a.Start.IsZero(); a.workKnown {
 		from := slices.MaxFunc([]time.Time{a.Start, next.Checkpoint.Saved}, time.Time.Compare)
-		a.Work = seconds(from, cmp.Or(a.hungSince, a.End))
+		a.Work = seconds(from, a.End)
+		for _, hang := range a.hangs { // which is counted already
+			a.Work = max(a.Work-min(seconds(hang[0], hang[1]), seconds(from, hang[1])), 0)
+		}
 	}
 }
 
@@ -176,17 +183,17 @@ func (h *History) Text(all bool) string {
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintf(table, "ATTEMPT\tSTARTED (%s)\tRAN\tLOST\tNODES\tEND\n", time.Now().Format("MST"))
 	for i, a := range h.rows {
-		number, started, ran := "-", "-", "-"
+		number, started, ran, lost := "-", "-", "-", "-"
 		if !a.failedToStart() {
 			number = fmt.Sprint(slices.Index(h.Attempts, a) + 1)
 		}
 		if !a.Start.IsZero() {
 			if started = clock(a.Start); !a.End.IsZero() {
-				ran = span(seconds(a.Start, a.End))
+				ran, lost = span(seconds(a.Start, a.End)), span(a.Total)
 			}
 		}
 		if all || i >= len(h.rows)-mostRows {
-			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", number, started, ran, span(a.Total), cmp.Or(words.Cell(a.Nodes), "-"), cmp.Or(a.Cause, "none on record"))
+			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", number, started, ran, lost, cmp.Or(words.Cell(a.Nodes), "-"), cmp.Or(a.Cause, "none on record"))
 		}
 	}
 	if _ = table.Flush(); !all && len(h.rows) > mostRows {
@@ -204,6 +211,15 @@ func (h *History) Text(all bool) string {
 	for _, what := range h.Unknown {
 		text.WriteString("not known: " + what + "\n")
 	}
-	fmt.Fprintf(&text, "lost: %s (hung %s, restarting %s, queued %s, work since a checkpoint %s)\n", span(h.Total), span(h.Hung), span(h.Restarting), span(h.Queued), span(h.Work))
-	return text.String()
+	total := fmt.Sprintf("%s (hung %s, restarting %s, queued %s", span(h.Total), span(h.Hung), span(h.Restarting), span(h.Queued))
+	if slices.ContainsFunc(h.Attempts, func(a *Attempt) bool { return a.workKnown }) {
+		total += ", work since a checkpoint " + span(h.Work)
+	}
+	switch {
+	case !slices.ContainsFunc(h.Attempts, func(a *Attempt) bool { return !a.Start.IsZero() }):
+		return text.String() + "lost: not known\n"
+	case len(h.Unknown) > 0:
+		return text.String() + "lost: at least " + total + ")\n"
+	}
+	return text.String() + "lost: " + total + ")\n"
 }

@@ -118,7 +118,6 @@ func (h *History) readEvents(l *launch, file string) {
 			}
 		case "moving":
 			a.endHang(e.Time)
-			a.hungSince = time.Time{}
 		case "requeue":
 			l.requeued = true
 		}

@@ -45,6 +45,7 @@ def imitate_job(torch, lib):
     memory = os.open(f"{FOLDER}/{os.environ['RANKSHIM_RUN_ID']}", os.O_RDWR | os.O_CREAT)
     os.ftruncate(memory, 4096)
     peers = (Peer * size).from_buffer(mmap.mmap(memory, 4096))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(peers))  # the native threads read it while Python exits
     me, join = peers[rank], dist.init_process_group
     me.pid = os.getpid()
 
