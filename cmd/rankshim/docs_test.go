@@ -51,7 +51,7 @@ func TestFlagReference(t *testing.T) {
 
 func TestEveryExampleParses(t *testing.T) {
 	texts := readAll(t, "README.md", "docs/*.md")
-	texts["--help"] = help()
+	texts["--help"] = help(true)
 	examples := 0
 	for file, text := range texts {
 		text = strings.ReplaceAll(text, "\\\n", "")

@@ -1,8 +1,9 @@
 package main
 
-// --help and --version. The man page and the completions are made from the help.
+// --help and --version. The man page and the completions are made from --help --verbose.
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -31,7 +32,7 @@ Examples:
   rankshim --status 1234                            # what is job 1234 doing?
   mpirun rankshim --LR=0.01 -- ./trainer            # also set LR=0.01
   srun rankshim --optim.lr=3e-4 -- python train.py --config run.yaml
-  srun rankshim --framework=dmlc --servers=2 -- python train.py
+  srun rankshim --hang-timeout=5m --max-restarts=3 -- python train.py
 
 --PATH=value changes a key of the YAML, JSON or TOML file that COMMAND names,
 and gives it the changed copy. An upper-case --KEY=value sets the variable KEY.
@@ -52,7 +53,7 @@ Exit status:
 
 func describe(f *flags.Settings) error {
 	if f.Help {
-		return output(help())
+		return output(help(f.Verbose))
 	}
 	build := "with NVML"
 	if !gpu.NVML {
@@ -64,18 +65,24 @@ func describe(f *flags.Settings) error {
 	return output(fmt.Sprintf("rankshim %s (%s/%s, %s)\n", version, runtime.GOOS, runtime.GOARCH, build))
 }
 
-func help() string {
+func help(all bool) string {
 	var flagLines strings.Builder
 	// A heading ends the column, so each group is only as wide as its own flags.
-	columns := tabwriter.NewWriter(&flagLines, 0, 0, 2, ' ', 0)
+	columns, heading := tabwriter.NewWriter(&flagLines, 0, 0, 2, ' ', 0), ""
 	for _, f := range flags.All() {
-		if f.Group() != "" {
-			_, _ = fmt.Fprintf(columns, "\n%s:\n", f.Group())
+		if heading = cmp.Or(f.Group(), heading); !all && !f.Everyday() {
+			continue
+		} else if heading != "" {
+			_, _ = fmt.Fprintf(columns, "\n%s:\n", heading)
+			heading = ""
 		}
 		_, _ = fmt.Fprintf(columns, "  %s\t%s\n", strings.TrimSpace("--"+f.Name+" "+f.Arg()), f.Help())
 	}
 	_ = columns.Flush() // a Builder cannot fail
 	text := helpHead + flagLines.String()
+	if !all {
+		return text + "\nFor every flag, the variables and the exit statuses: rankshim --help --verbose\n"
+	}
 	return text + "\nLaunchers:\n  " + strings.Join(bootstrap.Launchers(), " ") + "\n" +
 		"\nFrameworks:\n  " + strings.Join(framework.Names(), " ") + "\n" + helpTail
 }

@@ -57,7 +57,7 @@ func shell(t *testing.T, script string) string {
 }
 
 func flagsAndTwins(t *testing.T) (lines []string) {
-	help := shell(t, "rankshim --help")
+	help := shell(t, "rankshim --help --verbose")
 	plain := shell(t, "rankshim --dry-run true")
 	for _, m := range regexp.MustCompile(`(?m)^  --([a-z-]+) (\S?)`).FindAllStringSubmatch(help, -1) {
 		lines = append(lines, fmt.Sprintf("flag --%s, with a value: %t", m[1], m[2] != ""))

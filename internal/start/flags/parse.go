@@ -34,6 +34,9 @@ func (f Flag) Arg() string { return f.tag.Get("arg") }
 // Help describes the flag.
 func (f Flag) Help() string { return f.tag.Get("help") }
 
+// Everyday is true of the flags in the short help.
+func (f Flag) Everyday() bool { return f.tag.Get("everyday") != "" }
+
 // Twin is the flag's variable, if it has one.
 func (f Flag) Twin() string {
 	if f.tag.Get("twin") == "no" {

@@ -8,7 +8,7 @@
 //	twin     "no" if it has no variable
 //	unset    its value if it is not given; min and max bound a given one
 //	same     where nodes must agree on having it; see Shared
-//	group, arg, help    for --help
+//	group, arg, help    for --help, which without --verbose shows only those with everyday
 package flags
 
 import (
@@ -30,18 +30,18 @@ import (
 
 // Settings is what the user asked for.
 type Settings struct {
-	Help    bool          `flag:"help" twin:"no" group:"Inspection" help:"show this help"`
+	Help    bool          `flag:"help" twin:"no" group:"Inspection" help:"show the everyday flags; with --verbose, all"`
 	Version bool          `flag:"version" twin:"no" help:"show the version and the kind of build"`
-	DryRun  bool          `flag:"dry-run" help:"show the commands and variables for this task; use no network"`
-	Check   bool          `flag:"check" same:"always" help:"run the rendezvous and --before, show the job; start no trainer"`
-	Status  bool          `flag:"status" help:"show what JOB's ranks are doing, or the history of a log DIR"`
-	Sample  time.Duration `flag:"sample" arg:"TIME" help:"with --status: show where each rank's time goes, over TIME"`
+	DryRun  bool          `flag:"dry-run" everyday:"yes" help:"show the commands and variables for this task; use no network"`
+	Check   bool          `flag:"check" same:"always" everyday:"yes" help:"run the rendezvous and --before, show the job; start no trainer"`
+	Status  bool          `flag:"status" everyday:"yes" help:"show what JOB's ranks are doing, or the history of a log DIR"`
+	Sample  time.Duration `flag:"sample" arg:"TIME" everyday:"yes" help:"with --status: show where each rank's time goes, over TIME"`
 	JSON    bool          `flag:"json" help:"print --dry-run, --check or --status as JSON"`
 	Verbose bool          `flag:"verbose" help:"log each step to stderr; with --status, show stacks"`
 	Quiet   bool          `flag:"quiet" help:"print no warnings or notes"`
 	Strict  bool          `flag:"strict" help:"treat a warning as an error, and do not start the job"`
 
-	Timeout       time.Duration `flag:"timeout" group:"Rendezvous" arg:"TIME" min:"1ms" unset:"10m" help:"wait this long for all ranks (default 10m)"`
+	Timeout       time.Duration `flag:"timeout" group:"Rendezvous" arg:"TIME" min:"1ms" unset:"10m" everyday:"yes" help:"wait this long for all ranks (default 10m)"`
 	MasterAddr    string        `flag:"master-addr" arg:"HOST" help:"use this MASTER_ADDR; fail if a node cannot reach it"`
 	MasterPort    int           `flag:"master-port" arg:"PORT" min:"1" max:"65535" help:"use this MASTER_PORT; fail if it is taken or blocked"`
 	Interface     string        `flag:"interface" arg:"NAME|CIDR" help:"choose the master address from this network"`
@@ -50,37 +50,37 @@ type Settings struct {
 
 	_           envEdit `flag:"env" twin:"no" group:"Configuration" arg:"NAME=value" help:"set an environment variable; NAME may be lower case"`
 	ConfigFile  string  `flag:"config" same:"job" arg:"FILE" help:"the config to override, if COMMAND does not name it"`
-	_           setEdit `flag:"set" twin:"no" arg:"PATH=value" help:"like --PATH=value; +PATH adds a key that is missing"`
+	_           setEdit `flag:"set" twin:"no" arg:"PATH=value" everyday:"yes" help:"like --PATH=value; +PATH adds a key that is missing"`
 	Locks       List    `flag:"lock" twin:"no" arg:"KEY" help:"do not let RANKSHIM_OVERRIDES change this key"`
 	ResolvedDir string  `flag:"resolved-dir" arg:"DIR" help:"write the config, with overrides applied, to DIR"`
 	Expand      bool    `flag:"expand" same:"job" help:"replace {RANK} and the like in COMMAND's arguments"`
 	RankArgs    bool    `flag:"rank-args" same:"job" help:"pass --rank and --world-size to COMMAND"`
-	Frameworks  List    `flag:"framework" same:"job" arg:"NAME" help:"also set the variables that this framework needs"`
+	Frameworks  List    `flag:"framework" same:"job" arg:"NAME" everyday:"yes" help:"also set the variables that this framework needs"`
 
 	VirtualLocalRank bool `flag:"virtual-local-rank" same:"line" group:"GPUs and CPUs" help:"show each rank only its own GPU, with LOCAL_RANK=0"`
 	BindCPUs         bool `flag:"bind-cpus" help:"give each rank its own CPUs, near its GPU"`
 
-	Workers     Workers       `flag:"nproc-per-node" same:"line" group:"Supervision" arg:"N|gpu" help:"start N workers, or one per GPU; also cpu or auto"`
+	Workers     Workers       `flag:"nproc-per-node" same:"line" group:"Supervision" arg:"N|gpu" everyday:"yes" help:"start N workers, or one per GPU; also cpu or auto"`
 	Supervise   bool          `flag:"supervise" help:"keep running, and end the job at the first failure"`
 	Nodes       int           `flag:"nnodes" arg:"N" min:"1" max:"1048576" help:"the number of nodes, if there is no launcher"`
 	NodeRank    int           `flag:"node-rank" arg:"N" max:"1048576" unset:"-1" help:"this node's number, from 0, if there is no launcher"`
 	Grace       time.Duration `flag:"grace" arg:"TIME" unset:"30s" help:"time between SIGTERM and SIGKILL (default 30s)"`
-	HangTimeout time.Duration `flag:"hang-timeout" same:"job" arg:"TIME" min:"5s" help:"end a job that hangs this long, with status 124"`
+	HangTimeout time.Duration `flag:"hang-timeout" same:"job" arg:"TIME" min:"5s" everyday:"yes" help:"end a job that hangs this long, with status 124"`
 	NodeTimeout time.Duration `flag:"node-timeout" arg:"TIME" min:"1s" unset:"30s" help:"a node silent for this long is lost (default 30s)"`
-	MaxRestarts int           `flag:"max-restarts" same:"job" arg:"N" max:"1048576" help:"after a failure, restart the job up to N times"`
-	LogDir      string        `flag:"log-dir" same:"line" arg:"DIR" help:"save each rank's output and the job's result in DIR"`
+	MaxRestarts int           `flag:"max-restarts" same:"job" arg:"N" max:"1048576" everyday:"yes" help:"after a failure, restart the job up to N times"`
+	LogDir      string        `flag:"log-dir" same:"line" arg:"DIR" everyday:"yes" help:"save each rank's output and the job's result in DIR"`
 	TagOutput   bool          `flag:"tag-output" help:"prefix each output line with its rank and host"`
 	EndWith     Ranks         `flag:"end-with" same:"job" arg:"RANKS" help:"end the job once these ranks have succeeded"`
 	StdinRank   int           `flag:"stdin-rank" arg:"RANK" max:"2147483647" unset:"-1" help:"send standard input to this rank only"`
 	ShowRanks   Ranks         `flag:"show-ranks" arg:"RANKS" help:"show only these ranks' stdout, as in 0,4-7"`
 
 	Before      Words          `flag:"before" same:"always" group:"Long runs" arg:"COMMAND" help:"run this once on each node, before any trainer"`
-	HealthCheck Words          `flag:"health-check" same:"always" arg:"COMMAND" help:"run this on each node before every attempt"`
-	Checkpoint  string         `flag:"checkpoint" same:"always" arg:"PATTERN" help:"before every attempt, find the newest match"`
-	ResumeArgs  Words          `flag:"resume-args" same:"job" arg:"ARGS" help:"append these to COMMAND if there is a match"`
-	SaveSignal  syscall.Signal `flag:"save-signal" same:"job" arg:"SIGNAL" help:"give the trainer this for SIGUSR1 or SIGUSR2"`
-	Requeue     bool           `flag:"requeue" same:"job" help:"after SIGUSR1 or SIGUSR2, let it end and requeue"`
-	SpareNodes  int            `flag:"spare-nodes" arg:"N" max:"1048576" unset:"-1" help:"run srun on all but N nodes, to replace bad ones"`
+	HealthCheck Words          `flag:"health-check" same:"always" arg:"COMMAND" everyday:"yes" help:"run this on each node before every attempt"`
+	Checkpoint  string         `flag:"checkpoint" same:"always" arg:"PATTERN" everyday:"yes" help:"before every attempt, find the newest match"`
+	ResumeArgs  Words          `flag:"resume-args" same:"job" arg:"ARGS" everyday:"yes" help:"append these to COMMAND if there is a match"`
+	SaveSignal  syscall.Signal `flag:"save-signal" same:"job" arg:"SIGNAL" everyday:"yes" help:"give the trainer this for SIGUSR1 or SIGUSR2"`
+	Requeue     bool           `flag:"requeue" same:"job" everyday:"yes" help:"after SIGUSR1 or SIGUSR2, let it end and requeue"`
+	SpareNodes  int            `flag:"spare-nodes" arg:"N" max:"1048576" unset:"-1" everyday:"yes" help:"run srun on all but N nodes, to replace bad ones"`
 	SrunArgs    Words          `flag:"srun-args" arg:"ARGS" help:"extra flags for the srun that --spare-nodes runs"`
 
 	Servers      int          `flag:"servers" same:"job" group:"Parameter servers" arg:"N" max:"4096" help:"add N parameter servers to the job"`

@@ -1,6 +1,6 @@
 // Gendocs writes the man page and the shell completions into a directory. It
-// makes them from `rankshim --help`, so that they cannot drift from the flags.
-// Run it from the repository's root.
+// makes them from `rankshim --help --verbose`, so that they cannot drift from the
+// flags. Run it from the repository's root.
 package main
 
 import (
@@ -22,7 +22,7 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: gendocs DIR")
 	}
-	cmd := exec.Command("go", "run", "./cmd/rankshim", "--help")
+	cmd := exec.Command("go", "run", "./cmd/rankshim", "--help", "--verbose")
 	cmd.Stderr = os.Stderr
 	out, err := cmd.Output()
 	if err != nil {

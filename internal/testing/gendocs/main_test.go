@@ -9,7 +9,7 @@ import (
 )
 
 func TestGeneratedFromTheRealHelp(t *testing.T) {
-	out, err := exec.Command(clustertest.Rankshim(t), "--help").Output()
+	out, err := exec.Command(clustertest.Rankshim(t), "--help", "--verbose").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,6 +25,7 @@ func TestGeneratedFromTheRealHelp(t *testing.T) {
 	}
 	for typed, want := range map[string]string{
 		"--npr":                 "--nproc-per-node",
+		"--heter-d":             "--heter-devices",
 		"--framework ten":       "tensorflow",
 		"--launcher = slu":      "slurm",
 		"--timeout 5 --tag":     "--tag-output",
