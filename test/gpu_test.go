@@ -47,3 +47,22 @@ else:
 assert not os.path.exists("asked"), "NVML was asked"'`)
 	wantMessages(t, r, 0)
 }
+
+func TestStaticBuildOnGPUNodes(t *testing.T) {
+	c := newCluster(t, options{Nodes: 2})
+	// Each task gets a /dev of its own, so that the machine's GPUs make no difference.
+	must(t, c, "node1", `mkdir dev; cat >with-dev <<'END'
+mount -t tmpfs tmpfs dev; (cd dev; touch null $1); mount --bind /dev/null dev/null; mount --rbind dev /dev
+shift; exec env -u CUDA_VISIBLE_DEVICES "$@"
+END`)
+	run := func(t *testing.T, setup, flags string) result {
+		return c.Run(t, "node1", "srun -N2 --ntasks-per-node=2 unshare --mount sh -e with-dev "+setup+" "+clustertest.StaticRankshim(t)+" --strict "+flags+" true")
+	}
+	const note = `note: this rankshim was built without NVML, .*cannot see their health.*; use a release's default build`
+	t.Run("no list", func(t *testing.T) { wantOnce(t, run(t, "nvidiactl", ""), 0, note) })
+	t.Run("a list", func(t *testing.T) { wantOnce(t, run(t, "nvidiactl CUDA_VISIBLE_DEVICES=0,1", ""), 0, note) })
+	t.Run("no driver", func(t *testing.T) { wantMessages(t, run(t, "null CUDA_VISIBLE_DEVICES=0,1", ""), 0) })
+	t.Run("a count that needs NVML", func(t *testing.T) {
+		wantOnce(t, run(t, "nvidiactl", "--nproc-per-node=auto"), 125, `built without NVML; set CUDA_VISIBLE_DEVICES or use the default build`)
+	})
+}

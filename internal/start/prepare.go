@@ -141,6 +141,9 @@ func probeMachine(task spec.Task) spec.Machine {
 		}
 		return driver.UUIDs()
 	})
+	if m.NoDriver { // even with a list, the job is to hear what it loses
+		driver.UUIDs()
+	}
 	m.DriverError = driver.Err
 	if task.CountsGPUs() { // if the driver fails only now, the list stands
 		m.Devices, m.TooLong = bootstrap.Confirmed(self, driver.UUIDs)

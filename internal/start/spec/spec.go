@@ -90,7 +90,10 @@ func NewSpec(t Task, stated []launchfile.Runner, m Machine) (*Spec, error) {
 		}
 	}
 	warnings := slices.Clone(t.Warnings)
-	if m.DriverError != nil {
+	if m.DriverError != nil && m.NoDriver { // it names no node, so a job tells it once
+		t.Notes = append(t.Notes, "this rankshim was built without NVML, so it knows NVIDIA's GPUs only from CUDA_VISIBLE_DEVICES, and cannot see "+
+			"their health, load or nearby CPUs; use a release's default build, or install it again with gcc and without CGO_ENABLED=0")
+	} else if m.DriverError != nil {
 		warnings = append(warnings, "no GPUs are known on "+t.ID.Node+": "+m.DriverError.Error())
 	}
 	if m.TooLong != "" {
