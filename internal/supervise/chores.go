@@ -26,11 +26,16 @@ func (l *loop) doChore(chore control.Chore) {
 	go func() {
 		path, saved, err := start.NewestMatch(l.Checkpoint)
 		if err != nil {
-			l.answers <- control.Did{How: err.Error()}
+			l.did(control.Did{How: err.Error()})
 			return
 		}
-		l.answers <- control.Did{Checkpoint: &control.Checkpoint{Path: path, Saved: saved}}
+		l.did(control.Did{Checkpoint: &control.Checkpoint{Path: path, Saved: saved}})
 	}()
+}
+
+func (l *loop) did(e control.Did) {
+	l.doing.Store(new(awaitsOthers))
+	l.answers <- e
 }
 
 func (l *loop) askGPUs(first bool) {
@@ -89,7 +94,7 @@ func (l *loop) runCommand(flag string) {
 		case status.ExitStatus() != 0:
 			e = control.Did{How: fmt.Sprintf("exited with status %d", status.ExitStatus()), Output: output.Lines()}
 		}
-		l.answers <- e
+		l.did(e)
 	}()
 	l.stopCommand = func() {
 		l.stopCommand = func() {}

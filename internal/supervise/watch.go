@@ -169,6 +169,8 @@ func (s *Session) status(q status.Query) (ranks []status.Rank) {
 	return ranks
 }
 
+const awaitsOthers = "waiting for all nodes to be ready for an attempt"
+
 // noteDoing keeps what --status is to say while no worker runs.
 func (s *Session) noteDoing(action control.Action) {
 	switch a := action.(type) {
@@ -177,7 +179,7 @@ func (s *Session) noteDoing(action control.Action) {
 	case control.AskGPUs:
 		s.doing.Store(new("asking the GPUs' driver"))
 	case control.Claim:
-		s.doing.Store(new("waiting for all nodes to be ready for an attempt"))
+		s.doing.Store(new(awaitsOthers))
 	case control.Spawn:
 		s.doing.Store(new("waiting for the attempt to end on the other nodes"))
 	case control.Sweep:

@@ -56,24 +56,28 @@ type Rank struct {
 
 // Local returns this host's ranks of the jobs that match.
 func Local(q Query) []Rank {
-	ranks := slices.DeleteFunc(askSupervisors(q), func(r Rank) bool { return !q.Matches(r.Job) })
-	seen := map[[2]string]bool{}
-	for _, r := range ranks {
-		seen[r.key()] = true
-	}
-	answered := len(ranks)
+	answers := make(chan []Rank)
+	go func() { answers <- askSupervisors(q) }() // meanwhile, so that a sample takes its time once
 	found := inspect.Find("RANKSHIM_RUN_ID", "TORCHELASTIC_RUN_ID")
-	runOf := map[int]string{}
+	runOf, seen := map[int]string{}, map[[2]string]bool{}
 	for _, p := range found {
 		runOf[p.PID] = runID(p)
 	}
+	var direct []Rank
 	for _, p := range found {
 		// Its descendants have the variable too.
 		if r := identify(p); runOf[p.Parent] != r.Job.RunID && !seen[r.key()] && q.Matches(r.Job) {
-			seen[r.key()], ranks = true, append(ranks, r)
+			seen[r.key()], direct = true, append(direct, r)
 		}
 	}
-	Observe(ranks[answered:], q.Sample)
+	Observe(direct, q.Sample)
+	answered := slices.DeleteFunc(<-answers, func(r Rank) bool { return !q.Matches(r.Job) })
+	ranks := append(answered, slices.DeleteFunc(direct, func(r Rank) bool {
+		// Where a supervisor has no worker, what has a rank's variables is a leftover.
+		return slices.ContainsFunc(answered, func(a Rank) bool {
+			return a.key() == r.key() || a.Doing != "" && a.Job.RunID == r.Job.RunID && a.Node == r.Node
+		})
+	})...)
 	for _, job := range ByJob(ranks) {
 		askNCCL(job, q)
 	}
