@@ -1,4 +1,4 @@
-// DeepSpeed and Hugging Face's Trainer, on CPUs.
+// DeepSpeed, on CPUs.
 
 package test
 
@@ -19,10 +19,4 @@ func TestDeepSpeedZeRO(t *testing.T) {
 		r := c.Run(t, login, c.Mpirun(t, clustertest.OpenMPI5, "node1:1", "node2:1")+" rankshim --nproc-per-node=2 -- "+trainer)
 		wantRankSum(t, r, "node1", "node1", "node2", "node2")
 	})
-}
-
-func TestTransformersTrainer(t *testing.T) {
-	c := clustertest.New(t, options{})
-	start := installExamples(t, c, clustertest.DeepSpeed)
-	wantTrained(t, c.Run(t, login, start+"HF_HUB_OFFLINE=1 completes hf-trainer.sbatch"), "node1", "node2")
 }

@@ -1,5 +1,5 @@
 // The scripts of docs/recipes.md, as they stand. TestApptainer and
-// TestTransformersTrainer run theirs.
+// TestExampleScripts run theirs.
 
 package test
 
@@ -100,6 +100,45 @@ func TestRecipeForSpareNodes(t *testing.T) {
 	}
 	if workers != 2 {
 		t.Errorf("want two workers on the spare, got %v", c.Processes("node3"))
+	}
+}
+
+// Each trainer saves every 10 of its 30 steps. testdata/faults kills it while it saves step 20,
+// and holds the next attempt at step 17 for the warning.
+func TestRecipesThatResume(t *testing.T) {
+	var wantSteps string
+	for _, attempt := range [][2]int{{1, 20}, {11, 17}, {18, 30}} {
+		for step := attempt[0]; step <= attempt[1]; step++ {
+			wantSteps += fmt.Sprintln(step)
+		}
+	}
+	for _, tc := range []struct {
+		recipe, checkpoint string
+		tools              clustertest.Component
+	}{
+		{"hf-trainer", "checkpoint-%d/trainer_state.json", clustertest.DeepSpeed},
+		{"lightning", "step=%d.ckpt", clustertest.Torch},
+	} {
+		t.Run(tc.recipe, func(t *testing.T) {
+			c := newCluster(t, options{Nodes: 3})
+			r := c.Run(t, login, installExamples(t, c, tc.tools)+requeued+`
+				cp -r `+clustertest.Path(t, "test/testdata/faults")+` .; export PYTHONPATH=$PWD/faults HF_HUB_OFFLINE=1
+				job=$(sbatch --parsable -o out `+tc.recipe+`.sbatch)
+				trap 'cat out' EXIT
+				until [[ -e waiting0 && -e waiting1 ]]; do [[ $(squeue -h -j $job) ]] || exit 1; sleep 0.1; done
+				scancel -s USR1 $job; requeued $job; ended $job
+				scontrol show job $job | grep -q JobState=COMPLETED`)
+			resuming := "resuming from .*out-1/" + tc.checkpoint + "$"
+			wantMessages(t, r, 0, "no checkpoint matches", "rank 0 on node1 was killed by SIGKILL",
+				fmt.Sprintf(resuming, 10), "job 1 is requeued$", fmt.Sprintf(resuming, 17))
+			if steps := must(t, c, login, "cat examples/steps"); steps != wantSteps {
+				t.Errorf("want the steps %v, got %v", strings.Fields(wantSteps), strings.Fields(steps))
+			}
+			ends := regexp.MustCompile(`rank=\d step=30 (weights=\w+)`).FindAllStringSubmatch(r.Stdout, -1)
+			if len(ends) != 2 || ends[0][1] != ends[1][1] {
+				t.Errorf("want two ranks at step 30 with equal weights, got %s", r)
+			}
+		})
 	}
 }
 
