@@ -49,9 +49,8 @@ func recovery(b *testing.B, script, fault string) float64 {
 	switch fault {
 	case "cut":
 		setup += "SILENCE=10; "
-	case "gpu": // the double reads each node's folder
-		setup += `mkdir node1 node2 node3; printf '#!/bin/sh\necho export FAKE_NVML_DIR=$PWD/$SLURMD_NODENAME\n' >prolog; chmod +x prolog
-			export CUDA_VISIBLE_DEVICES=0 FAKE_NVML_GPUS=1 RANKSHIM_SRUN_ARGS=--task-prolog=$PWD/prolog LD_LIBRARY_PATH=` + clustertest.NVMLDouble(b) + "; "
+	case "gpu":
+		setup += gpusOnEachNode(b)
 	}
 	job := c.Background(b, login, setup+script)
 	training := func(count int) (at float64) {

@@ -48,6 +48,24 @@ func TestSparesReplaceBadNodes(t *testing.T) {
 	wantMatch(t, must(t, c, login, "ls -A . | grep -c resize; grep -c '\"event\":\"replace\"' logs/*/events.jsonl"), "^0\n4\n$")
 }
 
+func TestASpareReplacesANodeWithABrokenGPU(t *testing.T) {
+	c := newCluster(t, options{Nodes: 3})
+	job := c.Background(t, login, gpusOnEachNode(t)+`exec salloc -Q -N3 rankshim --spare-nodes=1 --max-restarts=3 --log-dir=logs \
+		sh -c 'echo attempt$TORCHELASTIC_RESTART_COUNT:$RANK/$WORLD_SIZE@$HOSTNAME; until [ -e $HOSTNAME/FAKE_NVML_LOST ]; do sleep 0.1; done; exit 1'`)
+	awaitAttempt(t, job, 0, "node1", "node2")
+	must(t, c, login, "echo 0 >lost; mv lost node2/FAKE_NVML_LOST")
+	awaitAttempt(t, job, 1, "node1", "node3")
+	must(t, c, login, "echo 0 >lost; mv lost node1/FAKE_NVML_LOST")
+	wantMatch(t, job.Wait(t).Stderr, `(?s)on node2: GPU 0 is lost.*replacing: node2 by node3\n.*on node1: GPU 0 is lost.*no spare node is left\n.*--exclude=node\[1-2\]\n`)
+	wantMatch(t, must(t, c, login, "rankshim --status logs"), `\n1 .* node\[1-2\] +on node2, GPU 0 is lost.*\n2 .* node\[1,3\] +on node1, GPU 0 is lost`)
+}
+
+// gpusOnEachNode is shell: in a driver's steps, each node has a GPU that the files in its folder steer.
+func gpusOnEachNode(t testing.TB) string {
+	return `mkdir node1 node2 node3; printf '#!/bin/sh\necho export FAKE_NVML_DIR=$PWD/$SLURMD_NODENAME\n' >prolog; chmod +x prolog
+		export CUDA_VISIBLE_DEVICES=0 FAKE_NVML_GPUS=1 RANKSHIM_SRUN_ARGS=--task-prolog=$PWD/prolog LD_LIBRARY_PATH=` + clustertest.NVMLDouble(t) + "; "
+}
+
 func TestABugUsesNoSpare(t *testing.T) {
 	c := newCluster(t, options{Nodes: 3})
 	r := c.Run(t, login, `salloc -Q -N3 --ntasks-per-node=3 rankshim --spare-nodes=1 --srun-args='--ntasks-per-node 2' \
