@@ -1,7 +1,7 @@
 // Package ras asks NCCL's RAS service which collectives each process has launched.
 //
 // Asking has crashed jobs, in NCCL before 2.29.2 above all, so it is done only for
-// a job that has stalled. The answer is not trusted, and may be another job's.
+// a job that has stalled, or for --status. The answer is not trusted, and may be another job's.
 package ras
 
 import (
