@@ -119,7 +119,10 @@ func lastTraceback(lines []string) (last []string) {
 		for i++; i < len(lines)-1 && indented(lines[i]); i++ {
 		}
 		i = min(i, len(lines)-1)
-		before := lines[max(from-1, 0)]
+		before := ""
+		if from > 0 {
+			before = lines[from-1]
+		}
 		switch {
 		case strings.Contains(before, "Exception ignored"): // in a destructor or an exit hook
 		case strings.Contains(before, "the above exception") || strings.Contains(before, "The above exception"):

@@ -85,6 +85,7 @@ func TestLastWords(t *testing.T) {
 	noise := func(lines int) string { return strings.Repeat("logger: uploading\n", lines) }
 	const more = "...\nlogger: uploading\nlogger: uploading\nlogger: uploading\n"
 	const chain = "During handling of the above exception, another exception occurred:\n"
+	logged := fmt.Sprintf("{%q: %q}\n", "exc_info", own+chain+own) // as a JSON logger writes it
 	for name, c := range map[string]struct{ output, want string }{
 		"no traceback":             {noise(20), noise(10)},
 		"a progress bar":           {"10%\r90%\r\n\n", "90%\n"},
@@ -95,6 +96,7 @@ func TestLastWords(t *testing.T) {
 		"a chain":                  {own + "\n" + chain + "\n" + peer, own + chain + peer},
 		"not a destructor's":       {own + "Exception ignored in: <function f>\n" + peer + noise(10), own + more},
 		"cut short":                {"Traceback (most recent call last):\n", "Traceback (most recent call last):\n"},
+		"a chain on one line":      {logged, logged},
 		"a data loader's original": {own + "Original " + own, own + "Original " + own},
 	} {
 		for _, size := range []int{7, 4096, maxLine} {
