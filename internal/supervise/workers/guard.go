@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/signal"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -34,7 +33,7 @@ const (
 const guardLimit = 2 * time.Second
 
 type guard struct {
-	marker string
+	marker string // NAME=value, in its environment and every worker's
 	pid    int
 	socket *os.File
 	groups []int
@@ -182,10 +181,4 @@ func killMarked(marker string) {
 			}
 		}
 	}
-}
-
-// withVariable returns env with entry in place of any other value of its name.
-func withVariable(env []string, entry string) []string {
-	name := entry[:strings.IndexByte(entry, '=')+1]
-	return append(slices.DeleteFunc(slices.Clone(env), func(e string) bool { return strings.HasPrefix(e, name) }), entry)
 }

@@ -35,15 +35,15 @@ type LastWords struct {
 	Raised         bool     // that part is a recent Python traceback
 }
 
-// A tail is the end of a stream.
-type tail struct {
+// A Tail keeps the end of a stream.
+type Tail struct {
 	text      []byte
 	sawAt     time.Time // the last head of a traceback
 	unread    bool      // text has one that was not looked at
 	traceback []string
 }
 
-func (t *tail) add(data []byte) {
+func (t *Tail) add(data []byte) {
 	from := max(len(t.text)-len(tracebackHead)+1, 0)
 	t.text = append(t.text, data...)
 	if bytes.Contains(t.text[from:], []byte(tracebackHead)) {
@@ -59,9 +59,6 @@ func (t *tail) add(data []byte) {
 	t.text = t.text[:copy(t.text, kept)]
 }
 
-// Tail keeps the last words of some other command.
-type Tail struct{ tail }
-
 func (t *Tail) Write(data []byte) (int, error) {
 	t.add(data)
 	return len(data), nil
@@ -70,7 +67,7 @@ func (t *Tail) Write(data []byte) (int, error) {
 // Lines returns what is worth quoting.
 func (t *Tail) Lines() []string { return quote(t.words(tracebackAge)) }
 
-func (t *tail) findTraceback() {
+func (t *Tail) findTraceback() {
 	if found := lastTraceback(visibleLines(string(t.text))); found != nil {
 		t.traceback = found
 	}
@@ -78,7 +75,7 @@ func (t *tail) findTraceback() {
 }
 
 // words returns the last lines, and the last traceback if it is no older than age.
-func (t *tail) words(age time.Duration) (lines, traceback []string) {
+func (t *Tail) words(age time.Duration) (lines, traceback []string) {
 	if t.unread {
 		t.findTraceback()
 	}

@@ -47,7 +47,6 @@ type Parent struct {
 	Exits   chan Exit
 	*Output
 
-	marker    string // NAME=value, in every worker's environment
 	guard     *guard
 	begun     bool
 	strangers []int // children that are not ours to end, such as the tee of `exec > >(tee log)`
@@ -69,7 +68,7 @@ const MarkerName = "RANKSHIM_SUPERVISOR"
 // New returns the parent of workers whose output goes to out.
 func New(out *Output) *Parent {
 	marker := MarkerName + "=" + rand.Text()
-	return &Parent{Changed: make(chan os.Signal, 1), Exits: make(chan Exit, 16), Output: out, marker: marker, guard: &guard{marker: marker}}
+	return &Parent{Changed: make(chan os.Signal, 1), Exits: make(chan Exit, 16), Output: out, guard: &guard{marker: marker}}
 }
 
 // begin comes after --before, so that a daemon of that is not taken for a leftover.

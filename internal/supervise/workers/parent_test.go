@@ -100,7 +100,7 @@ func TestLastWords(t *testing.T) {
 		"a data loader's original": {own + "Original " + own, own + "Original " + own},
 	} {
 		for _, size := range []int{7, 4096, maxLine} {
-			var end tail
+			var end Tail
 			for piece := range slices.Chunk([]byte(c.output), size) {
 				end.add(piece)
 			}
@@ -112,7 +112,7 @@ func TestLastWords(t *testing.T) {
 }
 
 func TestAnOldTracebackIsNoEvidence(t *testing.T) {
-	var end tail
+	var end Tail
 	end.add([]byte(own))
 	end.sawAt = end.sawAt.Add(-tracebackAge)
 	if _, traceback := end.words(tracebackAge); traceback != nil {

@@ -59,9 +59,11 @@ func (s *Parent) SignalWorkers(sig syscall.Signal) {
 
 // SignalAll signals every process group, as a terminal would.
 func (s *Parent) SignalAll(sig syscall.Signal) {
-	for _, w := range s.workers {
-		if sig == syscall.SIGWINCH {
-			w.resize()
+	if sig == syscall.SIGWINCH {
+		for _, w := range s.workers {
+			for _, out := range w.streams() {
+				out.resize()
+			}
 		}
 	}
 	for _, group := range s.groups() {

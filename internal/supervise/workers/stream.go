@@ -41,7 +41,7 @@ type stream struct {
 	last   atomic.Bool // no writer of ours is left
 
 	mu   sync.Mutex // held from a read until the tail has its bytes
-	tail tail
+	tail Tail
 }
 
 // open returns the child's end.

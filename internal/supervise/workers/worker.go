@@ -6,6 +6,8 @@ package workers
 import (
 	"cmp"
 	"os"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -80,9 +82,10 @@ func (s *Parent) spawn(w *worker) (err error) {
 		_, _ = unix.FcntlInt(uintptr(w.Socket), unix.F_SETFD, 0)
 		defer unix.CloseOnExec(w.Socket)
 	}
+	env := slices.DeleteFunc(slices.Clone(w.Env), func(e string) bool { return strings.HasPrefix(e, MarkerName+"=") })
 	return proc.Start(w.File, w.Argv, func(file string, argv []string) (err error) {
 		w.pid, err = syscall.ForkExec(file, argv, &syscall.ProcAttr{
-			Env: withVariable(w.Env, s.marker), Files: files, Sys: &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL},
+			Env: append(env, s.guard.marker), Files: files, Sys: &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL},
 		})
 		return err
 	})
@@ -148,11 +151,5 @@ func (w *worker) release() {
 	w.log.close()
 	if w.ErrorFile != "" {
 		_ = syscall.Unlink(w.ErrorFile) // usually there is none
-	}
-}
-
-func (w *worker) resize() {
-	for _, s := range w.streams() {
-		s.resize()
 	}
 }
