@@ -33,8 +33,8 @@ func NewReader(pid int) *Reader { return &Reader{pid: pid} }
 func (r *Reader) Sample(mayBeBrief bool) stall.Sample {
 	if !r.reading.CompareAndSwap(false, true) {
 		var s stall.Sample
-		for _, m := range family(r.pid) {
-			p := readProcess(m.pid, m.stat)
+		for _, member := range family(r.pid) {
+			p := readProcess(member)
 			p.NoStacks = "reading its memory blocks"
 			s.Processes = append(s.Processes, p)
 		}
@@ -65,7 +65,7 @@ func (r *Reader) glance() (p stall.Process, moved bool) {
 // readTrainer returns nothing if that process has ended, or is now another program.
 func (r *Reader) readTrainer() (p stall.Process) {
 	if s, ok := readStat(procDir(r.trainer.pid)); ok && s.program() == r.trainer.program {
-		p = readProcess(r.trainer.pid, s)
+		p = readProcess(s)
 		r.trainer.readMain(&p)
 	}
 	return p
@@ -75,16 +75,16 @@ func (r *Reader) readAll() stall.Sample {
 	var all []stall.Process
 	seen := map[int]*process{}
 	best, bestFit := 0, 0
-	for i, m := range family(r.pid) {
-		p := r.processes[m.pid]
-		if p == nil || p.program != m.stat.program() {
-			p = newProcess(m.pid, m.stat)
+	for i, s := range family(r.pid) {
+		p := r.processes[s.id]
+		if p == nil || p.program != s.program() {
+			p = newProcess(s)
 		}
-		seen[m.pid] = p
-		out := readProcess(m.pid, m.stat)
+		seen[s.id] = p
+		out := readProcess(s)
 		// Once the trainer is found, only a process that is not known as Python yet matters.
 		if bestFit < fitsFramework || p.python == nil {
-			p.refresh(m.stat)
+			p.refresh(s)
 		}
 		out.Threads = p.readOthers(p.readMain(&out))
 		all = append(all, out)
@@ -118,13 +118,8 @@ func (p *process) fit() int {
 	return fitsPython
 }
 
-type member struct {
-	pid  int
-	stat stat
-}
-
 // family lists a process and its descendants, parents first.
-func family(root int) (members []member) {
+func family(root int) (members []stat) {
 	childrenOf := children
 	if _, err := os.Stat("/proc/thread-self/children"); err != nil {
 		childrenOf = childrenByScan()
@@ -132,8 +127,8 @@ func family(root int) (members []member) {
 	for queue := []int{root}; len(queue) > 0 && len(members) < maxProcesses; queue = queue[1:] {
 		s, ok := readStat(procDir(queue[0]))
 		if ok && (s.state() != "Z" || s.threads() > 1 || queue[0] == root) {
-			members = append(members, member{queue[0], s})
-			queue = append(queue, childrenOf(queue[0], s)...)
+			members = append(members, s)
+			queue = append(queue, childrenOf(s)...)
 		}
 	}
 	return members

@@ -203,7 +203,7 @@ func TestWhileAReadBlocks(t *testing.T) {
 func TestChildrenByScan(t *testing.T) {
 	p := start(t, "sh", "-c", "sleep 1000 & sleep 1000 & echo $!; wait")
 	last := int(number(strings.TrimSpace(string(p.line(t)))))
-	if got := childrenByScan()(p.pid, stat{}); len(got) != 2 || !slices.Contains(got, last) {
+	if got := childrenByScan()(stat{id: p.pid}); len(got) != 2 || !slices.Contains(got, last) {
 		t.Errorf("want %d and another, got %v", last, got)
 	}
 }

@@ -83,6 +83,7 @@ func numbered(dir string) (ids []int) {
 
 // A stat is a stat file. Its fields are numbered as in proc(5).
 type stat struct {
+	id     int // of the process or thread
 	name   string
 	fields []string
 }
@@ -93,7 +94,7 @@ func readStat(dir string) (s stat, ok bool) {
 	if open < 0 || end < open {
 		return stat{}, false
 	}
-	s = stat{text[open+1 : end], strings.Fields(text[end+1:])}
+	s = stat{int(number(strings.TrimSpace(text[:open]))), text[open+1 : end], strings.Fields(text[end+1:])}
 	return s, len(s.fields) > 28-3
 }
 
@@ -110,24 +111,24 @@ func (s stat) program() program {
 
 type program struct{ started, code, codeEnd, stack uint64 }
 
-func readProcess(pid int, s stat) stall.Process {
-	io, page := readFile(procDir(pid)+"/io"), uint64(os.Getpagesize())
+func readProcess(s stat) stall.Process {
+	io, page := readFile(procDir(s.id)+"/io"), uint64(os.Getpagesize())
 	p := stall.Process{
-		PID: pid, Parent: s.parent(), Name: s.name,
+		PID: s.id, Parent: s.parent(), Name: s.name,
 		CPU:    time.Duration(s.number(14)+s.number(15)+s.number(16)+s.number(17)) * tick,
 		Memory: int64(s.number(24) * page),
 		Faults: s.number(10),
 		Kernel: time.Duration(s.number(15)+s.number(17)) * tick,
 		Stored: s.number(12)*page + lastNumber(io, "read_bytes") + lastNumber(io, "write_bytes"), // the first is major faults
-		Main:   readThread(pid, pid, s),
+		Main:   readThread(s.id, s),
 	}
 	p.Bytes = p.Stored + lastNumber(io, "rchar") + lastNumber(io, "wchar") // these count a call only when it returns
 	return p
 }
 
-func readThread(pid, tid int, s stat) stall.Thread {
-	dir := taskDir(pid, tid)
-	t := stall.Thread{ID: tid, State: s.state(), Ran: timeRun(dir)}
+func readThread(pid int, s stat) stall.Thread {
+	dir := taskDir(pid, s.id)
+	t := stall.Thread{ID: s.id, State: s.state(), Ran: timeRun(dir)}
 	if t.State == "S" || t.State == "D" {
 		t.Call = blockedIn(dir)
 	}
@@ -191,11 +192,11 @@ func callName(n int) string {
 func Children(pid int) []int { return childrenOfThreads(pid, numbered(procDir(pid)+"/task")) }
 
 // children asks every thread, since a child belongs to the one that started it.
-func children(pid int, s stat) []int {
+func children(s stat) []int {
 	if s.threads() > 1 {
-		return Children(pid)
+		return Children(s.id)
 	}
-	return childrenOfThreads(pid, []int{pid})
+	return childrenOfThreads(s.id, []int{s.id})
 }
 
 func childrenOfThreads(pid int, threads []int) (pids []int) {
@@ -208,14 +209,14 @@ func childrenOfThreads(pid int, threads []int) (pids []int) {
 }
 
 // childrenByScan is for kernels built without the children file.
-func childrenByScan() func(int, stat) []int {
+func childrenByScan() func(stat) []int {
 	byParent := map[int][]int{}
 	for _, pid := range numbered("/proc") {
 		if s, ok := readStat(procDir(pid)); ok {
 			byParent[s.parent()] = append(byParent[s.parent()], pid)
 		}
 	}
-	return func(pid int, _ stat) []int { return byParent[pid] }
+	return func(s stat) []int { return byParent[s.id] }
 }
 
 // JustStarted reports whether a process is ready to run, and has yet to run for a clock tick.

@@ -25,8 +25,6 @@ const (
 	tries = 3
 )
 
-var errDenied = errors.New("reading its memory is not permitted (see kernel.yama.ptrace_scope)")
-
 type process struct {
 	pid     int
 	program program
@@ -45,8 +43,8 @@ type process struct {
 	others map[int]stall.Thread
 }
 
-func newProcess(pid int, s stat) *process {
-	return &process{pid: pid, program: s.program(), contained: len(field(readFile(procDir(pid)+"/status"), "NSpid")) > 1}
+func newProcess(s stat) *process {
+	return &process{pid: s.id, program: s.program(), contained: len(field(readFile(procDir(s.id)+"/status"), "NSpid")) > 1}
 }
 
 // refresh looks for what the process may have loaded since it was last seen.
@@ -56,7 +54,7 @@ func (p *process) refresh(s stat) {
 		return
 	}
 	p.mapsRead, p.mapsSize = time.Now(), s.size()
-	libs, err := readLibraries(p.pid, s)
+	libs, err := readLibraries(s)
 	if err != nil {
 		p.why = err
 		return
@@ -109,7 +107,7 @@ func (p *process) readMain(out *stall.Process) (others []threadState) {
 	case out.Main.State == "Z":
 		out.NoStacks = "it has exited"
 	case errors.Is(err, fs.ErrPermission):
-		out.NoStacks = errDenied.Error()
+		out.NoStacks = "reading its memory is not permitted (see kernel.yama.ptrace_scope)"
 	default:
 		out.NoStacks = err.Error()
 	}
@@ -139,7 +137,7 @@ func (p *process) readOthers(states []threadState) (threads []stall.Thread) {
 		if !hasNotRun(t, timeRun(taskDir(p.pid, tid))) {
 			t = stall.Thread{}
 			if s, ok := readStat(taskDir(p.pid, tid)); ok {
-				t = readThread(p.pid, tid, s)
+				t = readThread(p.pid, s)
 			}
 			if t.Bytes = p.threadBytes(tid); frames < maxThreadFrames {
 				t.Stack, _, _ = p.python.stack(state, false)
@@ -177,8 +175,8 @@ type libraries struct {
 	gpu       bool
 }
 
-func readLibraries(pid int, s stat) (libs libraries, err error) {
-	file, err := os.Open(procDir(pid) + "/maps")
+func readLibraries(s stat) (libs libraries, err error) {
+	file, err := os.Open(procDir(s.id) + "/maps")
 	if err != nil {
 		return libs, err
 	}
