@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
@@ -81,20 +82,17 @@ const coldStart = 30 * time.Second
 type Driver struct {
 	Err error // why it has no answer
 
-	timeout time.Duration
-	asked   bool
-	devices []Device
+	list func() []Device
 }
 
 // NewDriver returns a Driver that waits no longer than limit.
-func NewDriver(limit time.Duration) *Driver { return &Driver{timeout: min(limit, coldStart)} }
-
-func (d *Driver) list() []Device {
-	if !d.asked {
-		d.devices, d.Err = List(d.timeout)
-		d.asked = true
-	}
-	return d.devices
+func NewDriver(limit time.Duration) *Driver {
+	d := new(Driver)
+	d.list = sync.OnceValue(func() (devices []Device) {
+		devices, d.Err = List(min(limit, coldStart))
+		return devices
+	})
+	return d
 }
 
 // UUIDs names the GPUs, in the driver's order.

@@ -105,10 +105,7 @@ func Helper(out io.Writer) int {
 	if err != nil {
 		a.Error, a.Sick = err.Error(), !unsupported(err)
 	}
-	line, err := json.Marshal(a)
-	if err != nil {
-		return 1
-	}
+	line, _ := json.Marshal(a) // nothing in an answer can fail to marshal
 	if _, err := fmt.Fprintf(out, "\n%s\n", line); err != nil {
 		return 1
 	}

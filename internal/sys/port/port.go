@@ -27,10 +27,10 @@ const (
 )
 
 // claims holds the descriptor of each port that this process has claimed.
-var claims struct {
+var claims = struct {
 	sync.Mutex
 	picked, given map[int]int
-}
+}{picked: map[int]int{}, given: map[int]int{}}
 
 // Pick claims a free port outside the ephemeral range, with two free after it.
 func Pick() (int, error) {
@@ -46,7 +46,7 @@ func Pick() (int, error) {
 			return 0, fmt.Errorf("cannot claim a port: %w", err)
 		}
 		if bindable(port, false) == nil && unused(port+1) && unused(port+2) {
-			return port, keep(&claims.picked, port, fd)
+			return port, keep(claims.picked, port, fd)
 		}
 		_ = unix.Close(fd)
 	}
@@ -67,7 +67,7 @@ func Claim(port int) error {
 	} else if err != nil {
 		return fmt.Errorf("cannot claim port %d: %w", port, err)
 	}
-	return keep(&claims.given, port, fd)
+	return keep(claims.given, port, fd)
 }
 
 // Release frees the ports from Pick. Those that the user chose are kept for the
@@ -120,7 +120,7 @@ func Lock(name string) (int, error) {
 
 func lock(port int) (int, error) { return Lock("port/" + strconv.Itoa(port)) }
 
-func keep(into *map[int]int, port, fd int) (err error) {
+func keep(into map[int]int, port, fd int) (err error) {
 	if high, dupErr := unix.FcntlInt(uintptr(fd), unix.F_DUPFD, lowestFD); dupErr == nil {
 		fd, err = high, unix.Close(fd)
 	} else {
@@ -128,10 +128,7 @@ func keep(into *map[int]int, port, fd int) (err error) {
 	}
 	claims.Lock()
 	defer claims.Unlock()
-	if *into == nil {
-		*into = map[int]int{}
-	}
-	(*into)[port] = fd
+	into[port] = fd
 	return err
 }
 

@@ -35,7 +35,7 @@ func runIn(ctx context.Context, dir string, argv ...string) (string, error) {
 	defer cancel()
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	// Users' defaults for these commands would change what they select.
-	cmd.Env = without(os.Environ(), "SQUEUE_", "SCANCEL_", "SCONTROL_")
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return startsWith(v, "SQUEUE_", "SCANCEL_", "SCONTROL_") })
 	cmd.Dir, cmd.WaitDelay = dir, time.Second
 	var complaint strings.Builder
 	cmd.Stderr = &complaint
@@ -61,21 +61,14 @@ func Overlap(ctx context.Context, job string, nodes []string, args ...string) *e
 		"--overlap", "--jobid=" + job, "--nodelist=" + hostlist.Fold(nodes), "--nodes=" + count, "--ntasks=" + count, "--ntasks-per-node=1",
 		"--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--time=" + strconv.Itoa(minutes), "--input=none", "--chdir=/", "--job-name=rankshim-look",
 	}, args...)...)
-	cmd.Env = outsideJob(os.Environ())
+	// By these variables srun would take after the caller's own job.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return startsWith(v, "SLURM_", "SRUN_") && !startsWith(v, "SLURM_CONF", "SLURM_JWT=")
+	})
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 200*time.Millisecond
 	return cmd
 }
 
-// outsideJob drops the variables by which srun would take after the caller's own job.
-func outsideJob(env []string) []string {
-	return slices.DeleteFunc(slices.Clone(env), func(v string) bool {
-		ours := strings.HasPrefix(v, "SLURM_") || strings.HasPrefix(v, "SRUN_")
-		return ours && !strings.HasPrefix(v, "SLURM_CONF") && !strings.HasPrefix(v, "SLURM_JWT=")
-	})
-}
-
-func without(env []string, prefixes ...string) []string {
-	return slices.DeleteFunc(env, func(v string) bool {
-		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(v, prefix) })
-	})
+func startsWith(text string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
 }
