@@ -16,42 +16,31 @@ type BadSetting struct {
 	Loopback bool
 }
 
-// interfaceVariables gives, for a value, the tests that some interface must pass.
-var interfaceVariables = []struct {
-	name  string
-	wants func(value string) []func(device string) bool
-}{
-	{"GLOO_SOCKET_IFNAME", glooRule}, {"NCCL_SOCKET_IFNAME", ncclRule}, {"TP_SOCKET_IFNAME", exactRule}, {"DMLC_INTERFACE", exactRule},
-}
+const gloo, nccl = "GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"
 
-func exactRule(value string) []func(string) bool {
-	return []func(string) bool{func(device string) bool { return device == value }}
-}
-
-// glooRule needs every name of a list. PyTorch ignores a value of one character.
-func glooRule(value string) (wants []func(string) bool) {
-	for name := range strings.SplitSeq(strings.TrimSuffix(value, ","), ",") {
-		if len(value) > 1 {
-			wants = append(wants, exactRule(name)...)
-		}
-	}
-	return wants
-}
-
-// ncclRule needs one match for a list of prefixes. "^" excludes them, and "=" makes them names.
-func ncclRule(value string) []func(string) bool {
-	if len(value) < 2 {
+// demands returns the parts of a value, of which each must select some interface.
+func demands(variable, value string) []string {
+	switch {
+	case len(value) == 1 && (variable == gloo || variable == nccl): // both ignore it
 		return nil
+	case variable == gloo:
+		return strings.Split(strings.TrimSuffix(value, ","), ",")
 	}
-	value, exclude := strings.CutPrefix(value, "^")
-	value, exact := strings.CutPrefix(value, "=")
-	entries := strings.FieldsFunc(value, func(r rune) bool { return r == ',' })
-	return []func(string) bool{func(device string) bool {
-		return len(entries) == 0 || exclude != slices.ContainsFunc(entries, func(entry string) bool {
-			entry, _, _ = strings.Cut(entry, ":") // a port
-			return device == entry || !exact && strings.HasPrefix(device, entry)
-		})
-	}}
+	return []string{value}
+}
+
+// selects takes a name, or for NCCL a list of prefixes. "^" excludes them, and "=" makes them names.
+func selects(variable, demand, device string) bool {
+	if variable != nccl {
+		return device == demand
+	}
+	demand, exclude := strings.CutPrefix(demand, "^")
+	demand, exact := strings.CutPrefix(demand, "=")
+	entries := strings.FieldsFunc(demand, func(r rune) bool { return r == ',' })
+	return len(entries) == 0 || exclude != slices.ContainsFunc(entries, func(entry string) bool {
+		entry, _, _ = strings.Cut(entry, ":") // a port
+		return device == entry || !exact && strings.HasPrefix(device, entry)
+	})
 }
 
 // CheckSettings looks at the interfaces only if one of the variables is set.
@@ -64,8 +53,8 @@ func CheckSettings(getenv func(string) string) []BadSetting {
 
 func checkSettings(getenv func(string) string, list func() ([]net.Interface, error), hasAddr func(net.Interface) bool) (bad []BadSetting) {
 	var devices []net.Interface
-	for _, variable := range interfaceVariables {
-		value := getenv(variable.name)
+	for _, variable := range []string{gloo, nccl, "TP_SOCKET_IFNAME", "DMLC_INTERFACE"} {
+		value := getenv(variable)
 		if value == "" {
 			continue
 		}
@@ -74,14 +63,14 @@ func checkSettings(getenv func(string) string, list func() ([]net.Interface, err
 				return nil
 			}
 		}
-		for _, wanted := range variable.wants(value) {
+		for _, demand := range demands(variable, value) {
 			has := func(loopback net.Flags) bool {
 				return slices.ContainsFunc(devices, func(d net.Interface) bool {
-					return d.Flags&net.FlagLoopback == loopback && wanted(d.Name) && hasAddr(d)
+					return d.Flags&net.FlagLoopback == loopback && selects(variable, demand, d.Name) && hasAddr(d)
 				})
 			}
 			if !has(0) {
-				bad = append(bad, BadSetting{variable.name + "=" + value[:min(len(value), 200)], has(net.FlagLoopback)})
+				bad = append(bad, BadSetting{variable + "=" + value[:min(len(value), 200)], has(net.FlagLoopback)})
 			}
 		}
 	}
