@@ -71,10 +71,8 @@ type lookup struct {
 }
 
 type dialer struct {
-	cfg      *settings
+	*member
 	ctx      context.Context
-	hello    *transport.Hello
-	inbox    *transport.Inbox
 	ports    []int
 	began    time.Time
 	targets  []*target
@@ -89,7 +87,7 @@ func (m *member) dialServer(parent context.Context, local *server) (*transport.C
 	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
 	defer cancel()
 	d := &dialer{
-		cfg: cfg, ctx: ctx, hello: m.hello, inbox: m.inbox, ports: serverPorts(&cfg.Config), began: time.Now(),
+		member: m, ctx: ctx, ports: serverPorts(&cfg.Config), began: time.Now(),
 		attempts: make(chan attempt), lookups: make(chan lookup),
 	}
 	var closed <-chan struct{}
@@ -106,7 +104,6 @@ func (m *member) dialServer(parent context.Context, local *server) (*transport.C
 	interrupted := parent.Done()
 	var gaveUp error
 	wake := time.NewTimer(time.Hour)
-	defer wake.Stop()
 	for {
 		wake.Reset(d.dialDue())
 		select {
@@ -162,7 +159,7 @@ func (d *dialer) follow(name string) {
 	}
 	go func() {
 		for pause := 100 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
-			d.found(lookup{name, d.cfg.resolve(d.ctx, name)})
+			d.lookUp(name)
 			if !waiting.Sleep(d.ctx, pause+40*pausePerRank*time.Duration(d.cfg.Size)) {
 				return
 			}
@@ -172,13 +169,13 @@ func (d *dialer) follow(name string) {
 
 func (d *dialer) ask(more func(context.Context) []string) {
 	for _, name := range more(d.ctx) {
-		d.found(lookup{name, d.cfg.resolve(d.ctx, name)})
+		d.lookUp(name)
 	}
 }
 
-func (d *dialer) found(l lookup) {
+func (d *dialer) lookUp(name string) {
 	select {
-	case d.lookups <- l:
+	case d.lookups <- lookup{name, d.cfg.resolve(d.ctx, name)}:
 	case <-d.ctx.Done():
 	}
 }

@@ -5,6 +5,7 @@ package rendezvous
 // server knows who is missing.
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -43,14 +44,11 @@ func runMember(ctx context.Context, cfg *settings, local *server) (*Group, error
 		m.hello.Failure, timeout = toWire(own), min(timeout, linger)
 	}
 	m.deadline = time.NewTimer(timeout)
-	defer m.deadline.Stop()
 
 	var err error
 	m.server, err = m.dialServer(ctx, local)
-	if err != nil && own != nil {
-		return nil, own
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, cmp.Or(own, err)
 	}
 	start, err := m.await(ctx)
 	if err != nil || !cfg.Stay {
