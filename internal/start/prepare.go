@@ -106,7 +106,7 @@ func prepare(task spec.Task, doing func(string)) (_ *spec.Spec, err error) {
 	var runners []launchfile.Runner
 	if task.LaunchFile != "" {
 		doing("--launch-file " + task.LaunchFile + noAnswer)
-		if runners, err = launchfile.Read(task.LaunchFile, func() []string { return machine.Devices.Entries }); err != nil {
+		if runners, err = launchfile.Read(task.LaunchFile, machine.Devices.Entries); err != nil {
 			return nil, err
 		}
 	}

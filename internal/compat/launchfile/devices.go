@@ -15,7 +15,7 @@ import (
 )
 
 // selectedDevices reads "0,1", 0 or [0, 1].
-func selectedDevices(f field) ([]int, error) {
+func selectedDevices(f field) []int {
 	var devices []int
 	for _, item := range f.items() {
 		text := item.node.Value
@@ -25,22 +25,22 @@ func selectedDevices(f field) ([]int, error) {
 		for entry := range strings.SplitSeq(text, ",") {
 			device, err := strconv.Atoi(strings.TrimSpace(entry))
 			if err != nil || device < 0 {
-				return nil, f.errorf(`has %.80q; give device numbers, such as "0,1"`, text)
+				f.reject(`has %.80q; give device numbers, such as "0,1"`, text)
 			} else if slices.Contains(devices, device) {
-				return nil, f.errorf("has device %d twice; name each device once", device)
+				f.reject("has device %d twice; name each device once", device)
 			}
 			devices = append(devices, device)
 		}
 	}
-	return devices, nil
+	return devices
 }
 
 // positions finds devices in the visible list. With none selected, it is the first.
-func positions(f field, devices []int, visible []string) ([]int, error) {
+func positions(f field, devices []int, visible []string) []int {
 	if len(visible) == 0 {
-		return nil, f.errorf("needs a GPU, but none is visible; ask for one (--gpus-per-node), or set device: cpu")
+		f.reject("needs a GPU, but none is visible; ask for one (--gpus-per-node), or set device: cpu")
 	} else if devices == nil {
-		return []int{0}, nil
+		return []int{0}
 	}
 	numbered := !slices.ContainsFunc(visible, func(entry string) bool {
 		_, err := strconv.Atoi(entry)
@@ -50,15 +50,15 @@ func positions(f field, devices []int, visible []string) ([]int, error) {
 	for i, device := range devices {
 		if numbered {
 			if found[i] = slices.Index(visible, strconv.Itoa(device)); found[i] < 0 {
-				return nil, f.errorf("has device %d, which is not visible; select from %s", device, strings.Join(visible, ","))
+				f.reject("has device %d, which is not visible; select from %s", device, strings.Join(visible, ","))
 			}
 		} else if device >= len(visible) {
-			return nil, f.errorf("has device %d, which is not visible; select from 0 to %d", device, len(visible)-1)
+			f.reject("has device %d, which is not visible; select from 0 to %d", device, len(visible)-1)
 		} else {
 			found[i] = device
 		}
 	}
-	return found, nil
+	return found
 }
 
 // joinDevices spells devices as PaddleRec does, whose default is "0".

@@ -9,19 +9,14 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
-// read reads content as job.yml. With no GPU list, asking for one is a failure.
+// read reads content as job.yml.
 func read(t *testing.T, content string, visible []string) ([]Runner, error) {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	if err := os.WriteFile("job.yml", []byte(content), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	return Read("job.yml", func() []string {
-		if visible == nil {
-			t.Error("asked for the GPU list")
-		}
-		return visible
-	})
+	return Read("job.yml", visible)
 }
 
 // checkStage compares all but the variables, of which it checks those named.

@@ -34,52 +34,31 @@ type runner struct {
 	devices                            []int // as the file numbers them; nil if it names none
 }
 
-func readPaddleRec(top field, visible func() []string) ([]Runner, error) {
-	workspace, err := top.get("workspace").text("")
-	if err != nil {
-		return nil, err
-	}
-	known, err := names(top.get("runner"))
-	if err != nil {
-		return nil, err
-	}
-	phases, err := names(top.get("phase"))
-	if err != nil {
-		return nil, err
-	}
+func readPaddleRec(top field, visible []string) (runners []Runner) {
+	workspace := top.get("workspace").text("")
+	known, phases := names(top.get("runner")), names(top.get("phase"))
 	if dataset := top.get("dataset"); len(dataset.items()) > 0 {
-		if _, err := names(dataset); err != nil {
-			return nil, err
-		}
+		names(dataset)
 	}
 	if f := top.get("hyper_parameters"); f.given() && !f.is(yaml.MappingNode) {
-		return nil, f.errorf("is not a map; give it keys and their values")
+		f.reject("is not a map; give it keys and their values")
 	}
 	modes := top.get("mode").items()
 	if len(modes) == 0 {
-		return nil, top.get("mode").errorf("is missing or empty; use one of %q, or a list of them", known)
+		top.get("mode").reject("is missing or empty; use one of %q, or a list of them", known)
 	}
 
-	var runners []Runner
 	for _, mode := range modes {
-		name, err := mode.text("")
-		if err != nil {
-			return nil, err
-		}
+		name := mode.text("")
 		at := slices.Index(known, name)
 		if at < 0 {
-			return nil, mode.errorf("%.80q names no runner; %s", name, suggest(name, known))
+			mode.reject("%.80q names no runner; %s", name, suggest(name, known))
+			return nil
 		} else if slices.Contains(known[at+1:], name) {
-			return nil, mode.errorf("%.80q names two runners; rename one", name)
+			mode.reject("%.80q names two runners; rename one", name)
 		}
-		r, err := readRunner(top.get("runner").items()[at])
-		if err != nil {
-			return nil, err
-		}
-		runner, err := r.resolve(name, workspace, visible)
-		if err != nil {
-			return nil, err
-		}
+		r := readRunner(top.get("runner").items()[at])
+		runner := r.resolve(name, workspace, visible)
 		for _, phase := range r.get("phases").items() {
 			if text := config.Text(phase.node); !slices.Contains(phases, phase.node.Value) {
 				runner.Warnings = append(runner.Warnings, phase.sprintf("has %.80q, which names no phase; %s", text, suggest(text, phases)))
@@ -87,90 +66,78 @@ func readPaddleRec(top field, visible func() []string) ([]Runner, error) {
 		}
 		runners = append(runners, runner)
 	}
-	return runners, nil
+	return runners
 }
 
 // names returns the name of each entry of a required list of maps.
-func names(list field) ([]string, error) {
+func names(list field) (all []string) {
 	if !list.is(yaml.SequenceNode) || len(list.items()) == 0 {
-		return nil, list.errorf("is missing or not a list; give it entries that start with - name:")
+		list.reject("is missing or not a list; give it entries that start with - name:")
 	}
-	var all []string
 	for _, item := range list.items() {
-		name, err := item.get("name").text("")
-		if err != nil {
-			return nil, item.errorf("has an entry without a name; add one")
+		name := item.get("name")
+		if !name.is(yaml.ScalarNode) || name.node.Value == "" {
+			item.reject("has an entry without a name; add one")
 		}
-		all = append(all, name)
+		all = append(all, name.text(""))
 	}
-	return all, nil
+	return all
 }
 
-func readRunner(f field) (r runner, err error) {
-	r.field = f
+func readRunner(f field) runner {
 	class := f.get("class")
-	if r.class, err = class.choice("", "train", "infer", "local_cluster_train", "cluster_train"); r.class == "online_learning" {
-		return r, class.errorf("online_learning is one that PaddleRec cannot run; use cluster_train with runner_class_path")
+	if strings.EqualFold(class.text(""), "online_learning") {
+		class.reject("online_learning is one that PaddleRec cannot run; use cluster_train with runner_class_path")
 	}
-	// Keep the first error, and read on.
-	text := func(value string, e error) string { err = cmp.Or(err, e); return value }
-	number := func(value int, e error) int { err = cmp.Or(err, e); return value }
-	r.device = text(f.get("device").choice("cpu", "cpu", "gpu"))
-	r.fleetMode = text(f.get("fleet_mode").choice("ps", "ps", "collective", "pslib"))
-	r.strategy = text(f.get("distribute_strategy").choice("async", "async", "sync", "half_async", "geo"))
-	r.trainer = text(f.get("trainer_class").text("GeneralTrainer"))
-	r.workers = number(f.get("worker_num").number(1, 1))
-	r.servers = number(f.get("server_num").number(1, 1))
-	if err != nil {
-		return r, err
-	}
+	r := runner{field: f}
+	r.class = class.choice("", "train", "infer", "local_cluster_train", "cluster_train")
+	r.device = f.get("device").choice("cpu", "cpu", "gpu")
+	r.fleetMode = f.get("fleet_mode").choice("ps", "ps", "collective", "pslib")
+	r.strategy = f.get("distribute_strategy").choice("async", "async", "sync", "half_async", "geo")
+	r.trainer = f.get("trainer_class").text("GeneralTrainer")
+	r.workers = f.get("worker_num").number(1, 1)
+	r.servers = f.get("server_num").number(1, 1)
 	if r.device == "gpu" {
-		r.devices, err = selectedDevices(f.get("selected_gpus"))
+		r.devices = selectedDevices(f.get("selected_gpus"))
 	} else if r.fleetMode == "collective" {
-		err = f.get("fleet_mode").errorf("collective needs a GPU; set device: gpu, or fleet_mode: ps")
+		f.get("fleet_mode").reject("collective needs a GPU; set device: gpu, or fleet_mode: ps")
 	}
-	return r, err
+	return r
 }
 
-func (r runner) engine() (string, error) {
+func (r runner) engine() string {
 	switch {
 	case r.class == "cluster_train":
-		return cluster, nil
+		return cluster
 	case r.class == "infer" && len(r.devices) > 1:
-		return "", r.get("selected_gpus").errorf("has %d devices, but infer runs on a single one; select one", len(r.devices))
+		r.get("selected_gpus").reject("has %d devices, but infer runs on a single one; select one", len(r.devices))
 	case r.class != "local_cluster_train" && len(r.devices) <= 1:
-		return single, nil
+		return single
 	case r.device == "gpu" && r.fleetMode != "collective" && r.get("fleet_mode").given():
-		return "", r.get("fleet_mode").errorf("%s cannot use GPUs in a local cluster; set fleet_mode: collective, or device: cpu", r.fleetMode)
+		r.get("fleet_mode").reject("%s cannot use GPUs in a local cluster; set fleet_mode: collective, or device: cpu", r.fleetMode)
 	}
-	return localCluster, nil
+	return localCluster
 }
 
-func (r runner) resolve(name, workspace string, visible func() []string) (Runner, error) {
+func (r runner) resolve(name, workspace string, visible []string) Runner {
 	out := Runner{Name: name, Framework: "paddle", Workers: 1, NoGPU: r.device != "gpu", JobWorkers: -1, JobServers: -1}
-	engine, err := r.engine()
-	if err != nil {
-		return out, err
-	}
+	engine := r.engine()
 	out.OneTask = engine != cluster
 	if r.device == "gpu" {
-		if out.DeviceIndexes, err = positions(r.get("selected_gpus"), r.devices, visible()); err != nil {
-			return out, err
-		}
+		out.DeviceIndexes = positions(r.get("selected_gpus"), r.devices, visible)
 		out.Workers = len(out.DeviceIndexes)
 	}
-	export := func(name, value string) { err = cmp.Or(err, out.export(r.field, name, value)) }
+	export := func(name, value string) { out.export(r.field, name, value) }
 	warn := func(key, message string) { out.Warnings = append(out.Warnings, r.get(key).sprintf("%s", message)) }
 
 	executor, threads, fleetMode := "train", "2", strings.ToUpper(r.fleetMode)
 	switch engine {
 	case single:
 		out.Framework = ""
-		fleetMode, _ = r.get("fleet_mode").text("ps") // as written; checked already
+		fleetMode = r.get("fleet_mode").text("ps") // as written
 		if r.class == "infer" {
 			executor = "infer"
-			var epochs int
-			if epochs, err = r.get("epochs").number(1, 0); epochs > 1 {
+			if r.get("epochs").number(1, 0) > 1 {
 				warn("epochs", "is above 1, so inference repeats itself; set it to 1")
 			}
 		}
@@ -213,5 +180,5 @@ func (r runner) resolve(name, workspace string, visible func() []string) (Runner
 	export("train.trainer.executor_mode", executor)
 	export("train.trainer.threads", threads)
 	export("train.trainer.platform", "LINUX")
-	return out, err
+	return out
 }
