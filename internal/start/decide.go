@@ -12,6 +12,7 @@ import (
 	"github.com/rankshim/rankshim/internal/start/plan"
 	"github.com/rankshim/rankshim/internal/start/roster"
 	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/rendezvous"
 )
 
 // Decision is the server's.
@@ -31,7 +32,7 @@ type reply struct {
 
 // Decide plans the job from one of its runners on. s is the server's own. That
 // may be a driver, which comes after the roll's tasks and has nothing to run.
-func Decide(s *spec.Spec, roll plan.Roll, runner int, runID string) (*Decision, error) {
+func Decide(s *spec.Spec, roll rendezvous.Roll, runner int, runID string) (*Decision, error) {
 	first, err := plan.Decide(roll, s.Runners[runner].Rules)
 	if err != nil {
 		return nil, err
@@ -53,7 +54,7 @@ func Decide(s *spec.Spec, roll plan.Roll, runner int, runID string) (*Decision, 
 
 // planJob plans the runners from the current one on. A later runner's warnings and
 // error are kept until it is about to start.
-func planJob(s *spec.Spec, roll plan.Roll, current int, planned *plan.Plan) *roster.Job {
+func planJob(s *spec.Spec, roll rendezvous.Roll, current int, planned *plan.Plan) *roster.Job {
 	job := &roster.Job{Runners: make([]roster.Runner, len(s.Runners))}
 	for _, m := range roll.Members {
 		job.Nodes = append(job.Nodes, m.Node)

@@ -37,7 +37,7 @@ type Joined struct {
 
 // Join waits for the other tasks.
 func (l *Launch) Join(s *spec.Spec) (joined *Joined, err error) {
-	decide := func(roll plan.Roll) (*Decision, error) {
+	decide := func(roll rendezvous.Roll) (*Decision, error) {
 		d, err := Decide(s, roll, 0, NewRunID(l.ID))
 		switch {
 		case err != nil:
@@ -59,13 +59,9 @@ func (l *Launch) Join(s *spec.Spec) (joined *Joined, err error) {
 }
 
 // JoinAs is Join with a part of one's own as the server; see [rendezvous.Config] for seen.
-func (l *Launch) JoinAs(ctx context.Context, s *spec.Spec, seen func(int, rendezvous.Member, error), decide func(plan.Roll) (*Decision, error)) (*Joined, error) {
+func (l *Launch) JoinAs(ctx context.Context, s *spec.Spec, seen func(int, rendezvous.Member, error), decide func(rendezvous.Roll) (*Decision, error)) (*Joined, error) {
 	joined, iface := new(Joined), l.findInterface()
-	group, err := l.findAndJoin(ctx, l.Timeout, rendezvous.Config{Note: l.note(s), Seen: seen, Decide: func(found rendezvous.Roll) ([][]byte, error) {
-		roll := plan.Roll{MasterAddr: found.MasterAddr, MasterPort: found.MasterPort, Why: found.Why, Members: make([]plan.Member, len(found.Members))}
-		for i, m := range found.Members {
-			roll.Members[i] = plan.Member(m)
-		}
+	group, err := l.findAndJoin(ctx, l.Timeout, rendezvous.Config{Note: l.note(s), Seen: seen, Decide: func(roll rendezvous.Roll) ([][]byte, error) {
 		d, err := decide(roll)
 		if err != nil {
 			return nil, err

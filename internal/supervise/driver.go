@@ -13,12 +13,12 @@ import (
 	"github.com/rankshim/rankshim/internal/hang/status"
 	"github.com/rankshim/rankshim/internal/start"
 	"github.com/rankshim/rankshim/internal/start/discover"
-	"github.com/rankshim/rankshim/internal/start/plan"
 	"github.com/rankshim/rankshim/internal/start/spec"
 	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/supervise/spares"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 	"github.com/rankshim/rankshim/internal/sys/slurm"
+	"github.com/rankshim/rankshim/rendezvous"
 )
 
 // --spare-nodes. The driver is a rankshim in the batch script. It starts a step
@@ -109,7 +109,7 @@ func (d *driver) runStep() Outcome {
 }
 
 // decide plans a step as any server would, and checks it against the earlier ones.
-func (d *driver) decide(own *spec.Spec, roll plan.Roll) (_ *start.Decision, faults []spares.Fault, err error) {
+func (d *driver) decide(own *spec.Spec, roll rendezvous.Roll) (_ *start.Decision, faults []spares.Fault, err error) {
 	var first struct{ Outline spec.Outline }
 	if json.Unmarshal(roll.Members[0].Note, &first) != nil || len(first.Outline.Runners) <= d.next.Attempt.Runner {
 		return nil, nil, errors.New("rank 0 does not describe the job; give every node the same rankshim and launch file")

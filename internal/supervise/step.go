@@ -16,7 +16,6 @@ import (
 
 	"github.com/rankshim/rankshim/internal/start"
 	"github.com/rankshim/rankshim/internal/start/discover"
-	"github.com/rankshim/rankshim/internal/start/plan"
 	"github.com/rankshim/rankshim/internal/start/spec"
 	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/supervise/spares"
@@ -91,7 +90,7 @@ func (s *step) join(own *spec.Spec) (*start.Joined, *control.StartFailure) {
 			default:
 			}
 		}
-	}, func(roll plan.Roll) (decision *start.Decision, err error) {
+	}, func(roll rendezvous.Roll) (decision *start.Decision, err error) {
 		decision, failed.Faults, err = s.decide(own, roll)
 		return decision, err
 	})

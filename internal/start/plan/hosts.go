@@ -10,6 +10,7 @@ import (
 
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/start/roster"
+	"github.com/rankshim/rankshim/rendezvous"
 )
 
 // Host is what a launch file has one host start.
@@ -68,7 +69,7 @@ func assignHosts(tasks []*task, hosts []Host) {
 func locallyWithHosts(id bootstrap.Identity, own TaskResources, rules Rules) (roster.TaskPlan, []string, error) {
 	var tasks []*task
 	for i, node := range LikelyNodes(id) {
-		tasks = append(tasks, &task{TaskResources: own, Member: Member{Node: node, NodeRank: i}})
+		tasks = append(tasks, &task{TaskResources: own, Member: rendezvous.Member{Node: node, NodeRank: i}})
 	}
 	p := new(Plan)
 	if err := p.decide(tasks, rules); err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/start/roster"
+	"github.com/rankshim/rankshim/rendezvous"
 )
 
 // maxOnNode bounds what a wrong size in a launcher's variables can make us allocate.
@@ -40,7 +41,7 @@ func Locally(id bootstrap.Identity, own TaskResources, private bool, rules Rules
 	}
 	tasks := make([]*task, perNode)
 	for i := range tasks {
-		tasks[i] = &task{TaskResources: other, Member: Member{Node: id.Node}}
+		tasks[i] = &task{TaskResources: other, Member: rendezvous.Member{Node: id.Node}}
 	}
 	tasks[id.Rank-first].TaskResources = own
 

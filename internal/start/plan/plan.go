@@ -8,10 +8,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/start/roster"
+	"github.com/rankshim/rankshim/rendezvous"
 )
 
 // TaskResources is what one task brings.
@@ -63,30 +63,13 @@ type Rules struct {
 	Hosts                  []Host // if set, what the tasks start
 }
 
-// Roll is the job as the rendezvous has found it.
-type Roll struct {
-	Members    []Member // by task
-	MasterAddr string
-	MasterPort int
-	Why        string // why that address
-}
-
-// Member is one task of a Roll.
-type Member struct {
-	Node     string
-	NodeRank int
-	Addr     string
-	Late     time.Duration
-	Note     []byte // its TaskResources, as JSON
-}
-
 // Plan is the whole job.
 type Plan struct {
 	Tasks    []roster.TaskPlan // by task
 	Warnings []string
 	Notes    []string
 
-	roll  Roll
+	roll  rendezvous.Roll
 	nodes []*node
 	unseen
 }
@@ -98,7 +81,7 @@ type node struct {
 
 type task struct {
 	TaskResources
-	Member
+	rendezvous.Member
 	plan *roster.TaskPlan
 }
 
@@ -119,8 +102,8 @@ func (n *node) workers() []worker {
 	return workers
 }
 
-// Decide makes the plan.
-func Decide(roll Roll, rules Rules) (*Plan, error) {
+// Decide makes the plan. Each member's note is its TaskResources, as JSON.
+func Decide(roll rendezvous.Roll, rules Rules) (*Plan, error) {
 	tasks := make([]*task, len(roll.Members))
 	for i, m := range roll.Members {
 		t := &task{Member: m}

@@ -10,19 +10,20 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/rendezvous"
 )
 
 var noFile = Rules{JobWorkers: -1, JobServers: -1}
 
 // rollOf puts each offer on the node of the same position.
-func rollOf(nodes []int, tasks []TaskResources) (roll Roll) {
+func rollOf(nodes []int, tasks []TaskResources) (roll rendezvous.Roll) {
 	var seen []int
 	for i, offer := range tasks {
 		if !slices.Contains(seen, nodes[i]) {
 			seen = append(seen, nodes[i])
 		}
 		note, _ := json.Marshal(offer)
-		roll.Members = append(roll.Members, Member{Node: fmt.Sprint("n", nodes[i]), NodeRank: slices.Index(seen, nodes[i]), Note: note})
+		roll.Members = append(roll.Members, rendezvous.Member{Node: fmt.Sprint("n", nodes[i]), NodeRank: slices.Index(seen, nodes[i]), Note: note})
 	}
 	return roll
 }

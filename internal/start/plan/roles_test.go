@@ -9,14 +9,15 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/rendezvous"
 )
 
 // roleJob plans a job whose task i is on node nodes[i]. The last offer repeats.
 func roleJob(nodes []int, rules Rules, tasks ...TaskResources) (*Plan, error) {
-	var roll Roll
+	var roll rendezvous.Roll
 	for i, node := range nodes {
 		note, _ := json.Marshal(tasks[min(i, len(tasks)-1)])
-		roll.Members = append(roll.Members, Member{Node: fmt.Sprint("node", node), NodeRank: node, Note: note})
+		roll.Members = append(roll.Members, rendezvous.Member{Node: fmt.Sprint("node", node), NodeRank: node, Note: note})
 	}
 	return Decide(roll, rules)
 }
