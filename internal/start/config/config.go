@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 const (
@@ -138,17 +140,8 @@ func (r *resolver) noteHiddenKeys() {
 
 // brief fits a user's text into a one-line message.
 func brief(text string) string {
-	const most = 80
-	var b strings.Builder
-	for i, c := range text {
-		switch {
-		case i >= most:
-			return b.String() + "..."
-		case c < ' ' || c == 0x7f:
-			fmt.Fprintf(&b, `\x%02x`, c)
-		default:
-			b.WriteRune(c)
-		}
+	if short := fmt.Sprintf("%.80s", text); short != text {
+		text = short + "..."
 	}
-	return b.String()
+	return strings.ReplaceAll(words.Printable(text), "\n", `\n`)
 }

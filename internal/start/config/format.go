@@ -53,37 +53,23 @@ func parseJSONOrYAML(text, extension string) (*yaml.Node, format, error) {
 
 // otherFormat says what a file is that is neither JSON nor YAML, if that can be told.
 func otherFormat(text, extension string) string {
-	var name string
-	switch extension {
-	case ".py":
+	name := map[string]string{
+		".py": "Python", ".gin": "Gin", ".jsonnet": "Jsonnet", ".libsonnet": "Jsonnet", ".hocon": "HOCON", ".ini": "INI",
+		".sh": "a shell script", ".env": "a shell script", ".pbtxt": "Protocol Buffers text", ".prototxt": "Protocol Buffers text",
+	}[extension]
+	_, notTOML := parseTOML(text)
+	switch first := firstStatement(text); {
+	case name != "":
+	case notTOML == nil && first != "":
+		return "this is TOML; give the file a name that ends in .toml"
+	case strings.HasPrefix(first, "<") && strings.HasSuffix(first, ">"):
+		name = "XML or HTML"
+	case strings.HasPrefix(first, "import ") || strings.HasPrefix(first, "from ") && strings.Contains(first, " import "):
 		name = "Python"
-	case ".gin":
-		name = "Gin"
-	case ".jsonnet", ".libsonnet":
-		name = "Jsonnet"
-	case ".hocon":
-		name = "HOCON"
-	case ".sh", ".env":
-		name = "a shell script"
-	case ".pbtxt", ".prototxt":
-		name = "Protocol Buffers text"
-	case ".ini":
+	case strings.HasPrefix(first, "[") && startsWithAssignment(text) && strings.Contains(text, "="):
 		name = "INI"
 	default:
-		first := firstStatement(text)
-		if _, err := parseTOML(text); err == nil && first != "" {
-			return "this is TOML; give the file a name that ends in .toml"
-		}
-		switch {
-		case strings.HasPrefix(first, "<") && strings.HasSuffix(first, ">"):
-			name = "XML or HTML"
-		case strings.HasPrefix(first, "import ") || strings.HasPrefix(first, "from ") && strings.Contains(first, " import "):
-			name = "Python"
-		case strings.HasPrefix(first, "[") && startsWithAssignment(text) && strings.Contains(text, "="):
-			name = "INI"
-		default:
-			return ""
-		}
+		return ""
 	}
 	return "this is " + name + ", and rankshim reads YAML, JSON and TOML; convert it, or give it to the trainer as an argument"
 }

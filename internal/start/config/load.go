@@ -13,6 +13,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"sort"
 	"strings"
@@ -149,9 +150,7 @@ func decode(data []byte) (string, error) {
 
 func fromUTF16(data []byte, order binary.ByteOrder) string {
 	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
+	_, _ = binary.Decode(data, order, units) // it has as many bytes as they take
 	return string(utf16.Decode(units))
 }
 
@@ -159,7 +158,7 @@ func parseYAML(text string) (*yaml.Node, error) {
 	docs, err := documents(text)
 	if err != nil {
 		// YAML forbids a tab even on a line that holds nothing else.
-		text = emptyBlankLines(text)
+		text = regexp.MustCompile(`(?m)^[ \t]+$`).ReplaceAllString(text, "")
 		docs, err = documents(text)
 	}
 	switch {
@@ -203,16 +202,6 @@ func splitColons(n *yaml.Node, inBrackets bool) error {
 func endsAt(key, value *yaml.Node) bool {
 	prefixed := key.Anchor != "" || key.Style != 0 // its column is then the prefix's
 	return value.Tag == nullTag && value.Value == "" && (prefixed || value.Column == key.Column+utf8.RuneCountInString(key.Value))
-}
-
-func emptyBlankLines(text string) string {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		if strings.Trim(line, " \t") == "" {
-			lines[i] = ""
-		}
-	}
-	return strings.Join(lines, "\n")
 }
 
 // documents returns the first two documents that are not empty.
