@@ -26,10 +26,6 @@ func tooDeep() error {
 	return fmt.Errorf("nested more than %d deep; flatten it, or look for an alias inside its own anchor", maxDepth)
 }
 
-func tooMany() error {
-	return fmt.Errorf("more than %d values or %d MiB once aliases are expanded; keep bulk data in a file of its own", maxValues, maxText>>20)
-}
-
 type expander struct {
 	values, text int
 	repeats      []*lineError // keys given twice with different values
@@ -46,7 +42,7 @@ func (e *expander) copy(n *yaml.Node, depth int) (*yaml.Node, error) {
 	if depth > maxDepth {
 		return nil, &lineError{n.Line, tooDeep()}
 	} else if e.values > maxValues || e.text > maxText {
-		return nil, &lineError{n.Line, tooMany()}
+		return nil, errorAt(n.Line, fmt.Sprintf("more than %d values or %d MiB once aliases are expanded; keep bulk data in a file of its own", maxValues, maxText>>20))
 	}
 	out := &yaml.Node{Kind: n.Kind, Tag: n.Tag, Value: n.Value, Line: n.Line}
 	if n.Kind == yaml.ScalarNode {

@@ -21,7 +21,6 @@ type scanner struct {
 	json     bool
 	pos      int
 	newlines int // before pos
-	values   int
 }
 
 func parseLiteral(text string) (*yaml.Node, error) {
@@ -61,9 +60,7 @@ func parseJSON(text string) (*yaml.Node, error) {
 }
 
 func (s *scanner) value(depth int) (n *yaml.Node, err error) {
-	if s.values++; s.values > maxValues {
-		return nil, tooMany()
-	} else if depth > maxDepth {
+	if depth > maxDepth {
 		return nil, tooDeep()
 	}
 	s.skipSpace()

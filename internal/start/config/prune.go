@@ -37,12 +37,8 @@ func prune(dir string) {
 		}
 	}
 	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	var old []string
-	for i, info := range files {
-		if i >= keepFiles && time.Since(info.ModTime()) > keepFor {
-			old = append(old, info.Name())
-		}
-	}
+	recent := func(info fs.FileInfo) bool { return time.Since(info.ModTime()) <= keepFor }
+	old := slices.DeleteFunc(files[min(len(files), keepFiles):], recent)
 	if len(old) == 0 {
 		return
 	}
@@ -58,10 +54,10 @@ func prune(dir string) {
 	if inUse == nil {
 		return
 	}
-	for _, name := range old {
-		path := filepath.Join(dir, name)
+	for _, file := range old {
+		path := filepath.Join(dir, file.Name())
 		// Look again: another launch may have taken it up meanwhile.
-		if info, err := os.Lstat(path); err == nil && !inUse[name] && time.Since(info.ModTime()) > keepFor {
+		if info, err := os.Lstat(path); err == nil && !inUse[file.Name()] && !recent(info) {
 			_ = os.RemoveAll(path) // it follows no link
 		}
 	}
