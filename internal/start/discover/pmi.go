@@ -27,13 +27,9 @@ type pmi struct {
 
 func newPMI(conn io.ReadWriter) *pmi { return &pmi{conn, bufio.NewReaderSize(conn, pmiMaxLine)} }
 
-// A pmiLine is the fields of "cmd=get_result rc=0 value=V".
-type pmiLine []string
-
-func (l pmiLine) get(key string) string { return words.Value(l, key) }
-
-// call sends request, if there is one, and reads a reply of the kind wanted.
-func (c *pmi) call(request, want string) (pmiLine, error) {
+// call sends request, if there is one, and reads a reply of the kind wanted:
+// the fields of "cmd=get_result rc=0 value=V".
+func (c *pmi) call(request, want string) ([]string, error) {
 	if request != "" {
 		if _, err := io.WriteString(c.out, request+"\n"); err != nil {
 			return nil, fmt.Errorf("lost the PMI connection (%w); each rank can use PMI only once, else use --rendezvous-dir", err)
@@ -43,9 +39,9 @@ func (c *pmi) call(request, want string) (pmiLine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("lost the PMI connection: %w", err)
 	}
-	line := pmiLine(strings.Fields(string(text)))
-	if rc := line.get("rc"); line.get("cmd") != want || rc != "" && rc != "0" {
-		return nil, fmt.Errorf("PMI answered cmd=%.40q rc=%.10q in place of %s; use --rendezvous-dir", line.get("cmd"), rc, want)
+	line := strings.Fields(string(text))
+	if rc := words.Value(line, "rc"); words.Value(line, "cmd") != want || rc != "" && rc != "0" {
+		return nil, fmt.Errorf("PMI answered cmd=%.40q rc=%.10q in place of %s; use --rendezvous-dir", words.Value(line, "cmd"), rc, want)
 	}
 	return line, nil
 }
@@ -56,7 +52,7 @@ func (c *pmi) share(value string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	key := "kvsname=" + line.get("kvsname") + " key=rankshim"
+	key := "kvsname=" + words.Value(line, "kvsname") + " key=rankshim"
 	if value != "" {
 		if _, err := c.call("cmd=put "+key+" value="+value, "put_result"); err != nil {
 			return "", err
@@ -66,7 +62,7 @@ func (c *pmi) share(value string) (string, error) {
 		return "", err
 	}
 	line, err = c.call("cmd=get "+key, "get_result")
-	return line.get("value"), err
+	return words.Value(line, "value"), err
 }
 
 // PMISocket returns the launcher's PMI connection.
@@ -146,7 +142,7 @@ func attach(addr string) error {
 	if _, err := c.call("cmd=initack pmiid="+os.Getenv("PMI_ID"), "initack"); err != nil {
 		return err
 	}
-	var settings pmiLine
+	var settings []string
 	for range 3 { // size, rank and debug
 		line, err := c.call("", "set")
 		if err != nil {
@@ -155,6 +151,6 @@ func attach(addr string) error {
 		settings = append(settings, line...)
 	}
 	// The trainer must use this connection: a second one hangs MPI_Init.
-	return errors.Join(os.Setenv("PMI_FD", strconv.Itoa(fd)), os.Setenv("PMI_RANK", settings.get("rank")),
-		os.Setenv("PMI_SIZE", settings.get("size")), os.Unsetenv("PMI_PORT"), os.Unsetenv("PMI_ID"))
+	return errors.Join(os.Setenv("PMI_FD", strconv.Itoa(fd)), os.Setenv("PMI_RANK", words.Value(settings, "rank")),
+		os.Setenv("PMI_SIZE", words.Value(settings, "size")), os.Unsetenv("PMI_PORT"), os.Unsetenv("PMI_ID"))
 }

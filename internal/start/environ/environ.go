@@ -5,6 +5,7 @@ package environ
 import (
 	"fmt"
 	"maps"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -145,9 +146,4 @@ func Number(n int) string {
 }
 
 // Endpoint writes host:port, with brackets round an IPv6 address.
-func Endpoint(host string, port int) string {
-	if strings.Contains(host, ":") {
-		host = "[" + host + "]"
-	}
-	return host + ":" + Number(port)
-}
+func Endpoint(host string, port int) string { return net.JoinHostPort(host, Number(port)) }

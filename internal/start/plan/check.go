@@ -4,8 +4,11 @@ package plan
 // every launch.
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/rankshim/rankshim/rendezvous"
 )
 
 // CheckReport describes a job. Its JSON form is that of --check --json.
@@ -37,10 +40,7 @@ func (p *Plan) Check(launcher string) CheckReport {
 		Launcher: launcher, WorldSize: p.Tasks[0].WorldSize,
 		MasterAddr: p.roll.MasterAddr, MasterPort: p.roll.MasterPort, MasterWhy: p.roll.Why,
 	}
-	first := p.roll.Members[0].Late
-	for _, m := range p.roll.Members {
-		first = min(first, m.Late)
-	}
+	first := slices.MinFunc(p.roll.Members, func(a, b rendezvous.Member) int { return cmp.Compare(a.Late, b.Late) }).Late
 	most := 0
 	for _, n := range p.nodes {
 		row := NodeReport{Name: n.name, Address: n.tasks[0].Addr}

@@ -162,7 +162,9 @@ func (p *Plan) decide(tasks []*task, rules Rules) error {
 		return err
 	}
 	p.compareConfigs()
-	p.judgeSite(tasks)
+	p.judgeInterfaces(tasks)
+	p.compareSettings()
+	p.compareCommands(tasks)
 	return p.addRoles(tasks, rules)
 }
 

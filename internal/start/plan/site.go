@@ -33,12 +33,6 @@ func (s Site) has(variable string) bool {
 	return slices.ContainsFunc(s.Settings, func(own Setting) bool { return own.Variable == variable })
 }
 
-func (p *Plan) judgeSite(tasks []*task) {
-	p.judgeInterfaces(tasks)
-	p.compareSettings()
-	p.compareCommands(tasks)
-}
-
 func (p *Plan) judgeInterfaces(tasks []*task) {
 	var seen []BadInterface
 	for _, t := range tasks {

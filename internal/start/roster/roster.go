@@ -130,8 +130,3 @@ type Endpoint struct {
 	Addr  string `json:"addr"`
 	Port  int    `json:"port"`
 }
-
-// SortEndpoints puts each role's endpoints in order of index.
-func SortEndpoints(all []Endpoint) {
-	slices.SortStableFunc(all, func(a, b Endpoint) int { return a.Index - b.Index })
-}

@@ -166,7 +166,7 @@ func (c *coordinator) start() {
 		}
 	}
 	c.do(entry)
-	roster.SortEndpoints(c.ports.Endpoints)
+	slices.SortStableFunc(c.ports.Endpoints, func(a, b roster.Endpoint) int { return a.Index - b.Index }) // frameworks list a role in this order
 	c.send(Everybody, Message{Start: &m})
 	if c.Exec {
 		c.phase = finished
