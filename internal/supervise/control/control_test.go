@@ -92,6 +92,8 @@ func (s *script) feed(e Event) (sweep bool) {
 			note = fmt.Sprint("notice", a.Kind)
 		case Save:
 			sweep = s.feed(Saved{Save: a}) || sweep
+		case AskGPUs:
+			sweep = s.feed(GPUs{}) || sweep
 		case Record:
 			s.recorded = append(s.recorded, a.Event)
 		case Abandon, Release:
