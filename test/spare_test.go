@@ -56,8 +56,8 @@ func TestASpareReplacesANodeWithABrokenGPU(t *testing.T) {
 	must(t, c, login, "echo 0 >lost; mv lost node2/FAKE_NVML_LOST")
 	awaitAttempt(t, job, 1, "node1", "node3")
 	must(t, c, login, "echo 0 >lost; mv lost node1/FAKE_NVML_LOST")
-	wantMatch(t, job.Wait(t).Stderr, `(?s)on node2: GPU 0 is lost.*replacing: node2 by node3\n.*on node1: GPU 0 is lost.*no spare node is left\n.*--exclude=node\[1-2\]\n`)
-	wantMatch(t, must(t, c, login, "rankshim --status logs"), `\n1 .* node\[1-2\] +on node2, GPU 0 is lost.*\n2 .* node\[1,3\] +on node1, GPU 0 is lost`)
+	wantMatch(t, job.Wait(t).Stderr, `(?s)on node2: GPU \S+ is lost.*replacing: node2 by node3\n.*on node1: GPU \S+ is lost.*no spare node is left\n.*--exclude=node\[1-2\]\n`)
+	wantMatch(t, must(t, c, login, "rankshim --status logs"), `\n1 .* node\[1-2\] +on node2, GPU \S+ is lost.*\n2 .* node\[1,3\] +on node1, GPU \S+ is lost`)
 }
 
 // gpusOnEachNode is shell: in a driver's steps, each node has a GPU that the files in its folder steer.

@@ -38,17 +38,15 @@ func (c *coordinator) condemnGPUs(v *Verdict) {
 		}
 	}
 	// The GPU may have recovered from this, so it is only worth a spare that is free.
-	if f := v.Failure; found == nil && f.Node != "" && f.tellsOfECC() && len(c.pool.Spare) > len(c.bad) && !c.everywhere(ecc, "") {
+	if f := v.Failure; found == nil && f.Node != "" && f.tellsOfECC() && len(c.pool.Spare) > len(c.bad) && !c.everywhere(ecc, Evidence{}) {
 		found = []Evidence{{f.Node, strings.Join(strings.Fields("GPU "+f.GPU+" had an uncorrectable ECC error, says "+f.Name), " ")}}
 	}
 	for _, e := range found {
-		if c.everywhere(found, e.What) {
-			e.Node = ""
-		} else {
+		if !c.everywhere(found, e) {
 			c.condemn(Exit{Name: "rankshim", Node: e.Node, Status: StatusOwn, How: "found that " + e.What})
-		}
-		if !slices.Contains(v.Evidence, e) {
 			v.Evidence = append(v.Evidence, e)
+		} else if !slices.ContainsFunc(v.Evidence, e.like) {
+			v.Evidence = append(v.Evidence, Evidence{What: e.What})
 		}
 	}
 }
@@ -57,9 +55,23 @@ func (e Exit) tellsOfECC() bool {
 	return says(strings.Join(slices.Concat(e.Stderr, e.Stdout), "\n"), "uncorrectable ecc", "ecc_uncorrectable", "eccuncorrectable")
 }
 
-// everywhere is true if the job has several nodes, and what was found on each.
-func (c *coordinator) everywhere(found []Evidence, what string) bool {
-	return len(c.pool.Active) > 1 && !slices.ContainsFunc(c.pool.Active, func(node string) bool { return !slices.Contains(found, Evidence{node, what}) })
+// like leaves out which GPU it is, since a UUID differs on every node.
+func (e Evidence) like(other Evidence) bool { return e.fault() == other.fault() }
+
+func (e Evidence) fault() string {
+	if rest, named := strings.CutPrefix(e.What, "GPU "); named {
+		_, fault, _ := strings.Cut(rest, " ")
+		return fault
+	}
+	return e.What
+}
+
+// everywhere is true if the job has several nodes, and the like of e was found on each.
+func (c *coordinator) everywhere(found []Evidence, e Evidence) bool {
+	spared := func(node string) bool {
+		return !slices.ContainsFunc(found, func(f Evidence) bool { return f.Node == node && f.like(e) })
+	}
+	return len(c.pool.Active) > 1 && !slices.ContainsFunc(c.pool.Active, spared)
 }
 
 // heardGPUs is the supervisor's side. Its phase says why it has asked.
