@@ -87,7 +87,7 @@ func flagsAndTwins(t *testing.T) (lines []string) {
 
 // variables lists what a trainer gets, with the values that are the same on every run.
 func variables(t *testing.T) (lines []string) {
-	varying := regexp.MustCompile(`(?m)^(\w*(PORT|ENDPOINT|ADDRESS|MASTER\b|_ID\b|CONFIG|PARENT|HOSTNAME|NODE_NAME|THREADS|_FILE\b)\w*)=.*`)
+	varying := regexp.MustCompile(`(?m)^(\w*(PORT|ENDPOINT|ADDRESS|MASTER\b|_ID\b|CONFIG|PARENT|SUPERVISOR|HOSTNAME|NODE_NAME|THREADS|_FILE\b)\w*)=.*`)
 	for _, flags := range []string{
 		"", "--config=c.yaml", "--virtual-local-rank", "--interface=lo", "--nproc-per-node=2 --max-restarts=3",
 		"--framework=jax", "--framework=tensorflow", "--framework=paddle", "--framework=dmlc --servers=1",
