@@ -221,7 +221,11 @@ func BenchmarkHangJudgement(b *testing.B) {
 				for task := range tasks {
 					c.Step(0, Received{task, looks[task]})
 				}
-				if c.Step(time.Minute, Tick{}); c.coordinator.verdict.Status != StatusHung {
+				c.Step(time.Minute, Tick{})
+				for task := range tasks {
+					c.Step(time.Minute, Received{task, Message{GPUs: new(GPUs)}})
+				}
+				if c.coordinator.verdict.Status != StatusHung {
 					b.Fatal("no verdict")
 				}
 			}

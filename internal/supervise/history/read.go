@@ -25,12 +25,17 @@ type Line struct {
 	control.Record
 }
 
-var (
-	launchName  = regexp.MustCompile(`^\d{8}-\d{6}-(?:(\d+)[^-]*-)?[a-z0-9]+$`) // with its Slurm job
-	attemptFile = regexp.MustCompile(`\.attempt(\d{1,4})\.(log|json)$`)
-	runnerName  = regexp.MustCompile(`^([1-9]\d*)-`)
-	hungFor     = regexp.MustCompile(`has hung for ([0-9.hms]+): (.*)`)
+// These are compiled when they are used, since every job would pay for that at its start.
+const (
+	launchName  = `^\d{8}-\d{6}-(?:(\d+)[^-]*-)?[a-z0-9]+$` // with its Slurm job
+	attemptFile = `\.attempt(\d{1,4})\.(log|json)$`
+	runnerName  = `^([1-9]\d*)-`
+	hungFor     = `has hung for ([0-9.hms]+): (.*)`
 )
+
+func match(pattern, text string) []string {
+	return regexp.MustCompile(pattern).FindStringSubmatch(text)
+}
 
 type launch struct {
 	name, job   string
@@ -48,7 +53,7 @@ func Read(dir string) (*History, error) {
 	}
 	var folders []string
 	for _, entry := range entries {
-		if launchName.MatchString(entry.Name()) {
+		if match(launchName, entry.Name()) != nil {
 			folders = append(folders, filepath.Join(dir, entry.Name()))
 		}
 	}
@@ -60,11 +65,11 @@ func Read(dir string) (*History, error) {
 	var launches []*launch
 	for _, folder := range folders {
 		l := &launch{name: filepath.Base(folder)}
-		if m := launchName.FindStringSubmatch(l.name); m != nil {
+		if m := match(launchName, l.name); m != nil {
 			l.job = m[1]
 		}
 		h.readEvents(l, filepath.Join(folder, "events.jsonl"))
-		if h.readVerdicts(l, folder, 0); l.rows == nil && l.first.IsZero() && !launchName.MatchString(l.name) {
+		if h.readVerdicts(l, folder, 0); l.rows == nil && l.first.IsZero() && match(launchName, l.name) == nil {
 			return nil, fmt.Errorf("%s has no launch's records; give the folder that --log-dir named", dir)
 		} else if l.rows == nil {
 			h.unknown("what became of %s, which has no attempt on record", l.name)
@@ -112,7 +117,7 @@ func (h *History) readEvents(l *launch, file string) {
 		case "signal":
 			a.signal = e.Signal
 		case "hang":
-			if m := hungFor.FindStringSubmatch(e.Text); m != nil && a.End.IsZero() {
+			if m := match(hungFor, e.Text); m != nil && a.End.IsZero() {
 				span, _ := time.ParseDuration(m[1])
 				a.hungSince, a.hang = e.Time.Add(-span), m[2]
 			}
@@ -134,10 +139,10 @@ func (h *History) readVerdicts(l *launch, folder string, runner int) {
 	entries, _ := os.ReadDir(folder)
 	attempts := 0
 	for _, entry := range entries {
-		if m := attemptFile.FindStringSubmatch(entry.Name()); m != nil {
+		if m := match(attemptFile, entry.Name()); m != nil {
 			n, _ := strconv.Atoi(m[1])
 			attempts = max(attempts, n+1)
-		} else if m := runnerName.FindStringSubmatch(entry.Name()); m != nil && entry.IsDir() {
+		} else if m := match(runnerName, entry.Name()); m != nil && entry.IsDir() {
 			n, _ := strconv.Atoi(m[1])
 			h.readVerdicts(l, filepath.Join(folder, entry.Name()), n-1)
 		}
