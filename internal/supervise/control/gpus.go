@@ -19,6 +19,7 @@ func (c *coordinator) gpusHaveAnswered() bool {
 	}
 	if !r.gpusAsked {
 		r.gpusAsked = true
+		c.stopAll()
 		c.enter(running)
 		c.toEach(func(int) Message { return Message{AskGPUs: true} })
 	}

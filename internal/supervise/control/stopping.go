@@ -257,7 +257,8 @@ func (c *coordinator) advance() {
 	case over && !r.failed && r.needed == 0 && r.hung == nil:
 		c.conclude(Verdict{})
 	case r.hung != nil, c.giveUp.on && c.giveUp.at <= c.now, over && c.lossIsClear():
-		if c.stopAll(); c.gpusHaveAnswered() {
+		if c.gpusHaveAnswered() {
+			c.stopAll()
 			c.conclude(c.failureVerdict())
 		}
 	}
