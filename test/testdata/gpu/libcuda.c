@@ -2,6 +2,7 @@
  * their sources, and has not been compared with a GPU. sitecustomize.py puts it under PyTorch.
  */
 #define _GNU_SOURCE
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
@@ -92,10 +93,12 @@ static void *monitor(void *load_file)
 			fwrite(memset(malloc(500000), 1, 500000), 1, 500000, record);
 			fclose(record);
 		}
-		if (busy != unfinished()) {
-			FILE *load = fopen(load_file, "w");
-			fprintf(load, "%d 0", (busy = unfinished()) ? 100 : 0);
-			fclose(load);
+		/* Ranks may share the file. So a busy one repeats itself, and nobody truncates it. */
+		int was = busy;
+		if ((busy = unfinished()) || was) {
+			int load = open(load_file, O_WRONLY | O_CREAT, 0644);
+			dprintf(load, "%3d 0", busy ? 100 : 0);
+			close(load);
 		}
 	}
 	return NULL;
