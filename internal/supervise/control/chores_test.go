@@ -5,6 +5,8 @@ package control
 import (
 	"fmt"
 	"slices"
+	"testing"
+	"time"
 )
 
 func (w *world) doChore(t *simTask, chore Chore) {
@@ -50,5 +52,16 @@ func (w *world) checkStart(t *simTask, start Start) {
 		w.fail("attempt %v started on %s, whose GPU was known to be broken", start.Attempt, node)
 	case start.Attempt.Restart > 0 && w.frees < memoryLimit && w.now < t.heldUntil && w.badGPU == "" && len(w.signals) == 0:
 		w.fail("attempt %v started on %s before its GPUs' memory was free", start.Attempt, node)
+	}
+}
+
+func TestTheWaitForGPUMemoryEnds(t *testing.T) {
+	s := newScript(Config{})
+	s.supervisor.next, s.supervisor.gpus = new(Attempt), GPUs{Held: true}
+	for s.supervisor.now = 0; s.supervisor.awaitsMemory() && s.supervisor.now < time.Hour; {
+		s.supervisor.now += time.Second
+	}
+	if s.supervisor.now != 50*time.Second {
+		t.Errorf("a restart waited for %v", s.supervisor.now)
 	}
 }
