@@ -65,7 +65,7 @@ func TestPaddleRec(t *testing.T) {
 	clustertest.Need(t, clustertest.PaddleRec)
 	c := clustertest.New(t, loopbackNames)
 	script := fmt.Sprintf(`cd $(mktemp -dp .); cp %s/* .; mkdir data
-		for id in 1 2; do yes "id:$id target:$id" | head -n 20 >data/$id; done
+		for id in 1 2; do yes "id:$id target:$((2 * id - 3))" | head -n 20 >data/$id; done
 		run() {
 			{ cat config.yaml; echo "mode: [$1]"; } >job.yaml
 			$2 rankshim --grace=0.1 --launch-file job.yaml -- %s%s -u -m paddlerec.core.factory job.yaml
@@ -91,8 +91,8 @@ func TestPaddleRec(t *testing.T) {
 			if got := found(`trained on (.*)`); !slices.Equal(got, test.files) {
 				t.Errorf("want trainers and files %q, got %q: %s", test.files, got, r)
 			}
-			if got := slices.Compact(found(`guess: \[(.*)\]`)); !slices.Equal(got, []string{"1.", "2."}) {
-				t.Errorf("want the guesses 1 and 2, got %q: %s", got, r)
+			if got := slices.Compact(found(`guess: \[(.*)\]`)); !slices.Equal(got, []string{"-1.", "1."}) {
+				t.Errorf("want the guesses -1 and 1, got %q: %s", got, r)
 			}
 		})
 	}

@@ -8,6 +8,8 @@ phase:
 - {name: all, model: "{workspace}/model.py", dataset_name: rows, thread_num: 1}
 runner:
 - &fit {name: fit, class: train, epochs: 1, save_checkpoint_path: saved, terminal_class_path: "{workspace}/report.py"}
-- {<<: *fit, name: local, class: local_cluster_train, worker_num: 2, server_num: 2, distribute_strategy: sync}
-- {<<: *fit, name: cluster, class: cluster_train, server_num: 2, distribute_strategy: sync}
+# Not sync: Paddle 1.8's barrier deadlocks if one trainer's main thread is delayed at the wrong moment.
+- {<<: *fit, name: local, class: local_cluster_train, worker_num: 2, server_num: 2, distribute_strategy: async,
+   runner_class_path: &runner "{workspace}/barrier.py"}
+- {<<: *fit, name: cluster, class: cluster_train, server_num: 2, distribute_strategy: async, runner_class_path: *runner}
 - {name: score, class: infer, init_model_path: saved, print_interval: 1}

@@ -1,4 +1,4 @@
-"""A PaddleRec model that learns one number for each id."""
+"""A PaddleRec model that learns a sign for each id."""
 
 from typing import List
 
@@ -11,5 +11,6 @@ class Model(ModelBase):
         target, ids = inputs
         zeros = fluid.ParamAttr("table", fluid.initializer.Constant(0))
         guess = fluid.layers.embedding(ids, [4, 1], is_sparse=True, param_attr=zeros)
-        self._cost = fluid.layers.mean(fluid.layers.square(guess - target))
-        self._infer_results["guess"] = fluid.layers.round(fluid.layers.reshape(guess, [-1]))
+        # Every step moves towards the target, even if async mode merges, drops or delays others.
+        self._cost = fluid.layers.mean(0 - guess * target)
+        self._infer_results["guess"] = fluid.layers.sign(fluid.layers.reshape(guess, [-1]))
