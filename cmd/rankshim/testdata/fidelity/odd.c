@@ -32,6 +32,7 @@ int main(int argc, char **argv)
 	sched_setaffinity(0, sizeof cpus, &cpus);
 
 	umask(0123);
+	prctl(PR_SET_TIMERSLACK, 77000UL);
 	dup2(open("/dev/zero", O_RDONLY), 42);
 	prctl(PR_SET_PDEATHSIG, SIGUSR2);
 	printf("%d\n", getpid());

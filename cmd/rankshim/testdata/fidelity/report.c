@@ -18,6 +18,7 @@ int main(int argc, char **argv)
 	int death;
 	prctl(PR_GET_PDEATHSIG, &death);
 	printf("argv %d %s files %d death %d children %d\n", argc, argv[0], (int)files.rlim_cur, death, waitpid(-1, NULL, WNOHANG));
+	printf("timer slack %d\n", prctl(PR_GET_TIMERSLACK));
 
 	char line[4096];
 	FILE *status = fopen("/proc/self/status", "r");
