@@ -67,12 +67,13 @@ func (e Evidence) fault() string {
 	return e.What
 }
 
-// everywhere is true if the job has several nodes, and the like of e was found on each.
+// everywhere is true if several nodes could answer, and the like of e was found on each.
 func (c *coordinator) everywhere(found []Evidence, e Evidence) bool {
 	spared := func(node string) bool {
 		return !slices.ContainsFunc(found, func(f Evidence) bool { return f.Node == node && f.like(e) })
 	}
-	return len(c.pool.Active) > 1 && !slices.ContainsFunc(c.pool.Active, spared)
+	asked := slices.DeleteFunc(slices.Clone(c.pool.Active), func(node string) bool { return slices.Contains(c.pool.Lost, node) })
+	return len(asked) > 1 && !slices.ContainsFunc(asked, spared)
 }
 
 // heardGPUs is the supervisor's side. Its phase says why it has asked.

@@ -204,3 +204,16 @@ func TestTwoHangsAtDifferentLinesCondemnANode(t *testing.T) {
 		t.Errorf("after each hang, so many nodes were bad: %v, %v", got, c.bad)
 	}
 }
+
+func TestALostNodeSaysNothingOfItsGPUs(t *testing.T) {
+	const fault = "GPU 0 needs a reset"
+	for want, faults := range map[int][]string{0: {fault, fault}, 1: {fault, ""}} {
+		job := &roster.Job{Nodes: []string{"a", "b", "c", "driver"}, Runners: []roster.Runner{{Tasks: make([]roster.TaskPlan, 4)}}}
+		c := newCoordinator(&shared{Config: Config{Job: job, Task: 3, Pool: spares.NewPool([]string{"a", "b", "c", "d"}, 1)}})
+		c.Pool.Lose("c")
+		c.run.tasks[0].gpuFault, c.run.tasks[1].gpuFault = faults[0], faults[1]
+		if c.condemnGPUs(new(failure(c.first(2)))); len(c.bad) != want {
+			t.Errorf("after %q, these nodes were bad: %v", faults, c.bad)
+		}
+	}
+}
