@@ -88,8 +88,10 @@ func TestSignalsEndWhatIsLeft(t *testing.T) {
 		wantNothingLeft(t, c, "node1")
 	})
 	t.Run("KILL after the guard has died", func(t *testing.T) {
-		c.Run(t, "node1", `rankshim --supervise sh -c 'sleep 1000 & guard() { pgrep -P $PPID -xf worker-guard; }
-			until old=$(guard); do :; done; kill -KILL $old; until new=$(guard) && [ $new != $old ]; do :; done; sleep 0.5; kill -KILL $PPID'`)
+		// The supervisor changes its guard just after the workers' start, and only then answers for them.
+		c.Run(t, "node1", `rankshim --supervise sh -c 'sleep 1000 & guard() { pgrep -n -P $PPID -xf worker-guard; }
+			until rankshim --status | grep -q "1 of 1 ranks"; do :; done
+			old=$(guard); kill -KILL $old; until new=$(guard) && [ $new != $old ]; do sleep 0.01; done; sleep 0.5; kill -KILL $PPID'`)
 		wantNothingLeft(t, c, "node1")
 	})
 }

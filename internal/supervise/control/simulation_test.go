@@ -25,6 +25,7 @@ import (
 var (
 	seedFlag      = flag.Uint64("seed", 0, "replay this one schedule")
 	schedulesFlag = flag.Uint64("schedules", 100_000, "how many schedules to simulate")
+	untilFlag     = flag.String("until", "", "stop at the first finding with this text")
 )
 
 // record is what a run leaves to be checked.
@@ -121,7 +122,9 @@ func TestSimulation(t *testing.T) {
 		running.Go(func() {
 			for s := seed.Add(1); s <= schedules && failures.Load() < 8; s = seed.Add(1) {
 				if w := simulate(s, nil); w.problem != "" {
-					failures.Add(1)
+					if failures.Add(1); *untilFlag != "" && strings.Contains(w.problem, *untilFlag) {
+						seed.Store(schedules)
+					}
 					t.Errorf("seed %d: %s", s, w.problem)
 				}
 			}
@@ -168,7 +171,7 @@ func TestSimulationFindsFaults(t *testing.T) {
 			faulty, overlay := filepath.Join(dir, c.file), filepath.Join(dir, "overlay.json")
 			_ = os.WriteFile(faulty, []byte(strings.Replace(string(source), c.right, c.wrong, 1)), 0o644)
 			_ = os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, c.file, faulty), 0o644)
-			out, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestSimulation$", ".").CombinedOutput()
+			out, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestSimulation$", ".", "-until", c.finding).CombinedOutput()
 			if !strings.Contains(string(out), c.finding) {
 				t.Errorf("want a finding with %q, got %s", c.finding, out)
 			}
