@@ -58,15 +58,13 @@ func BenchmarkSrun(b *testing.B) {
 	python, dir := clustertest.Tool(clustertest.Torch, "bin/python"), clustertest.Path(b, "test/testdata/bench")
 	other := os.Getenv("RANKSHIM_BENCH_OTHER") // another build, such as the last release
 	s := measure(b, c, login, `export -f timed; salloc -N2 --ntasks-per-node=4 bash -c `+quote(fmt.Sprintf(`
-		for round in $(seq 200); do
-			timed srun srun -N2 -n8 /bin/true
-			timed rankshim srun -N2 -n8 %s /bin/true
-			timed static srun -N2 -n8 %s /bin/true
-			[[ -z $1 ]] || timed other srun -N2 -n8 "$1" /bin/true
-			timed floor srun -N2 -n8 %[5]s /bin/true
-			timed snippet srun -N2 -n8 %[3]s/snippet.sh /bin/true
-			((round %% 40)) && continue
-			timed submitit srun -N2 -n8 %s %[3]s/with_submitit.py /bin/true
+		for round in $(seq 300); do
+			# In a new order each time, so that none always follows the same one.
+			for wrapper in $(shuf -e srun= rankshim=%s static=%s floor=%[5]s snippet=%[3]s/snippet.sh ${1:+other=$1}); do
+				timed ${wrapper%%%%=*} srun -N2 -n8 ${wrapper#*=} /bin/true
+			done
+			((round %% 60)) && continue
+			timed submitit srun -N2 -n8 %[4]s %[3]s/with_submitit.py /bin/true
 			timed torchrun srun -N2 -n2 --ntasks-per-node=1 bash -c '%[4]s -m torch.distributed.run --nnodes=2 --node-rank=$SLURM_NODEID \
 				--master-addr=node1 --nproc-per-node=4 --no-python /bin/true'
 		done`, clustertest.Rankshim(b), clustertest.StaticRankshim(b), dir, python, clustertest.BuildGo(b, "./test/testdata/bench/exec")))+" - "+quote(other))

@@ -27,15 +27,14 @@ import (
 	"github.com/rankshim/rankshim/internal/supervise"
 	"github.com/rankshim/rankshim/internal/supervise/workers"
 	"github.com/rankshim/rankshim/internal/sys/gpu"
-	"github.com/rankshim/rankshim/internal/sys/transport"
 )
 
 // What a trainer inherits from us belongs to one thread; see package proc.
 func init() { runtime.LockOSThread() }
 
 func main() {
-	transport.GrowStack()
-	switch os.Args[0] { // rankshim's four helpers are this program under other names
+	runtime.GOMAXPROCS(1) // fewer threads start sooner
+	switch os.Args[0] {   // rankshim's four helpers are this program under other names
 	case gpu.HelperName:
 		os.Exit(gpu.Helper(os.Stdout))
 	case discover.RelayName:

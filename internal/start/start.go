@@ -15,7 +15,6 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
-	"runtime"
 	"time"
 
 	"github.com/rankshim/rankshim/bootstrap"
@@ -44,9 +43,6 @@ type Launch struct {
 
 // Begin must be called from the main thread, as must Exec.
 func Begin(s *flags.Settings, say func(string)) *Launch {
-	if s.Stays() {
-		runtime.GOMAXPROCS(1) // saves memory, at a cost in time that the usual job is spared
-	}
 	l := &Launch{Task: spec.Task{Settings: s}, Signals: watchSignals(s.Stays()), Say: say}
 	l.Limit = waiting.NewLimit(l.Signals.Context, s.Timeout, say)
 	return l

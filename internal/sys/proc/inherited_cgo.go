@@ -15,9 +15,9 @@ __attribute__((constructor)) static void record(void) {
 #ifdef M_ARENA_MAX
 	mallopt(M_ARENA_MAX, 1); // or glibc maps a heap for each of Go's threads
 #endif
-	// Go's monitor thread would wake every 70 microseconds, which takes a quarter of our CPU time.
+	// Go's monitor thread would wake every 70 microseconds, on cores that other ranks need.
 	slack = prctl(PR_GET_TIMERSLACK);
-	prctl(PR_SET_TIMERSLACK, 1000000UL);
+	prctl(PR_SET_TIMERSLACK, 500000UL);
 	sigset_t mask;
 	sigprocmask(SIG_BLOCK, 0, &mask);
 	for (int sig = 1; sig <= 64; sig++) {
