@@ -66,7 +66,7 @@ func convert(text string, old *yaml.Node) (*yaml.Node, error) {
 	case intTag:
 		return convertInteger(word, old)
 	case floatTag:
-		if n := number(word); n != nil {
+		if n := number(word); n != nil && isDecimal(n.Value) { // an integer may be too large
 			return scalar(floatTag, n.Value), nil
 		} else if special := nonFinite(word); special != "" {
 			return scalar(floatTag, special), nil
@@ -145,7 +145,7 @@ func number(word string) *yaml.Node {
 	if !strings.ContainsAny(digits, "xob") {
 		base, digits = 10, strings.ReplaceAll(digits, "_", "")
 	}
-	if n, ok := new(big.Int).SetString(sign+digits, base); ok {
+	if n, ok := new(big.Int).SetString(sign+digits, base); ok && (base == 10 || len(n.String()) <= maxDigits) {
 		return scalar(intTag, n.String())
 	}
 	if isDecimal(digits) {

@@ -10,7 +10,8 @@ import (
 
 // A value is refused, or gives a file that reads back the same in each format.
 func FuzzValue(f *testing.F) {
-	for _, seed := range []string{`[1, 'a\n', (2.5e3,), {k: None}]`, "0x_f", "-inf", `"\ud83d\ude00"`, "1e6", "2**10", "{1: 2, '1': 2}"} {
+	for _, seed := range []string{`[1, 'a\n', (2.5e3,), {k: None}]`, "0x_f", "-inf", `"\ud83d\ude00"`, "1e6", "2**10", "{1: 2, '1': 2}",
+		strings.Repeat("6", 310), "0x" + strings.Repeat("f", 300), "0x" + strings.Repeat("f", 4000)} {
 		f.Add(seed)
 	}
 	olds := []*yaml.Node{
