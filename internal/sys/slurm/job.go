@@ -68,7 +68,10 @@ func (j Job) WhyNoRequeue() error {
 // Requeue does nothing if the job was requeued already, as Lightning does, or
 // cancelled: Slurm would start even a finished job again. A TERM counts as a
 // cancellation, unless it came with the time limit.
-func (j Job) Requeue(afterTERM bool) (done bool, text string) {
+func (j Job) Requeue(afterTERM bool) (done bool, text string) { return j.requeue(afterTERM, false) }
+
+// requeue looks again after a TERM. If we have asked, that may be Slurm's answer to us.
+func (j Job) requeue(afterTERM, asked bool) (done bool, text string) {
 	if j.ID == "" { // scontrol must not be left to interpret an empty id
 		return false, "warning: the job could not be requeued: " + errNoJob.Error()
 	}
@@ -77,14 +80,17 @@ func (j Job) Requeue(afterTERM bool) (done bool, text string) {
 	switch {
 	case err != nil:
 	case d.get("Restarts") != j.restarts || d.get("JobState") == "PENDING":
-		return false, "job " + j.name + " has been requeued already"
+		if !asked {
+			return false, "job " + j.name + " has been requeued already"
+		}
 	case !timeUp && (afterTERM || d.get("JobState") != "RUNNING"):
 		return false, "job " + j.name + " is not requeued, since it was told to end"
 	default:
+		asked = true
 		_, err = Run("scontrol", "requeue", j.name)
 	}
 	if errors.Is(err, errTerminated) {
-		return j.Requeue(true)
+		return j.requeue(true, asked)
 	}
 	if err != nil {
 		return false, fmt.Sprintf("warning: job %s could not be requeued: %v", j.name, err)
