@@ -1,96 +1,32 @@
 package flags
 
-// Reading the twin variables, and then the command line. A mistake does not stop
-// the reading, because what follows may say how to tell the other ranks.
+// Reading the command line. A mistake does not stop the reading, because what
+// follows may say how to tell the other ranks.
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"os"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+
+	"github.com/spf13/pflag"
 
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/plan"
 	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
-// Flag is one field of Settings, as its tags describe it.
-type Flag struct {
-	Name  string
-	index int
-	tag   reflect.StructTag
-}
-
-// Group is the heading of --help that starts at this flag, if one does.
-func (f Flag) Group() string { return f.tag.Get("group") }
-
-// Arg names the flag's value, if it takes one.
-func (f Flag) Arg() string { return f.tag.Get("arg") }
-
-// Help describes the flag.
-func (f Flag) Help() string { return f.tag.Get("help") }
-
-// Everyday is true of the flags in the short help.
-func (f Flag) Everyday() bool { return f.tag.Get("everyday") != "" }
-
-// Twin is the flag's variable, if it has one.
-func (f Flag) Twin() string {
-	if f.tag.Get("twin") == "no" {
-		return ""
-	}
-	return "RANKSHIM_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-}
-
-// Takes reports whether text would do as the flag's value.
-func (f Flag) Takes(text string) bool { return new(Settings).store(f, text) == "" }
-
-// All lists the flags.
-var All = sync.OnceValue(func() (all []Flag) {
-	for field := range reflect.TypeFor[Settings]().Fields() {
-		if field.Tag != "" {
-			all = append(all, Flag{field.Tag.Get("flag"), field.Index[0], field.Tag})
-		}
-	}
-	return all
-})
-
-// Find takes underscores for dashes.
-func Find(name string) (Flag, bool) {
-	name = strings.ReplaceAll(name, "_", "-")
-	if i := slices.IndexFunc(All(), func(f Flag) bool { return f.Name == name }); i >= 0 {
-		return All()[i], true
-	}
-	return Flag{}, false
-}
-
 // given is how a flag got its value.
 type given struct {
 	typed, inherited bool
+	text             string
 	mistake          error
 }
 
 func (s *Settings) field(f Flag) reflect.Value { return reflect.ValueOf(s).Elem().Field(f.index) }
-
-// FromEnv returns the defaults, and over them the variables. An empty one is unset.
-func FromEnv() *Settings {
-	s := &Settings{Secret: os.Getenv("RANKSHIM_SECRET"), Overrides: os.Getenv("RANKSHIM_OVERRIDES"), given: make([]given, len(All()))}
-	for _, f := range All() {
-		if unset := f.tag.Get("unset"); unset == "-1" {
-			s.field(f).SetInt(-1)
-		} else if unset != "" {
-			s.store(f, unset)
-		}
-		if text := os.Getenv(f.Twin()); text != "" {
-			s.given[f.index] = given{inherited: true, mistake: s.take(f, f.Twin(), text)}
-		}
-	}
-	s.Frameworks = Split(strings.Join(s.Frameworks, ","))
-	return s
-}
 
 func (s *Settings) take(f Flag, source, text string) error {
 	if want := s.store(f, text); want != "" {
@@ -112,7 +48,7 @@ func (s *Settings) Set(name, source, text string) {
 	case kind == reflect.TypeFor[RoleCommands]() && before.mistake != nil:
 		return
 	}
-	s.given[f.index] = given{typed: true, mistake: s.take(f, source, text)}
+	s.given[f.index] = given{typed: true, text: text, mistake: s.take(f, source, text)}
 }
 
 // Unknown is the error of an argument that is neither a flag nor an override.
@@ -133,32 +69,76 @@ func (s *Settings) Parse(args []string) error {
 	return cmp.Or(problem, s.Finish())
 }
 
-func (s *Settings) parse(args []string) (problem error) {
-	for ; len(args) > 0 && strings.HasPrefix(args[0], "-") && args[0] != "--"; args = args[1:] {
-		name, text, joined := strings.Cut(strings.TrimPrefix(args[0], "--"), "=")
-		switch f, known := Find(name); {
-		case args[0] == "-h":
-			s.Help = true
-		case !known && config.IsKey(args[0]):
-			s.Edits = append(s.Edits, config.Edit{Kind: config.Key, Text: args[0][2:]})
-		case !known:
-			problem = cmp.Or[error](problem, Unknown{args[0]})
-		case joined:
-			s.Set(f.Name, "--"+f.Name, text)
-		case f.Arg() == "":
-			s.Set(f.Name, "--"+f.Name, "true")
-		case len(args) == 1 || args[1] == "--" || strings.HasPrefix(args[1], "--") && f.Arg() != "ARGS":
-			problem = cmp.Or(problem, fmt.Errorf("%s needs a value, as in %[1]s=%s", args[0], f.Arg()))
-		default:
-			args = args[1:]
-			s.Set(f.Name, "--"+f.Name, args[0])
+// otherFlag stands for every word that starts with a dash and is none of our flags. pflag gets such a word as
+// this flag's value. Overrides then keep their order among --set and --env, and -help is not read as four letters.
+const otherFlag = "\x00" // no argument can hold it
+
+const otherPrefix = "--" + otherFlag + "="
+
+func newFlagSet() *pflag.FlagSet {
+	set := pflag.NewFlagSet("rankshim", pflag.ContinueOnError)
+	set.SetInterspersed(false) // the flags after the command are the trainer's
+	set.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
+	})
+	set.String(otherFlag, "", "")
+	for _, f := range All() {
+		if f.Arg() == "" {
+			set.Bool(f.Name, false, f.Help())
+		} else {
+			set.String(f.Name, "", f.Help())
 		}
 	}
-	if len(args) > 0 && args[0] == "--" {
-		args = args[1:]
+	return set
+}
+
+// named finds the flag that a word names, as --name or as --name=value.
+func named(word string) (Flag, bool) {
+	name, _, _ := strings.Cut(word, "=")
+	name, long := strings.CutPrefix(name, "--")
+	f, known := Find(name)
+	return f, long && known
+}
+
+func (s *Settings) parse(args []string) (problem error) {
+	marked := slices.Clone(args)
+	for i, word := range args {
+		if _, known := named(word); !known && strings.HasPrefix(word, "-") && word != "--" {
+			marked[i] = otherPrefix + word
+		}
 	}
-	s.Command = args
-	return problem
+	set := newFlagSet()
+	err := set.ParseAll(marked, func(flag *pflag.Flag, value string) error {
+		problem = cmp.Or(problem, s.accept(flag.Name, strings.TrimPrefix(value, otherPrefix)))
+		return nil
+	})
+	if last, ok := errors.AsType[*pflag.ValueRequiredError](err); ok {
+		f, _ := Find(last.GetFlag().Name)
+		err = f.needsValue()
+	}
+	s.Command = args[len(args)-set.NArg():]
+	return cmp.Or(problem, err)
+}
+
+// accept takes one flag from pflag.
+func (s *Settings) accept(name, value string) error {
+	switch f, known := Find(name); {
+	case known && (value == "--" || strings.HasPrefix(value, "--") && f.Arg() != "ARGS"): // pflag takes any next word
+		return f.needsValue()
+	case known:
+		s.Set(name, "--"+name, value)
+	case value == "-h":
+		s.Help = true
+	case config.IsKey(value):
+		s.Edits = append(s.Edits, config.Edit{Kind: config.Key, Text: value[len("--"):]})
+	default:
+		return Unknown{value}
+	}
+	return nil
+}
+
+func (f Flag) needsValue() error {
+	return fmt.Errorf("--%s needs a value, as in --%[1]s=%s", f.Name, f.Arg())
 }
 
 // Finish fills in what follows from other flags, and returns the first bad value.
