@@ -1,7 +1,6 @@
 package bootstrap
 
 import (
-	"flag"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,6 +8,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/rankshim/rankshim/internal/testing/tier"
 )
 
 func TestVisible(t *testing.T) {
@@ -119,7 +120,7 @@ func TestDeviceIndexes(t *testing.T) {
 }
 
 func TestSharedGPUsAreUsedEvenly(t *testing.T) {
-	_ = flag.Set("rapid.seed", "1")
+	tier.SeedRapid()
 	rapid.Check(t, func(t *rapid.T) {
 		var entries []string
 		for _, n := range rapid.SliceOfNDistinct(rapid.IntRange(0, 15), 2, 8, rapid.ID).Draw(t, "gpus") {

@@ -26,7 +26,7 @@ const login = clustertest.Login
 func TestMain(m *testing.M) {
 	testing.Init()
 	_ = flag.Set("test.parallel", "6") // these tests mostly wait
-	clustertest.DetectRaces()
+	clustertest.DetectRaces()          // under scripts/test --all
 	os.Exit(m.Run())
 }
 

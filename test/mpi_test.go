@@ -7,15 +7,16 @@ import (
 	"testing"
 
 	"github.com/rankshim/rankshim/internal/testing/clustertest"
+	"github.com/rankshim/rankshim/internal/testing/tier"
 )
 
-// Twenty runs, because the wrong ways to use PMI and PMIx fail only now and then.
+// Many runs, because the wrong ways to use PMI and PMIx fail only now and then.
 var flavours = []struct {
 	name clustertest.Component
 	runs int
 }{
-	{clustertest.OpenMPI4, 20}, {clustertest.OpenMPI5, 20}, {clustertest.MPICH5, 20},
-	{clustertest.OpenMPI416, 3}, {clustertest.IntelMPI, 3}, {clustertest.MVAPICH4, 3},
+	{clustertest.OpenMPI4, tier.Pick(2, 20)}, {clustertest.OpenMPI5, tier.Pick(2, 20)}, {clustertest.MPICH5, tier.Pick(2, 20)},
+	{clustertest.OpenMPI416, 3}, {clustertest.IntelMPI, tier.Pick(1, 3)}, {clustertest.MVAPICH4, tier.Pick(1, 3)},
 }
 
 func TestMPI(t *testing.T) {
@@ -87,7 +88,7 @@ func TestSlowPMIxClient(t *testing.T) {
 
 func TestMPIInsideAnAllocation(t *testing.T) {
 	c := newCluster(t, options{})
-	for _, flavour := range []clustertest.Component{clustertest.OpenMPI4, clustertest.OpenMPI416, clustertest.OpenMPI5, clustertest.MPICH5, clustertest.MVAPICH4} {
+	for _, flavour := range clustertest.InTier(clustertest.OpenMPI4, clustertest.OpenMPI416, clustertest.OpenMPI5, clustertest.MPICH5, clustertest.MVAPICH4) {
 		r := c.Run(t, login, batch+`batch -N2 --ntasks-per-node=2 --wrap "`+c.Mpirun(t, flavour)+" -n 4 rankshim "+sum(t)+`"`)
 		wantSum(t, r, "node1", "node1", "node1", "node2", "node2")
 	}

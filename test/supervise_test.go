@@ -2,7 +2,6 @@ package test
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/rankshim/rankshim/internal/testing/clustertest"
+	"github.com/rankshim/rankshim/internal/testing/tier"
 )
 
 const fanOut = "srun -N2 -n2 rankshim --nproc-per-node=2 "
@@ -80,9 +80,9 @@ func TestOneVerdict(t *testing.T) {
 func TestRandomKills(t *testing.T) {
 	c := newCluster(t, options{NoRace: true})
 	star := clustertest.BuildC(t, "testdata/worker/star.c")
-	random := rand.New(rand.NewPCG(1, 2))
+	random := tier.Random()
 	script, want := "", []string(nil)
-	for range 200 {
+	for range tier.Pick(40, 200) {
 		victim := random.IntN(4)
 		script += fmt.Sprintf("rankshim --nproc-per-node=2 %s %d; [ $? = 137 ] || echo wrong status\n", star, victim)
 		want = append(want, fmt.Sprintf("rankshim: rank %d on node%d was killed by SIGKILL", victim, victim/2+1))
@@ -236,8 +236,8 @@ func TestLostCoordinatorWithoutALauncher(t *testing.T) {
 // Whatever is killed and whenever, the job ends, says why, and leaves nothing.
 func TestRandomKillsOfAnything(t *testing.T) {
 	c := newCluster(t, options{Nodes: 3, NoSlurm: true})
-	random := rand.New(rand.NewPCG(3, 4))
-	for range 24 {
+	random := tier.Random()
+	for range tier.Pick(8, 24) {
 		node, victim := fmt.Sprint("node", 1+random.IntN(3)), []string{"$me", "$(pgrep -P $me -xf worker-guard) $(pgrep -P $me -x sh)"}[random.IntN(2)]
 		signal := []string{"KILL", "KILL", "TERM"}[random.IntN(3)]
 		// Each attempt fails soon, so that the kill may come in any phase of any.

@@ -51,6 +51,9 @@ allocate() { export SLURM_JOB_NODELIST="n[1-$1]"; }
 // run returns all that a script prints. It fails the test if the script leaves a process behind.
 func run(t *testing.T, script string) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("-short leaves out the tests that wait for real time")
+	}
 	if os.Getenv(inside) == "" {
 		clustertest.Lacks(t, fmt.Errorf("needs to create user namespaces"))
 	}

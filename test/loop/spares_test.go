@@ -2,9 +2,10 @@ package loop
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"regexp"
 	"testing"
+
+	"github.com/rankshim/rankshim/internal/testing/tier"
 )
 
 // drive prints each step's nodes, the status and the last verdict.
@@ -66,8 +67,8 @@ func TestAJobThatEndsBetweenStepsHasAVerdict(t *testing.T) {
 // Whatever is killed as a step starts, or between two, the job ends with one last verdict and leaves nothing.
 func TestRandomKillsAroundSteps(t *testing.T) {
 	t.Parallel()
-	random := rand.New(rand.NewPCG(5, 6))
-	for range 30 {
+	random := tier.Random()
+	for range tier.Pick(10, 30) {
 		step, signal := 1+random.IntN(2), []string{"KILL", "KILL", "TERM", "USR1"}[random.IntN(4)]
 		victim := []string{"pid.n1", "pid.n3", "driver"}[random.IntN(3)]
 		if victim == "driver" && signal == "KILL" { // which ends the allocation

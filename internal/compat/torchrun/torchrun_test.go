@@ -2,7 +2,6 @@ package torchrun
 
 import (
 	"encoding/json"
-	goflag "flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -15,6 +14,7 @@ import (
 	"github.com/rankshim/rankshim/internal/start/flags"
 	"github.com/rankshim/rankshim/internal/start/roster"
 	"github.com/rankshim/rankshim/internal/testing/clustertest"
+	"github.com/rankshim/rankshim/internal/testing/tier"
 )
 
 const listTorchrunOptions = `
@@ -88,9 +88,7 @@ func TestEveryOptionOfTorchrun(t *testing.T) {
 }
 
 func TestScriptGetsItsArgumentsUnchanged(t *testing.T) {
-	if goflag.Lookup("rapid.seed").Value.String() == "0" { // the same cases on every run
-		_, _ = goflag.Set("rapid.seed", "1"), goflag.Set("rapid.nofailfile", "true")
-	}
+	tier.SeedRapid()
 	word := rapid.OneOf(rapid.String(), rapid.SampledFrom([]string{"--nnodes", "-m", "--", "--tee=3", "-h", "2"}))
 	rapid.Check(t, func(t *rapid.T) {
 		options := rapid.SliceOf(rapid.SampledFrom([]string{"--nproc 2", "--role=a", "-t3", "-r 0:1", "--standalone", "--rdzv_id x"})).Draw(t, "options")

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/rankshim/rankshim/internal/testing/tier"
 )
 
 const (
@@ -18,7 +20,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
+	tier.SeedRapid()
 	_ = flag.Set("rapid.checks", "2000")
 	os.Exit(m.Run())
 }

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"encoding/json"
-	"flag"
 	"fmt"
 	"slices"
 	"testing"
@@ -10,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/internal/testing/tier"
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
@@ -29,7 +29,7 @@ func rollOf(nodes []int, tasks []TaskResources) (roll rendezvous.Roll) {
 }
 
 func TestRanksAreRunningSums(t *testing.T) {
-	_ = flag.Set("rapid.seed", "1")
+	tier.SeedRapid()
 	rapid.Check(t, func(t *rapid.T) {
 		nodes := rapid.SliceOfN(rapid.IntRange(0, 4), 1, 12).Draw(t, "nodes")
 		tasks, world, onNode := make([]TaskResources, len(nodes)), 0, map[int]int{}
@@ -57,7 +57,7 @@ func TestRanksAreRunningSums(t *testing.T) {
 }
 
 func TestLocallyKeepsTheLaunchersNumbers(t *testing.T) {
-	_ = flag.Set("rapid.seed", "1")
+	tier.SeedRapid()
 	rapid.Check(t, func(t *rapid.T) {
 		nodes := rapid.SliceOfN(rapid.IntRange(0, 3), 1, 12).Draw(t, "nodes")
 		real, _ := Decide(rollOf(nodes, slices.Repeat([]TaskResources{{Workers: 1}}, len(nodes))), noFile)
@@ -71,7 +71,7 @@ func TestLocallyKeepsTheLaunchersNumbers(t *testing.T) {
 }
 
 func TestLocallyAgreesOnRoles(t *testing.T) {
-	_ = flag.Set("rapid.seed", "1")
+	tier.SeedRapid()
 	rapid.Check(t, func(t *rapid.T) {
 		perNode, count := rapid.IntRange(1, 3).Draw(t, "tasks a node"), rapid.IntRange(1, 5).Draw(t, "nodes")
 		own := TaskResources{Workers: rapid.IntRange(1, 3).Draw(t, "workers"), Servers: rapid.IntRange(0, 2).Draw(t, "own"), Scheduler: rapid.Bool().Draw(t, "scheduler")}

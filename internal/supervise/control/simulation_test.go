@@ -20,6 +20,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/rankshim/rankshim/internal/testing/tier"
 )
 
 var (
@@ -112,18 +114,20 @@ func TestSimulation(t *testing.T) {
 		return
 	}
 	schedules := *schedulesFlag
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) || testing.Short() {
 		schedules /= 50 // one schedule has one goroutine, so scripts/test runs the rest without the detector
 	}
 	defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	var seed, failures atomic.Uint64
+	seed.Store((tier.Seed() - 1) * schedules)
+	last := seed.Load() + schedules
 	var running sync.WaitGroup
 	for range runtime.NumCPU() {
 		running.Go(func() {
-			for s := seed.Add(1); s <= schedules && failures.Load() < 8; s = seed.Add(1) {
+			for s := seed.Add(1); s <= last && failures.Load() < 8; s = seed.Add(1) {
 				if w := simulate(s, nil); w.problem != "" {
 					if failures.Add(1); *untilFlag != "" && strings.Contains(w.problem, *untilFlag) {
-						seed.Store(schedules)
+						seed.Store(last)
 					}
 					t.Errorf("seed %d: %s", s, w.problem)
 				}
@@ -146,6 +150,8 @@ func TestASeedReplays(t *testing.T) {
 
 // Each of these faults was once in the product, or once got past these checks.
 func TestSimulationFindsFaults(t *testing.T) {
+	tier.OnlyInAll(t)
+	t.Setenv("RANKSHIM_TEST_SEED", "1") // the schedules that are known to find them
 	for _, c := range []struct{ name, file, right, wrong, finding string }{
 		{"USR1 protects no checkpoint", "stopping.go", "case t.told == await || t.signal.active(c.now):",
 			"case !t.signal.signal.IsWarning() && t.signal.active(c.now):", "while it was saving a checkpoint"},

@@ -3,13 +3,14 @@ package history
 import (
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/rankshim/rankshim/internal/testing/tier"
 )
 
 func TestMain(m *testing.M) {
@@ -133,7 +134,7 @@ func TestFoldersOfEarlierReleases(t *testing.T) {
 }
 
 func TestARecordCutAnywhere(t *testing.T) {
-	dir, random := logs(t, requeuedRun), rand.New(rand.NewPCG(1, 2))
+	dir, random := logs(t, requeuedRun), tier.Random()
 	file := filepath.Join(dir, "20260301-100000-41-aaaaaa", "events.jsonl")
 	whole, _ := os.ReadFile(file)
 	for range 300 {

@@ -2,10 +2,11 @@ package hostlist
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/rankshim/rankshim/internal/testing/tier"
 )
 
 func set[T int | string](items []T) []T {
@@ -31,7 +32,7 @@ func checkRangesRoundTrip(t *testing.T, numbers []int) {
 }
 
 func TestRoundTrips(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
+	random := tier.Random()
 	pick := func(words ...string) string { return words[random.IntN(len(words))] }
 	for range 2000 {
 		var names []string

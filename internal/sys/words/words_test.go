@@ -1,22 +1,18 @@
 package words
 
 import (
-	"flag"
 	"os/exec"
 	"slices"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/rankshim/rankshim/internal/testing/tier"
 )
 
 func TestMain(m *testing.M) {
-	// The same cases on every run, unless the command line asks for others.
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true"} {
-		if err := flag.Set(name, value); err != nil {
-			panic(err)
-		}
-	}
+	tier.SeedRapid()
 	m.Run()
 }
 

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"sync"
 	"testing"
+
+	"github.com/rankshim/rankshim/internal/testing/tier"
 )
 
 // A Component is something that scripts/install-test-tools provides.
@@ -62,7 +64,7 @@ const (
 	PaddleRec Component = "paddlerec"
 	MXNet     Component = "mxnet"
 	DeepSpeed Component = "deepspeed" // with transformers, over Torch
-	Readers   Component = "readers"   // jsonargparse, OmegaConf and Hydra, over Torch
+	Readers   Component = "readers"   // jsonargparse, OmegaConf, Hydra and HyperPyYAML, over Torch
 	Wheel     Component = "wheel"     // what pyproject.toml needs for a build
 )
 
@@ -74,13 +76,24 @@ func Tool(component Component, file string) string {
 	return filepath.Join(cmp.Or(os.Getenv("RANKSHIM_TEST_TOOLS"), "/var/cache/rankshim-test"), string(component), file)
 }
 
-// Need skips the test unless all the components are here. go test -short also
-// skips whatever needs a cluster.
+// secondVersions are of launchers that the tests have another version of.
+var secondVersions = []Component{Slurm2411, OpenMPI416}
+
+// InTier returns those of the components that this tier tests.
+func InTier(components ...Component) []Component {
+	return slices.DeleteFunc(slices.Clone(components), func(c Component) bool { return slices.Contains(secondVersions, c) && !tier.All() })
+}
+
+// Need skips the test unless all the components are here, and in this tier. Under
+// go test -short, only the C compiler is.
 func Need(t testing.TB, components ...Component) {
 	t.Helper()
 	for _, component := range components {
-		if component == Namespaces && testing.Short() {
-			t.Skip("-short leaves out the cluster tests")
+		if component != GCC && testing.Short() {
+			t.Skip("-short leaves out clusters and frameworks")
+		}
+		if slices.Contains(secondVersions, component) {
+			tier.OnlyInAll(t)
 		}
 		if err := component.check(); err != nil {
 			Lacks(t, err)
