@@ -7,11 +7,13 @@ import (
 	"github.com/rankshim/rankshim/internal/testing/clustertest"
 )
 
+// makeImage makes a folder that borrows the host's programs, given --bind /usr.
+const makeImage = "mkdir -p image/{usr,etc,tmp,proc,sys,dev,var/tmp}; touch image/etc/{passwd,group}; ln -s usr/{bin,lib,lib64} image"
+
 func TestApptainer(t *testing.T) {
 	clustertest.Need(t, clustertest.Apptainer)
 	c := newCluster(t, options{})
-	// The image is a folder that borrows the host's programs.
-	must(t, c, login, "mkdir -p image/{usr,etc,tmp,proc,sys,dev,var/tmp}; touch image/etc/{passwd,group}; ln -s usr/{bin,lib,lib64} image")
+	must(t, c, login, makeImage)
 	rankshim, trainer := clustertest.Rankshim(t), sum(t)
 	flags := fmt.Sprintf(" --quiet exec --no-privs --no-home --cleanenv --bind /usr,%s,%s ", rankshim, trainer)
 	apptainer := clustertest.Tool(clustertest.Apptainer, "bin/apptainer") + flags

@@ -96,8 +96,8 @@ func TestOpenMPIHabits(t *testing.T) {
 	for _, flavour := range []clustertest.Component{clustertest.OpenMPI4, clustertest.OpenMPI5} {
 		mpirun := c.Mpirun(t, flavour, "node1:1", "node2:1") + " -n 2 "
 		t.Run(string(flavour)+" without -x", func(t *testing.T) {
-			wantOnce(t, c.Run(t, "node1", "RANKSHIM_OVERRIDES=--LR=1 "+mpirun+"rankshim true"), 0,
-				"warning: RANKSHIM_OVERRIDES is set on some nodes, but not on node2; .* -x RANKSHIM_OVERRIDES")
+			wantRefusal(t, c.Run(t, "node1", "RANKSHIM_OVERRIDES=--LR=1 "+mpirun+"rankshim echo started"), 125,
+				"overrides differ between nodes: one version is on node1, another on node2, .* -x RANKSHIM_OVERRIDES")
 			wantRefusal(t, c.Run(t, "node1", "RANKSHIM_SUPERVISE=1 "+mpirun+"rankshim echo started"), 125, "only with -x")
 			wantRefusal(t, c.Run(t, "node1", "RANKSHIM_CHECK=1 "+mpirun+"rankshim echo started"), 125, "-x RANKSHIM_CHECK")
 			wantMessages(t, c.Run(t, "node1", "RANKSHIM_OVERRIDES=--LR=1 RANKSHIM_EXPAND=1 "+mpirun+"-x RANKSHIM_OVERRIDES rankshim --expand true"), 0)

@@ -180,7 +180,4 @@ func TestCheck(t *testing.T) {
 	r = c.Run(t, login, "srun -N2 -n2 --gpus-per-node=4 taskset -c 0 rankshim --check")
 	wantMatch(t, r.Stderr, `no rank has 3 of the 4 GPUs on node\[1-2\]`)
 	wantMatch(t, r.Stderr, `ranks are confined to one core on node\[1-2\]`)
-
-	r = c.Run(t, login, `srun -N3 -n3 bash -c 'echo "LR: $((SLURM_PROCID == 1))" >$TMPDIR/run.yaml; rankshim --config $TMPDIR/run.yaml true'`)
-	wantOnce(t, r, 0, `differs between nodes: one version is on node\[1,3\], another on node2`)
 }

@@ -3,10 +3,12 @@ package main
 // --dry-run: the same values that a real run would use, printed.
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
 	"github.com/rankshim/rankshim/internal/start"
+	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/environ"
 	"github.com/rankshim/rankshim/internal/start/spec"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
@@ -14,12 +16,14 @@ import (
 )
 
 type dryRun struct {
-	Launcher  string       `json:"launcher"`
-	Node      string       `json:"node"`
-	Task      int          `json:"task"`
-	Tasks     int          `json:"tasks"`
-	Processes []dryProcess `json:"processes"`
-	Warnings  []string     `json:"warnings"`
+	Launcher  string          `json:"launcher"`
+	Node      string          `json:"node"`
+	Task      int             `json:"task"`
+	Tasks     int             `json:"tasks"`
+	Config    string          `json:"config,omitempty"`
+	Changes   []config.Change `json:"changes,omitempty"`
+	Processes []dryProcess    `json:"processes"`
+	Warnings  []string        `json:"warnings"`
 }
 
 type dryProcess struct {
@@ -50,9 +54,15 @@ func showDryRun(l *start.Launch, spec *spec.Spec) error {
 			return err
 		}
 		if spec.Checkpoint != "" {
-			if placement.Checkpoint, _, err = start.NewestMatch(spec.Checkpoint); err != nil {
+			if placement.Checkpoint, _, err = start.NewestCheckpoint(spec, placement); err != nil {
 				return fmt.Errorf("--checkpoint %w", err)
 			}
+		}
+		if placement, err = start.Deliver(spec, placement, l.Limit); err != nil {
+			return err
+		}
+		if c := placement.Config; c != nil {
+			d.Config, d.Changes = c.File, c.Changes()
 		}
 		trainers, err := spec.Trainers(placement)
 		if err != nil {
@@ -90,6 +100,12 @@ func newDryProcess(runner string, t spec.Trainer, bind bool) dryProcess {
 func (d dryRun) String() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "launcher %s: task %d of %d, on %s\n", d.Launcher, d.Task, d.Tasks, d.Node)
+	if d.Changes != nil {
+		fmt.Fprintf(&text, "\nchanges to %s:\n", d.Config)
+	}
+	for _, c := range d.Changes {
+		fmt.Fprintf(&text, "  %s: %.200s -> %.200s\n", c.Path, cmp.Or(c.Old, "(absent)"), c.New)
+	}
 	for _, p := range d.Processes {
 		fmt.Fprintf(&text, "\n%s:", strings.TrimSpace(p.Runner+" "+p.name))
 		for _, arg := range p.Command {

@@ -35,7 +35,7 @@ Examples:
   srun rankshim --hang-timeout=5m --max-restarts=3 -- python train.py
 
 --PATH=value changes a key of the YAML, JSON or TOML file that COMMAND names,
-and gives it the changed copy. An upper-case --KEY=value sets the variable KEY.
+and gives it a copy beside that file. An upper-case --KEY=value also sets KEY.
 Run through a link named torchrun, rankshim accepts torchrun's command line.
 `
 

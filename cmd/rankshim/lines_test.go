@@ -1,7 +1,6 @@
 package main
 
 import (
-	goflag "flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -13,13 +12,12 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rankshim/rankshim/internal/testing/clustertest"
+	"github.com/rankshim/rankshim/internal/testing/tier"
 )
 
 // Random valid lines go through the built binary to a started worker.
 func TestValidLinesStartTheirWorkers(t *testing.T) {
-	if goflag.Lookup("rapid.seed").Value.String() == "0" { // the same cases on every run
-		_, _ = goflag.Set("rapid.seed", "1"), goflag.Set("rapid.nofailfile", "true")
-	}
+	tier.SeedRapid()
 	dir := t.TempDir()
 	for name, text := range map[string]string{"python": "#!/bin/sh\nprintf 'started %s\\n' \"$(printf '<%s>' \"$@\")\"\n", "c.yaml": "a: {b: 1}\nK: 1\n"} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o755); err != nil {
@@ -33,7 +31,7 @@ func TestValidLinesStartTheirWorkers(t *testing.T) {
 		"rankshim": {
 			[]string{"--supervise", "--quiet", "--strict", "--expand", "--tag-output", "--bind-cpus", "--virtual_local_rank", "--timeout 60", "--grace 1s",
 				"--max-restarts 1", "--log-dir logs", "--K=2", "--env a=b", "--before true", "--hang-timeout 1m", "--framework tensorflow", "--launcher none",
-				"--nnodes 1", "--node-rank 0", "--master-addr 127.0.0.1", "--config=c.yaml|--a.b=2", "--config=c.yaml|--set +c=1", "--lock K"},
+				"--nnodes 1", "--node-rank 0", "--master-addr 127.0.0.1", "--config=c.yaml|--a.b=2|--resolved-dir=out", "--config=c.yaml|--set +c=1|--env C={RANKSHIM_RESOLVED_CONFIG}", "--lock K"},
 			func([]string) (typed, seen []string) { return []string{"python"}, nil },
 		},
 		"torchrun": {

@@ -86,10 +86,10 @@ func (r request) standIn(limit waiting.Limit) error {
 // resolve applies the overrides. A misspelt flag shows only here, so that is told
 // before settings that do not go together.
 func (r request) resolve(l *start.Launch) (*config.Result, error) {
-	if r.problem != nil {
+	resolved, err := l.Resolve()
+	if r.problem != nil && !errors.As(err, new(*config.AmbiguousFlag)) { // that may be why a flag has a bad value
 		return nil, r.problem
 	}
-	resolved, err := l.Resolve()
 	if u, ok := errors.AsType[*config.UnknownKey](err); ok && u.MayBeFlag() && slices.Contains(r.Edits, u.Edit) {
 		err = cmp.Or(flagHint("--"+u.Text, u), err)
 	}

@@ -80,7 +80,7 @@ func (l *Launch) JoinAs(ctx context.Context, s *spec.Spec, seen func(int, rendez
 		_ = json.Unmarshal(r.Check, &joined.Report) // it was part of a valid reply
 	}
 	joined.Placement = spec.Placement{
-		Plan: r.TaskPlan, RunID: r.RunID, NodeRank: group.NodeRank, NodeCount: group.NodeCount,
+		Plan: r.TaskPlan, RunID: r.RunID, NodeRank: group.NodeRank, NodeCount: group.NodeCount, FirstOnNode: group.LocalRank == 0,
 		Addr: group.Addr, Interface: iface(group), MasterAddr: group.MasterAddr, MasterPort: group.MasterPort,
 	}
 	l.Trace("master is %s", environ.Endpoint(group.MasterAddr, group.MasterPort))

@@ -4,7 +4,6 @@ package start
 // decides what that means.
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -32,7 +31,7 @@ const noAnswer = " does not answer; it may be a FIFO with no writer, or on a fil
 
 // Resolve applies the overrides. It opens no file unless they need one.
 func (l *Launch) Resolve() (*config.Result, error) {
-	if l.ConfigFile == "" && l.Edits == nil && l.Overrides == "" && l.Locks == nil {
+	if !l.MayHaveConfig() {
 		return new(config.Result), nil
 	}
 	what := "a file among the command's arguments"
@@ -103,6 +102,14 @@ func prepare(task spec.Task, doing func(string)) (_ *spec.Spec, err error) {
 		doing(fmt.Sprintf("the command %q, or a folder of PATH, does not answer; it may be on a file server that is down", name))
 		return FindCommand(name, env)
 	}
+	find := func(name string) string {
+		file, _ := machine.Find(name, task.Env) // NewSpec tells of a mistake
+		return file
+	}
+	for _, file := range task.ConfigReaders(find) {
+		doing(file + noAnswer)
+		machine.ConfigReaders = append(machine.ConfigReaders, readStart(file, 16<<20)) // it may be a compiled program
+	}
 	var runners []launchfile.Runner
 	if task.LaunchFile != "" {
 		doing("--launch-file " + task.LaunchFile + noAnswer)
@@ -122,8 +129,11 @@ func prepare(task spec.Task, doing func(string)) (_ *spec.Spec, err error) {
 			return nil, fmt.Errorf("cannot write to --log-dir %s: %w; choose a directory of your own", task.LogDir, err)
 		}
 	}
-	doing(cmp.Or(task.ResolvedDir, os.TempDir()) + ", where the resolved config goes," + noAnswer)
-	return s, task.Config.Write()
+	if task.ID.LocalRank <= 0 && !task.Check { // so that a full disk is told at the rendezvous
+		doing(copysFolder(s))
+		_, err = task.Config.Deliver(s.Delivery(config.Try))
+	}
+	return s, err
 }
 
 func probeMachine(task spec.Task) spec.Machine {
@@ -168,12 +178,12 @@ func readScript(path string, timeout time.Duration) string {
 		return ""
 	}
 	limit := waiting.NewLimit(context.Background(), timeout, func(string) {})
-	text, _ := waiting.For(limit, path, func(context.Context) (string, error) { return readStart(path), nil })
+	text, _ := waiting.For(limit, path, func(context.Context) (string, error) { return readStart(path, 256<<10), nil })
 	return text
 }
 
 // readStart reads only a plain file. Reading a FIFO would take the trainer's input.
-func readStart(path string) string {
+func readStart(path string, most int64) string {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return ""
 	}
@@ -182,7 +192,7 @@ func readStart(path string) string {
 		return ""
 	}
 	defer func() { _ = file.Close() }()
-	text, _ := io.ReadAll(io.LimitReader(file, 256<<10))
+	text, _ := io.ReadAll(io.LimitReader(file, most))
 	return string(text)
 }
 

@@ -126,6 +126,10 @@ func (l *Launch) ExecAlone(s *spec.Spec) error {
 
 // Exec becomes the task's one trainer. It returns only on failure.
 func (l *Launch) Exec(s *spec.Spec, p spec.Placement) error {
+	p, err := Deliver(s, p, waiting.NewLimit(l.Signals.Context, l.Timeout, l.Say))
+	if err != nil {
+		return err
+	}
 	trainers, err := s.Trainers(p)
 	if err != nil {
 		return Common(err)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/start"
+	"github.com/rankshim/rankshim/internal/start/spec"
 	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/supervise/workers"
 	"github.com/rankshim/rankshim/internal/sys/proc"
@@ -24,7 +25,7 @@ func (l *loop) doChore(chore control.Chore) {
 		return
 	}
 	go func() {
-		path, saved, err := start.NewestMatch(l.Checkpoint)
+		path, saved, err := start.NewestCheckpoint(l.spec, l.Placement)
 		if err != nil {
 			l.did(control.Did{How: err.Error()})
 			return
@@ -49,7 +50,7 @@ func (l *loop) askGPUs(first bool) {
 func (l *loop) requeue(a control.Requeue) {
 	warned := time.Now().Add(-a.Warned)
 	note, _ := waiting.For(patience(), "", func(context.Context) (string, error) {
-		path, saved, err := start.NewestMatch(l.Checkpoint)
+		path, saved, err := start.NewestCheckpoint(l.spec, l.Placement)
 		if l.Checkpoint == "" || err != nil || saved.After(warned) {
 			return "", err
 		}
@@ -64,15 +65,35 @@ func patience() waiting.Limit {
 	return waiting.NewLimit(context.Background(), control.Patience, func(string) {})
 }
 
+// nodeCommand gives --before and --health-check the config too, as it is without a checkpoint.
+func (l *loop) nodeCommand(flag string) (spec.Command, error) {
+	p := l.Placement
+	p.FirstOnNode = true // no other task of the node runs the command
+	p, err := l.deliver(p)
+	if err != nil {
+		return spec.Command{}, err
+	}
+	return l.spec.ForNode(flag, p)
+}
+
+// deliver holds up the loop, so it gives a file server less than the whole of --timeout.
+func (l *loop) deliver(p spec.Placement) (spec.Placement, error) {
+	return start.Deliver(l.spec, p, waiting.NewLimit(context.Background(), min(l.Timeout, time.Minute), l.Say))
+}
+
 // runCommand sets stopCommand, which kills it and waits a moment.
 func (l *loop) runCommand(flag string) {
-	file, env := l.spec.ForNode(flag, l.Placement)
+	command, err := l.nodeCommand(flag)
+	if err != nil {
+		l.queue = append(l.queue, control.Did{How: control.HowNotStarted + err.Error()})
+		return
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	output := new(workers.Tail)
 	var cmd *exec.Cmd
-	err := proc.Start(file, l.NodeCommand(flag), func(file string, argv []string) error {
+	err = proc.Start(command.File, command.Argv, func(file string, argv []string) error {
 		cmd = exec.CommandContext(ctx, file)
-		cmd.Args, cmd.Env, cmd.Stdout, cmd.Stderr = argv, env, output, output
+		cmd.Args, cmd.Env, cmd.Stdout, cmd.Stderr = argv, command.Env, output, output
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 		cmd.WaitDelay = 200 * time.Millisecond // a daemon that it has started may hold the pipe

@@ -87,8 +87,26 @@ func (l *loop) takePMI() {
 }
 
 func (l *loop) spawn(start control.Start) {
-	p := l.placement(start)
-	trainers, err := l.spec.Trainers(p)
+	if err := l.startWorkers(l.placement(start)); err != nil {
+		for worker := range start.Plan.Processes {
+			l.queue = append(l.queue, l.exitEvent(workers.Exit{Worker: worker, Err: err}))
+		}
+	}
+}
+
+func (l *loop) startWorkers(p spec.Placement) (err error) {
+	var trainers []spec.Trainer
+	if len(p.Plan.Processes) > 0 {
+		if p, err = l.deliver(p); err != nil {
+			return err
+		}
+		if trainers, err = l.spec.Trainers(p); err != nil {
+			return err
+		}
+	}
+	if l.spec.Config.Placeholders != nil && p.Config != nil {
+		l.keepConfig(p.Config)
+	}
 	children := make([]workers.Child, len(trainers))
 	for i, t := range trainers {
 		children[i] = l.child(p, t)
@@ -99,16 +117,11 @@ func (l *loop) spawn(start control.Start) {
 			l.Tell(t.Warnings, nil)
 		}
 	}
-	if err == nil {
-		err = l.parent.Spawn(children)
+	if err := l.parent.Spawn(children); err != nil {
+		return err
 	}
-	if err == nil {
-		l.watch.Store(l.newWatch(p, trainers))
-		return
-	}
-	for worker := range p.Plan.Processes {
-		l.queue = append(l.queue, l.exitEvent(workers.Exit{Worker: worker, Err: err}))
-	}
+	l.watch.Store(l.newWatch(p, trainers))
+	return nil
 }
 
 func (l *loop) exitEvent(exit workers.Exit) control.Exited {

@@ -4,4 +4,4 @@
 #SBATCH --ntasks-per-node=1
 #SBATCH --time=10
 
-srun rankshim --log-dir=runs --expand -- python3 ddp.py --checkpoint='{RANKSHIM_RUN_DIR}/model.pt' "$@"
+srun rankshim --log-dir=runs -- python3 ddp.py --checkpoint='{RANKSHIM_RUN_DIR}/model.pt' "$@"

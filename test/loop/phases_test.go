@@ -111,7 +111,11 @@ func TestFilesAndReaders(t *testing.T) {
 	cases{
 		"the command does not answer": {lease + `echo true >train; chmod +x train; lease train; rankshim --timeout=1 ./train`, `timed out after 1s: the command "./train"`},
 		"--resolved-dir does not answer": {lease + `echo 'a: 1' >c.yaml; export RANKSHIM_CONFIG=c.yaml RANKSHIM_RESOLVED_DIR=out; rankshim true; lease out/*; rankshim --timeout=1 true`,
-			`timed out after 1s: out, where the resolved config goes, does not answer`},
+			`timed out after 1s: --resolved-dir out does not answer`},
+		"the config's folder cannot be written": {`mkdir conf; echo 'a: 1' >conf/c.yaml; echo beside >conf/d; chmod 555 conf
+			unshare --map-user=1 rankshim --a=2 sh -c 'echo ${0#$TMPDIR}; cat $0 ${0%/*}/d' conf/c.yaml`, `^/rankshim-config-1/\S+/conf/c.yaml\na: 2\nbeside\n$`},
+		"the config's disk is full": {`mkdir conf; unshare -m sh -c 'mount -t tmpfs -o size=4k none conf; echo "a: 1" >conf/c.yaml; rankshim --a=2 echo started conf/c.yaml'; echo $?`,
+			`^rankshim: cannot write the changed config: [^\n]*no space left[^\n]*\n125\n$`},
 		"--log-dir cannot be written": {`mkdir -m 555 logs; for check in --check ""; do unshare --map-user=1 rankshim $check --log-dir=logs echo started; echo $?; done`,
 			`^(rankshim: cannot write to --log-dir logs: permission denied[^\n]*\n125\n){2}$`},
 		"a slow reader after TERM": {`rankshim --supervise sh -c 'trap "echo saved; exit 0" TERM; seq -f %079g 2500; kill -TERM $PPID; while :; do sleep 0.05; done 2>&-'` + slowly + "3000", `^2501 lines\n$`},

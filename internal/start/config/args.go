@@ -1,15 +1,13 @@
-// The config among the trainer's arguments: which file it is, if --config does not
-// say, and which arguments name it.
+// The files that the trainer's arguments name.
 
 package config
 
 import (
-	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // A use is an argument that ends in a path.
@@ -19,7 +17,9 @@ type use struct{ arg, path string }
 func uses(args []string) (all []use) {
 	for _, arg := range args {
 		for path, more := arg, true; more; _, path, more = strings.Cut(path, "=") {
-			all = append(all, use{arg, path})
+			if len(path) < syscall.PathMax {
+				all = append(all, use{arg, path})
+			}
 		}
 	}
 	return all
@@ -35,63 +35,34 @@ func usesOf(file string, args []string) (found []use) {
 	return found
 }
 
-// configsAmong lists each file once, whatever the paths to it.
+// configsAmong lists each file once, whatever the paths to it. That includes one within a longer
+// argument, such as the script of sh -c: rankshim cannot replace it, but must know that the trainer reads it.
 func configsAmong(args []string) (files, absent []string) {
-	var seen []os.FileInfo
+	var paths []string
 	for _, u := range uses(args) {
-		if !slices.Contains([]string{".yaml", ".yml", ".json", ".toml"}, strings.ToLower(filepath.Ext(u.path))) {
+		paths = append(paths, u.path)
+	}
+	whole := len(paths)
+	for _, arg := range args {
+		paths = append(paths, strings.FieldsFunc(arg, func(r rune) bool { return strings.ContainsRune(whiteSpace+`'"=,;@<([])`, r) })...)
+	}
+	seen := map[[2]uint64]bool{}
+	for i, path := range paths {
+		if !hasConfigExtension(path) {
 			continue
 		}
-		info, err := os.Stat(u.path)
-		switch {
-		case err != nil || !info.Mode().IsRegular():
-			if !strings.Contains(u.path, "=") {
-				absent = append(absent, brief(u.path))
+		var stat syscall.Stat_t
+		if syscall.Stat(path, &stat) != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFREG {
+			if i < whole && !strings.Contains(path, "=") {
+				absent = append(absent, brief(path))
 			}
-		case !slices.ContainsFunc(seen, func(other os.FileInfo) bool { return os.SameFile(info, other) }):
-			files, seen = append(files, u.path), append(seen, info)
+		} else if id := [2]uint64{stat.Dev, stat.Ino}; !seen[id] {
+			files, seen[id] = append(files, path), true
 		}
 	}
 	return files, absent
 }
 
-// resolveAmongArgs takes the one file that has the keys. first is an edit that needs one.
-func resolveAmongArgs(req Request, sweep []Edit, first Edit) (*Result, error) {
-	files, absent := configsAmong(req.Args)
-	var result *Result
-	var problem error
-	var fit, unfit []string
-	unknown := &UnknownKey{Edit: first}
-	for _, file := range files {
-		req.File = file
-		r := &resolver{Request: req, found: true}
-		resolved, err := r.resolve(sweep)
-		key, lacks := errors.AsType[*UnknownKey](err)
-		switch {
-		case len(files) == 1:
-			return resolved, err
-		case lacks:
-			unknown.Edit, unknown.Hinted = key.Edit, unknown.Hinted || key.Hinted
-			fallthrough
-		case r.root == nil:
-			unfit = append(unfit, "\n  "+err.Error())
-		default:
-			fit, result, problem = append(fit, file), resolved, err
-		}
-	}
-	switch {
-	case len(fit) == 1:
-		return result, problem
-	case len(fit) > 1:
-		return nil, fmt.Errorf("%s: the overrides fit each of %s; choose one with --config FILE", first.spelling(), strings.Join(fit, " and "))
-	case len(files) > 0:
-		unknown.text = "no one file among the command's arguments has all the keys:" + strings.Join(unfit, "")
-	case len(absent) > 0:
-		unknown.text = fmt.Sprintf("%s: there is no config to change, since the command's %s is no file here; correct that, or name the config with --config FILE",
-			first.spelling(), strings.Join(absent, " or "))
-	default:
-		unknown.text = first.spelling() + ": there is no config to change, since no argument of the command is a YAML, JSON or TOML file; " +
-			"name one with --config FILE, use --env for a variable, or put the trainer's own flags after its command"
-	}
-	return nil, unknown
+func hasConfigExtension(path string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json", ".toml"}, strings.ToLower(filepath.Ext(path)))
 }

@@ -1,5 +1,10 @@
-// Package config reads a YAML, JSON or TOML config file, applies overrides to it,
-// and hands the result to the trainer as variables and as a file.
+// Package config applies overrides to a YAML, JSON or TOML config. There is one rule: the
+// trainer gets the file that the user would have had by changing those values in an editor,
+// and saving it beside the original. An override that might not arrive is refused.
+//
+//	Resolve          chooses the file, and tries the overrides on it
+//	Result.Fill      puts in the placeholders' values, for one attempt
+//	Result.Deliver   writes the copy
 //
 // The file comes first, then the command line, then RANKSHIM_OVERRIDES; for
 // each key the last word wins. Only --set +PATH creates a key, so that a typo
@@ -7,6 +12,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,31 +29,45 @@ const (
 
 // Request is everything the user said about the configuration.
 type Request struct {
-	File  string   // "" to look among Args, if an override needs a file
-	Args  []string // the trainer's
-	Edits []Edit   // in command-line order
-	Sweep string   // the value of RANKSHIM_OVERRIDES
-	Locks []string // keys or paths that Sweep may not change
-	Dir   string   // for the resolved file; "" for a private one under TMPDIR
-	// Flags are the names of rankshim's flags, which win over keys. Given are those on the command line.
-	Flags, Given []string
+	File   string   // "" to look among Args
+	Args   []string // the trainer's
+	Edits  []Edit   // in command-line order
+	Sweep  string   // the value of RANKSHIM_OVERRIDES
+	Locks  []string // keys or paths that Sweep may not change
+	Dir    string   // --resolved-dir
+	Expand bool     // {RANK} and the like are placeholders too
+	Flags  []string // the names of rankshim's flags
+	Joined []JoinedFlag
+
+	sweep []Edit
+	found bool // File was not given
 }
 
 // Result is the configuration after all overrides.
 type Result struct {
 	File      string // as given or found; "" if there is none
-	Content   []byte // of the resolved file
-	Vars      []Var  // each name once
+	Content   []byte // of the copy
+	Changed   bool
+	Vars      []Var // each name once
 	Overrides []Override
-	// Replaced maps each argument that names a changed File to one that names the copy.
-	Replaced map[string]string
 	// OnlyInFile says that a value has changed which no variable and no argument carries.
 	OnlyInFile bool
-	Digest     string   // of the file's parsed content before overrides
-	Warnings   []string // of repeated keys, and of keys that cannot be variables
-	Notes      []string
+	// Placeholders names those in the overrides of the file; see Fill.
+	Placeholders []string
+	Hydra        bool // the file has a defaults list
+	// Digest is equal on two nodes if their configs and overrides mean the same. It is "" if there are none.
+	Digest   string
+	Warnings []string // of repeated keys, and of keys that cannot be variables
+	Notes    []string
 
-	store
+	// Deliver sets these: the value of RANKSHIM_RESOLVED_CONFIG, and what becomes of each argument that names File.
+	Path     string
+	Replaced map[string]string
+
+	request       Request
+	source        source
+	before, after *yaml.Node // the file's values
+	uses          []use
 }
 
 // Override is an edit that was applied. Its JSON form is that of overrides.json.
@@ -59,83 +79,138 @@ type Override struct {
 // resolver is the configuration while the overrides are being applied.
 type resolver struct {
 	Request
-	document      // its root is nil with no file
-	found    bool // File was not given
-	trial    bool // of a hint
-	vars     variables
-	applied  []Override
-	// unexported says that a key has changed which is no variable.
-	unexported bool
+	doc    *document // nil with no file
+	values Values    // nil until the placeholders have theirs
+	vars   variables
 
-	// What each overridden node first held. That decides the type of a later
+	applied []Override
+	paths   []editedPath
+	named   []string // placeholders
+	notes   []string
+	// The type that each overridden node first had. That decides the type of a later
 	// override too, even if one in between set it to None.
-	first map[*yaml.Node]yaml.Node
+	first map[*yaml.Node]*yaml.Node
+}
+
+type editedPath struct {
+	Edit
+	path path
 }
 
 // Resolve reads the file and applies the overrides. It writes nothing.
-func Resolve(req Request) (*Result, error) {
-	sweep, err := parseSweep(req.Sweep, req.Flags)
-	if err != nil {
+func Resolve(req Request) (_ *Result, err error) {
+	if req.sweep, err = parseSweep(req.Sweep, req.Flags); err != nil {
 		return nil, fmt.Errorf("%s: %w", sweepVariable, err)
 	}
-	edits := slices.Concat(req.Edits, sweep)
-	if i := slices.IndexFunc(edits, Edit.needsFile); i >= 0 && req.File == "" {
-		return resolveAmongArgs(req, sweep, edits[i])
+	doc, err := req.open()
+	if err != nil {
+		return nil, err
 	}
-	return (&resolver{Request: req}).resolve(sweep)
+	r := newResolver(req, doc, nil)
+	result, err := r.resolve()
+	if err != nil || doc == nil {
+		return result, err
+	}
+	defaults := hydraDefaults(result.after)
+	if err := r.checkHydra(defaults); err != nil {
+		return nil, err
+	}
+	result.Hydra, result.uses = defaults != nil, usesOf(req.File, req.Args)
+	// With --config, the user has said that the file's upper-case keys are the trainer's variables.
+	unexported := func(e editedPath) bool { return req.found || !isExported(e.path[0]) }
+	result.OnlyInFile = result.Changed && result.uses == nil && slices.ContainsFunc(r.paths, unexported)
+	return result, nil
 }
 
-func (r *resolver) resolve(sweep []Edit) (_ *Result, err error) {
-	result := &Result{File: r.File}
-	var before string
-	if r.File != "" {
-		if r.document, err = load(r.File); err != nil {
-			return nil, err
+func newResolver(req Request, doc *document, values Values) *resolver {
+	return &resolver{Request: req, doc: doc, values: values, first: map[*yaml.Node]*yaml.Node{}}
+}
+
+// restarted returns a resolver that has applied nothing yet.
+func restarted(req Request, text source, values Values) *resolver {
+	if req.File == "" {
+		return newResolver(req, nil, values)
+	}
+	doc, _ := text.parse() // it has been parsed before
+	return newResolver(req, doc, values)
+}
+
+func (r *resolver) resolve() (*Result, error) {
+	if err := r.applyCommandLine(); err != nil {
+		return nil, err
+	}
+	if err := r.applySweep(); err != nil {
+		return nil, err
+	}
+	after, err := r.currentValues()
+	if err != nil {
+		return nil, err
+	}
+	result := &Result{File: r.File, Overrides: r.applied, Placeholders: r.named, Notes: r.notes, request: r.Request, after: after}
+	result.Vars, result.Warnings = r.vars.finish(after)
+	result.Digest = r.digest(after)
+	if r.doc == nil {
+		return result, nil
+	}
+	result.source, result.before, result.Content = r.doc.source, r.doc.values, r.doc.bytes()
+	result.Warnings, result.Notes = slices.Concat(r.doc.warnings, result.Warnings), slices.Concat(r.doc.notes, r.notes)
+	if result.Changed = len(r.paths) > 0 && fingerprint(after) != fingerprint(result.before); result.Changed {
+		if result.Content, err = r.doc.edited(after); err != nil {
+			return nil, fmt.Errorf("%s cannot be changed: %w", r.File, err)
 		}
-		before, r.first = fingerprint(r.root), map[*yaml.Node]yaml.Node{}
-		for pair := range slices.Chunk(r.root.Content, 2) {
-			r.exportKey(pair[0], pair[1], r.File, false)
+	}
+	return result, nil
+}
+
+func (r *resolver) applyCommandLine() error {
+	if r.doc != nil && !r.found {
+		for pair := range slices.Chunk(r.doc.values.Content, 2) {
+			r.vars.setKey(Var{Name: pair[0].Value, Source: r.File})
 		}
-		r.noteHiddenKeys()
 	}
 	for _, edit := range r.Edits {
 		if err := r.apply(edit, commandLine); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	if err := r.applySweep(sweep); err != nil {
-		return nil, err
+	return nil
+}
+
+// currentValues returns the file's values as a reader would get them now, or nil if there is no file.
+func (r *resolver) currentValues() (*yaml.Node, error) {
+	if r.doc == nil {
+		return nil, nil
+	} else if len(r.paths) == 0 {
+		return r.doc.values, nil
 	}
-	result.Vars, result.Warnings = r.vars.finish()
-	result.Warnings, result.Notes, result.Overrides = append(r.warnings, result.Warnings...), r.notes, r.applied
-	if r.root == nil {
-		return result, nil
+	values, err := new(expander).copy(r.doc.tree, 0)
+	if err != nil {
+		return nil, fmt.Errorf("%s, with the overrides: %w", r.File, errors.Unwrap(err))
 	}
-	if result.Content, err = r.render(); err != nil {
-		return nil, fmt.Errorf("%s: cannot be written back: %w", r.File, err)
+	return values, nil
+}
+
+// digest leaves out the variables that may be meant to differ between nodes.
+func (r *resolver) digest(values *yaml.Node) string {
+	var facts []string
+	if values != nil {
+		facts = append(facts, fmt.Sprintf("%x", fingerprint(values)))
 	}
-	var uses []use
-	if fingerprint(r.root) != before {
-		uses = usesOf(r.File, r.Args)
-		result.OnlyInFile = r.unexported && uses == nil
+	for name, v := range r.vars.byName {
+		if v.shared {
+			facts = append(facts, name+"="+v.Value)
+		}
 	}
-	result.Digest = before[:12]
-	result.place(r.Dir, uses)
-	return result, nil
+	if facts == nil {
+		return ""
+	}
+	slices.Sort(facts)
+	return shortHash(strings.Join(facts, "\x00"))
 }
 
 // isFlag is true of a name that the command line would take for a flag.
 func isFlag(name string, flags []string) bool {
 	return slices.Contains(flags, strings.ReplaceAll(name, "_", "-"))
-}
-
-// noteHiddenKeys finds a flag that the user may have meant for the key of that name.
-func (r *resolver) noteHiddenKeys() {
-	for pair := range slices.Chunk(r.root.Content, 2) {
-		if key := pair[0].Value; isFlag(key, r.Given) {
-			r.notes = addRemark(r.notes, fmt.Sprintf("--%s is rankshim's own flag, so the key %[1]s of %s is not changed; for the key, write --set %[1]s=VALUE", key, r.File))
-		}
-	}
 }
 
 // brief fits a user's text into a one-line message.

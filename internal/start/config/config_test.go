@@ -1,24 +1,18 @@
 package config
 
 import (
-	"flag"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rankshim/rankshim/internal/start/environ"
+	"github.com/rankshim/rankshim/internal/testing/tier"
 )
 
 func TestMain(m *testing.M) {
-	// The same cases on every run, unless the command line asks for others.
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true"} {
-		if err := flag.Set(name, value); err != nil {
-			panic(err)
-		}
-	}
+	tier.SeedRapid()
 	m.Run()
 }
 
@@ -68,6 +62,14 @@ func keys(texts ...string) (edits []Edit) {
 	return edits
 }
 
+func typed(name, value string) Var {
+	return Var{Name: name, Value: value, Source: commandLine, Overridden: true}
+}
+
+func swept(name, value string) Var {
+	return Var{Name: name, Value: value, Source: sweepVariable, Overridden: true}
+}
+
 func (r *Result) lookup(name string) Var {
 	for _, v := range r.Vars {
 		if v.Name == name {
@@ -91,7 +93,7 @@ func TestIsKey(t *testing.T) {
 
 func TestEmptyRequestCostsNothing(t *testing.T) {
 	result := resolve(t, Request{})
-	if result.Vars != nil || result.Digest != "" || result.Path() != "" || result.Write() != nil {
+	if result.Vars != nil || result.Digest != "" || result.File != "" {
 		t.Errorf("got %+v", result)
 	}
 	if n := testing.AllocsPerRun(10, func() { _, _ = Resolve(Request{}) }); n > 3 {
@@ -106,8 +108,7 @@ func TestWithoutFileValuesAreVariablesByteForByte(t *testing.T) {
 		Sweep: `--B='$HOME *' --env C=1 --env=D=2`,
 	})
 	want := []Var{
-		{"A", odd, commandLine, true}, {"a.b-c", "None", commandLine, true}, {"B", "$HOME *", sweepVariable, true},
-		{"EMPTY", "", commandLine, true}, {"C", "1", sweepVariable, true}, {"D", "2", sweepVariable, true},
+		typed("A", odd), typed("a.b-c", "None"), swept("B", "$HOME *"), typed("EMPTY", ""), swept("C", "1"), swept("D", "2"),
 	}
 	if diff := cmp.Diff(want, got.Vars); diff != "" {
 		t.Error(diff)
@@ -121,42 +122,42 @@ func TestFileThenCommandLineThenSweep(t *testing.T) {
 		Edits: []Edit{{Key, "LR=1"}, {Key, "LR=2e-4"}, {Key, "NAME=None"}, {Key, `OPT["kind"]=sgd`}, {Env, "STEPS=x"}, {Key, "MASTER_PORT=5"}},
 		Sweep: `--NAME=7 --set OPT.eps=1 --set=model.depth=24`,
 	})
+	kept := func(name, value string) Var { return Var{Name: name, Value: value, Source: file} }
 	want := []Var{
-		{"LR", "2e-4", commandLine, true}, {"STEPS", "x", commandLine, true}, {"NAME", "7", sweepVariable, true},
-		{"DEBUG", "false", file, false}, {"RESUME", "", file, false}, {"DAY", "2024-01-31", file, false},
-		{"OPT", `{"eps":1.0,"kind":"sgd","a.b=c":1}`, sweepVariable, true}, {"LAYERS", "[64,128,256]", file, false},
-		{"MASTER_PORT", "5", commandLine, true},
+		typed("LR", "2e-4"), typed("STEPS", "x"), swept("NAME", "7"), kept("DEBUG", "false"), kept("RESUME", ""), kept("DAY", "2024-01-31"),
+		swept("OPT", `{"eps":1.0,"kind":"sgd","a.b=c":1}`), kept("LAYERS", "[64,128,256]"), typed("MASTER_PORT", "5"),
 	}
 	if diff := cmp.Diff(want, got.Vars); diff != "" {
 		t.Error(diff)
 	}
-	const content = `LR: 2.0e-4
-STEPS: 10
-NAME: "7"
-DEBUG: no
-RESUME: null
-DAY: 2024-01-31
-OPT:
-  eps: 1.0
-  kind: sgd
-  "a.b=c": 1
-LAYERS:
-  - 64
-  - 128
-  - 256
-model:
-  depth: 24
-  blocks:
-    - width: 1
-`
+	content := strings.NewReplacer("1e-3", "2.0e-4", "base", `"7"`, "1.0e-8", "1.0", "adam", "sgd", "depth: 12", "depth: 24").Replace(sample)
 	if diff := cmp.Diff(content, string(got.Content)); diff != "" {
 		t.Error(diff)
 	}
-	if plain := resolve(t, Request{File: file}); plain.Digest != got.Digest || plain.Path() == got.Path() {
-		t.Errorf("overrides must change the path and not the digest: %s %s, %s %s", plain.Digest, plain.Path(), got.Digest, got.Path())
+}
+
+func TestDigestIsOfWhatNodesMustShare(t *testing.T) {
+	digest := func(content string, req Request) string {
+		req.Args = []string{save(t, "run.yaml", content)}
+		req.Edits = append(req.Edits, Edit{Key, "a=2"})
+		return resolve(t, req).Digest
 	}
-	if other := resolve(t, Request{File: save(t, file, strings.Replace(sample, "depth: 12", `depth: "12"`, 1))}); other.Digest == got.Digest {
-		t.Error("a changed file has the same digest")
+	base := digest("a: 1\nb: 1e-4\n", Request{})
+	for name, c := range map[string]struct {
+		content string
+		req     Request
+		same    bool
+	}{
+		"another layout":        {"{b: 0.0001, a: 5} # why", Request{}, true},
+		"a node's own variable": {"a: 1\nb: 1e-4\n", Request{Edits: []Edit{{Env, "IFACE=ib0"}, {Key, "CUDA_VISIBLE_DEVICES=1"}}}, true},
+		"another type":          {"a: 1\nb: '1e-4'\n", Request{}, false},
+		"another override":      {"a: 1\nb: 1e-4\n", Request{Sweep: "--b=1"}, false},
+		"an upper-case key":     {"a: 1\nb: 1e-4\n", Request{Edits: keys("LR=1")}, false},
+		"a sweep's variable":    {"a: 1\nb: 1e-4\n", Request{Sweep: "--env TRIAL=1"}, false},
+	} {
+		if same := digest(c.content, c.req) == base; same != c.same {
+			t.Errorf("%s: the digest is the same: %t", name, same)
+		}
 	}
 }
 
@@ -209,6 +210,8 @@ func TestRefusals(t *testing.T) {
 		"typo in lock":         {Request{File: file, Locks: []string{"STEP"}}, "--lock STEP: run.yaml has no key STEP; did you mean STEPS?"},
 		"lock with a value":    {Request{File: file, Locks: []string{"LR=1"}}, "takes no value"},
 		"add to a list":        {Request{File: file, Edits: []Edit{{Set, "+LAYERS[3]=1"}}}, "index from 0 to 2"},
+		"too many steps":       {Request{File: file, Edits: []Edit{{Set, "+" + strings.Repeat("a.", maxDepth) + "b=1"}}}, "64 steps at most"},
+		"too deep in all":      {Request{File: file, Edits: []Edit{{Set, "+" + strings.Repeat("a.", maxDepth-1) + "b=[[1]]"}}}, "more than 64 deep"},
 		"add a list":           {Request{File: file, Edits: []Edit{{Set, "+new[0]=1"}}}, "replace it whole"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -219,7 +222,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestLocks(t *testing.T) {
-	file := save(t, "run.yaml", sample)
+	file := save(t, "run.yaml", sample+"width: &width 8\nhead: *width\n")
 	for name, c := range map[string]struct {
 		file, lock, sweep string
 		refused           bool
@@ -231,6 +234,7 @@ func TestLocks(t *testing.T) {
 		"a parent":             {file, "model.depth", "--set model={depth:1}", true},
 		"a parent removed":     {file, "model.depth", "--set model=None", true},
 		"a parent's variable":  {file, `OPT["eps"]`, "--env OPT=x", true},
+		"its anchor":           {file, "head", "--width=9", true},
 		"another spelling":     {file, "LAYERS[2]", "--LAYERS[-1]=1", true},
 		"a plain variable":     {file, "SEED", "--env SEED=2", true},
 		"the GPU list":         {file, "CUDA_VISIBLE_DEVICES", "--CUDA_VISIBLE_DEVICES=", true},
@@ -252,12 +256,15 @@ func TestLocks(t *testing.T) {
 	}
 }
 
+func TestTheOverrideThatBreaksALockIsNamed(t *testing.T) {
+	_, err := Resolve(Request{File: save(t, "run.yaml", sample), Locks: []string{"NAME", "STEPS"}, Sweep: "--LR=1 --LR=2 --STEPS=3 --LR=4 --LR=5"})
+	wantError(t, err, "--STEPS=3 changes STEPS")
+}
+
 func TestLaunchVariables(t *testing.T) {
 	file := save(t, "run.yaml", "CUDA_VISIBLE_DEVICES: 0\nHIP_VISIBLE_DEVICES: null\n")
 	got := resolve(t, Request{File: file, Edits: keys("CUDA_VISIBLE_DEVICES=0,1", "ROCR_VISIBLE_DEVICES=", "MASTER_ADDR=a")})
-	want := []Var{
-		{"CUDA_VISIBLE_DEVICES", "0,1", commandLine, true}, {"ROCR_VISIBLE_DEVICES", "", commandLine, true}, {"MASTER_ADDR", "a", commandLine, true},
-	}
+	want := []Var{typed("CUDA_VISIBLE_DEVICES", "0,1"), typed("ROCR_VISIBLE_DEVICES", ""), typed("MASTER_ADDR", "a")}
 	if diff := cmp.Diff(want, got.Vars); diff != "" {
 		t.Error(diff)
 	}
@@ -270,23 +277,12 @@ func TestKeysThatExecWouldRejectStayInTheFile(t *testing.T) {
 		content += name + ": *text\n"
 	}
 	got := resolve(t, Request{File: save(t, "run.yaml", content)})
-	if len(got.Warnings) != 3 || len(got.Vars) != 7 || len(got.Content) < 12*len(longest) {
+	if len(got.Warnings) != 3 || len(got.Vars) != 7 || string(got.Content) != content {
 		t.Fatalf("%d variables, %d bytes, warnings %q", len(got.Vars), len(got.Content), got.Warnings)
 	}
 	for i, want := range []string{"Z is not exported", "Y is not exported", "H is not exported"} {
 		if !strings.HasPrefix(got.Warnings[i], want) {
 			t.Errorf("got %q, want %q", got.Warnings[i], want)
-		}
-	}
-}
-
-func TestJSONStaysJSON(t *testing.T) {
-	const want = "{\n  \"Z\": 123456789012345678901234567890,\n  \"LR\": 1.0e-4,\n  \"e\": [],\n  \"m\": {\n    \"s\": \"no\"\n  }\n}\n"
-	for _, name := range []string{"run.json", "run.JSON", "run"} {
-		file := save(t, name, `{"Z": 123456789012345678901234567890, "LR": 0.5, "e": [], "m": {"s": "no"}}`)
-		got := resolve(t, Request{File: file, Edits: keys("LR=1e-4")})
-		if string(got.Content) != want || filepath.Ext(got.Path()) != filepath.Ext(name) {
-			t.Errorf("%s gives %s:\n%s", name, got.Path(), got.Content)
 		}
 	}
 }

@@ -1,7 +1,7 @@
 // An override's text takes the type of the value it replaces, or is refused.
 // None replaces anything. Where there is no type to go by (in place of a null,
 // or inside a new list or map) text is read as Python would read it, and a word
-// that Python would not understand is a string. A placeholder has no type either.
+// that Python would not understand is a string. A string such as auto has no type either.
 
 package config
 
@@ -21,9 +21,9 @@ import (
 // A mismatch is a value of another type than the one that it replaces.
 type mismatch struct{ error }
 
-// isPlaceholder finds a string that stands for a value to come: DeepSpeed's auto,
+// isUndecided finds a string that stands for a value to come: DeepSpeed's auto,
 // and OmegaConf's ??? and ${interpolation}.
-func isPlaceholder(n *yaml.Node) bool {
+func isUndecided(n *yaml.Node) bool {
 	if n.Tag != strTag || !strings.HasPrefix(n.Value, "${") {
 		return n.Tag == strTag && (n.Value == "auto" || n.Value == "???")
 	}
@@ -57,7 +57,11 @@ func convert(text string, old *yaml.Node) (*yaml.Node, error) {
 		if n, err := parseLiteral(text); err == nil && n.Style == yaml.DoubleQuotedStyle && word[0] != '(' {
 			return n, nil
 		}
-		return scalar(strTag, text), nil
+		n := scalar(strTag, text)
+		if old.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0 {
+			n.Style = yaml.DoubleQuotedStyle
+		}
+		return n, nil
 	case boolTag:
 		if value, ok := words.Bool(word); ok {
 			return scalar(boolTag, strconv.FormatBool(value)), nil
@@ -80,7 +84,10 @@ func convert(text string, old *yaml.Node) (*yaml.Node, error) {
 		}
 		return nil, mismatch{errors.New("it replaces a date; give one such as 2030-01-31, or quote the file's value to make it a string")}
 	}
-	if word != "" && strings.Contains(`[({'"`, word[:1]) {
+	if rest, tagged := strings.CutPrefix(word, old.Tag+" "); tagged && !strings.HasPrefix(old.Tag, "!!") { // as in "!ref <out>/log"
+		return scalar(old.Tag, strings.TrimSpace(rest)), nil
+	}
+	if word != "" && (strings.Contains(`[({'"`, word[:1]) || strings.HasPrefix(word, dictCall)) {
 		return parseLiteral(word)
 	}
 	if n := bareWord(word); n.Tag != strTag {

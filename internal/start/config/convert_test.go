@@ -1,23 +1,23 @@
 package config
 
 import (
+	"strings"
 	"testing"
 
-	"go.yaml.in/yaml/v3"
 	"pgregory.net/rapid"
 )
 
 // override returns, as JSON, what text makes of the YAML value old.
 func override(old, text string) (string, error) {
-	doc, err := parse([]byte("A: "+old), ".yaml")
+	doc, err := parseFile("a.yaml", []byte("A: "+old))
 	if err != nil {
 		return "", err
 	}
-	n, err := convert(text, doc.root.Content[1])
+	n, err := convert(text, doc.values.Content[1])
 	if err != nil {
 		return "", err
 	}
-	return string(appendJSON(nil, n, "")), nil
+	return string(appendJSON(nil, n)), nil
 }
 
 func TestValueTakesTheTypeOfWhatItReplaces(t *testing.T) {
@@ -52,6 +52,9 @@ func TestValueTakesTheTypeOfWhatItReplaces(t *testing.T) {
 		"bare tuple":             {"[]", "0.9,0.99", "[0.9,0.99]"},
 		"quotes eaten by shell":  {"[]", "[no, 007, a/b.c]", `["no","007","a/b.c"]`},
 		"map":                    {"{a: 1}", `{'b': {"c": [1e-4]}, 2: False}`, `{"b":{"c":[1.0e-4]},"2":false}`},
+		"dict":                   {"{a: 1}", `dict(a=True, b=dict(c=[1, 'x'],), no=None)`, `{"a":true,"b":{"c":[1,"x"]},"no":null}`},
+		"dict for null":          {"~", "dict()", "{}"},
+		"dict for a string":      {"x", "dict(a=1)", `"dict(a=1)"`},
 		"number for null":        {"~", "1e-4", "1.0e-4"},
 		"word for null":          {"~", "no", `"no"`},
 		"sentence for null":      {"~", "a, b: c", `"a, b: c"`},
@@ -82,6 +85,8 @@ func TestValueOfAnotherTypeIsRefused(t *testing.T) {
 		"power":                   {"[]", "[2**10]", "at 2**10]"},
 		"call":                    {"[]", "[open('f')]", "expected a comma or ]"},
 		"set":                     {"{}", "{1, 2}", "expected a colon"},
+		"dict of a list":          {"{}", "dict([(1, 2)])", "expected NAME=VALUE"},
+		"dict with a call":        {"~", "dict(a=open('f'))", "expected a comma or )"},
 		"key twice":               {"{}", "{a: 1, a: 2}", "a already has another value"},
 		"open string for null":    {"~", "'a", "not closed"},
 		"raw bytes":               {"x", "\xff", "not UTF-8"},
@@ -104,14 +109,24 @@ func TestAnyOverrideSurvivesTheFile(t *testing.T) {
 			text += piece
 		}
 		for _, key := range []string{"LR=", "STEPS=", "NAME=", "RESUME=", "DAY=", "OPT=", "LAYERS=", "OPT", "LAYERS["} {
-			doc, err := parse([]byte(sample), ".yaml")
-			if err != nil {
-				t.Fatal(err)
-			}
-			r := resolver{document: doc, first: map[*yaml.Node]yaml.Node{}}
-			if r.apply(Edit{Key, key + text}, commandLine) == nil {
-				checkReadsBack(t, doc.root, ".yaml")
-			}
+			checkIsWritten(t, "a.yaml", sample, Edit{Key, key + text})
 		}
 	})
+}
+
+// failer is a test, or a case of a property.
+type failer interface {
+	Fatalf(format string, args ...any)
+}
+
+// checkIsWritten fails if an override is accepted, but its file does not read back as meant.
+func checkIsWritten(t failer, name, content string, edit Edit) {
+	doc, err := parseFile(name, []byte(content))
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	_, err = newResolver(Request{File: name, Edits: []Edit{edit}}, doc, nil).resolve()
+	if err != nil && strings.HasPrefix(err.Error(), name+" cannot be changed") {
+		t.Fatalf("%s: %v", edit.spelling(), err)
+	}
 }

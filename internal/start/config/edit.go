@@ -38,7 +38,7 @@ func isUpperCase(text string) bool {
 	return name != "" && 'A' <= name[0] && name[0] <= 'Z' && name == strings.ToUpper(name)
 }
 
-// isPlain is true of --KEY=value, which with no config is a variable.
+// isPlain is true of --KEY=value, which is a variable if no config has that key.
 func (e Edit) isPlain() bool {
 	name, _, _ := strings.Cut(e.Text, "=")
 	return e.Kind == Key && isUpperCase(name) && !strings.ContainsAny(name, "[.")
@@ -54,15 +54,35 @@ func (e Edit) flag() string { return [...]string{Key: "--", Set: "--set ", Env: 
 // spelling is the edit as it was on the command line, for messages.
 func (e Edit) spelling() string { return e.flag() + brief(e.Text) }
 
+// adds is true of --set +PATH=value.
+func (e Edit) adds() bool { return e.Kind == Set && strings.HasPrefix(e.Text, "+") }
+
+// path is the key that the edit most likely names, before any file is known. It is never empty.
+func (e Edit) path() path {
+	text := e.Text
+	if e.adds() {
+		text = text[1:]
+	}
+	p, _, err := parsePath(text)
+	if err != nil { // apply tells of it
+		return path{text}
+	}
+	p[len(p)-1] = strings.TrimSuffix(p[len(p)-1], ":")
+	return p
+}
+
 func (r *resolver) apply(edit Edit, source string) error {
+	if r.awaitsCheckpoint(edit) {
+		return nil
+	}
 	var err error
 	if edit.Kind == Env {
-		err = r.setVariable(edit.Text, source)
+		err = r.setVariable(edit, edit.Text, source)
 	} else {
 		err = r.setKey(edit, source)
 	}
 	if lack, ok := errors.AsType[*lack](err); ok {
-		return r.explain(edit, source, lack)
+		return r.explain(edit, lack)
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", edit.spelling(), err)
 	}
@@ -70,23 +90,26 @@ func (r *resolver) apply(edit Edit, source string) error {
 	return nil
 }
 
-func (r *resolver) setVariable(text, source string) error {
+func (r *resolver) setVariable(edit Edit, text, source string) error {
 	name, value, ok := strings.Cut(text, "=")
 	if !ok {
 		return errors.New("no value; write it as NAME=value")
 	}
-	v := Var{Name: name, Value: value, Source: source, Overridden: true}
+	v := Var{Name: name, Value: value, Source: source, Overridden: true, Late: r.placeholders(value) != nil}
 	if err := v.Check(); err != nil {
 		return err
 	}
-	r.vars.set(v, nil)
+	// A node's own line may give it, say, its own network interface with --env.
+	r.vars.set(variable{Var: v, shared: (edit.Kind != Env || source == sweepVariable) && !isLaunchVariable(name)})
 	return nil
 }
+
+func (r *resolver) has(p path) bool { return r.doc != nil && r.doc.index.has(r.doc.tree, p) }
 
 func (r *resolver) setKey(edit Edit, source string) error {
 	typed := edit.Text
 	// A key of the file that starts with + keeps it.
-	adds := edit.Kind == Set && strings.HasPrefix(typed, "+") && keyIndex(r.root, typed[:strings.IndexAny(typed+"=", "=[.")]) < 0
+	adds := edit.adds() && !r.has(path{typed[:strings.IndexAny(typed+"=", "=[.")]})
 	if adds {
 		typed = typed[1:]
 	}
@@ -99,61 +122,39 @@ func (r *resolver) setKey(edit Edit, source string) error {
 	switch {
 	case !ok:
 		return fmt.Errorf("no value; write it as one word, %s=VALUE", edit.spelling())
-	case edit.isPlain() && (r.root == nil || (r.found || isLaunchVariable(p[0])) && keyIndex(r.root, p[0]) < 0):
+	case edit.isPlain() && (r.found || isLaunchVariable(p[0])) && !r.has(p):
 		if !isVariableName(p[0]) {
 			return errors.New("a key holds only A-Z, 0-9 and _; use --env for other names")
 		}
-		return r.setVariable(p[0]+"="+text, source)
-	case adds:
-		r.grow(p)
+		return r.setVariable(edit, p[0]+"="+text, source)
 	}
-	node, err := p.find(r.root)
+	node, err := r.doc.reach(p, adds)
 	if err != nil {
 		return err
 	}
-	if _, ok := r.first[node]; !ok {
-		r.first[node] = *node
+	if r.first[node] == nil {
+		r.first[node] = typeOf(node)
 	}
 	old := r.first[node]
-	if len(p) == 1 && isDeviceList(p[0]) && old.Tag == intTag {
-		old.Tag = strTag // the file's 0 is a list of one, which 0,1 may replace
+	if len(p) == 1 && IsDeviceList(p[0]) && old.Tag == intTag {
+		old = scalar(strTag, "") // the file's 0 is a list of one, which 0,1 may replace
 	}
-	if ownType || isPlaceholder(&old) {
-		old = *scalar(nullTag, "null")
+	if ownType || isUndecided(old) {
+		old = scalar(nullTag, "null")
 	}
-	value, err := r.newValue(edit, text, &old)
+	value, err := r.newValue(edit, text, old)
 	if err != nil {
 		return err
 	}
 	if ownType {
-		r.first[node] = *value
+		r.first[node] = value
 	}
-	*node = *value
-	top := keyIndex(r.root, p[0])
-	r.exportKey(r.root.Content[top], r.root.Content[top+1], source, true)
-	r.unexported = r.unexported || !isVariableName(p[0])
+	r.doc.replace(node, stated(value))
+	r.paths = append(r.paths, editedPath{edit, p})
+	names := r.placeholders(text)
+	r.named = append(r.named, names...)
+	r.vars.setKey(Var{Name: p[0], Source: source, Overridden: true, Late: names != nil && r.values == nil})
 	return nil
-}
-
-// grow gives the tree the keys of p that it lacks, each with a null, which has no type.
-func (r *resolver) grow(p path) {
-	node := r.root
-	for i, step := range p {
-		key := scalar(strTag, step)
-		numbered := plainTag(step) == intTag
-		if numbered && r.format == formatYAML {
-			key.Tag = intTag
-		}
-		if node.Tag == nullTag && !numbered { // [0] would ask for a list
-			*node = yaml.Node{Kind: yaml.MappingNode, Tag: mapTag}
-		}
-		if node.Kind == yaml.MappingNode && keyIndex(node, step) < 0 {
-			node.Content = append(node.Content, key, scalar(nullTag, "null"))
-		}
-		if node, _ = p[:i+1].find(r.root); node == nil {
-			return
-		}
-	}
 }
 
 // cutColon reports whether the override has := for =, and takes the colon off the
@@ -163,17 +164,19 @@ func (r *resolver) cutColon(p path, text, rest string) bool {
 	if rest == "" || !strings.HasSuffix(strings.TrimSuffix(text, rest), ":") {
 		return strings.HasPrefix(rest, ":=")
 	}
-	if r.root != nil {
-		if _, err := p.find(r.root); err == nil {
-			return false
-		}
+	if r.has(p) {
+		return false
 	}
 	*last = strings.TrimSuffix(*last, ":")
 	return true
 }
 
-func (r *resolver) newValue(edit Edit, text string, old *yaml.Node) (*yaml.Node, error) {
-	value, err := convert(text, old)
+func (r *resolver) newValue(edit Edit, text string, old *yaml.Node) (value *yaml.Node, err error) {
+	if r.placeholders(text) != nil {
+		value, err = r.fill(text, old)
+	} else {
+		value, err = convert(text, old)
+	}
 	switch {
 	case errors.As(err, new(mismatch)):
 		retyped := Edit{edit.Kind, strings.TrimSuffix(edit.Text, "="+text) + ":=" + text}
@@ -183,14 +186,8 @@ func (r *resolver) newValue(edit Edit, text string, old *yaml.Node) (*yaml.Node,
 	case old.Tag == nullTag && value.Tag == strTag && value.Style == 0 && looksLikeCode(text):
 		r.notes = addRemark(r.notes, edit.spelling()+" gives a string, since nothing is evaluated; write the result, or put the value in quotes")
 	}
-	if r.format == formatTOML {
+	if r.doc.format == formatTOML {
 		err = checkTOML(value)
 	}
 	return value, err
-}
-
-func (r *resolver) exportKey(key, value *yaml.Node, source string, overridden bool) {
-	if isVariableName(key.Value) {
-		r.vars.set(Var{Name: key.Value, Source: source, Overridden: overridden}, value)
-	}
 }

@@ -1,5 +1,5 @@
-// A parsed file is copied into a plain tree, within limits. Each alias becomes
-// a copy of its own, so an override changes only the place that it names.
+// A file's values, as a reader gets them: a plain tree, within limits, in which each
+// alias has become a copy.
 // Merge keys follow PyYAML, in precedence and in order. Of a key given twice
 // the last wins, as there, but not silently.
 // Tags such as !include are carried along and never acted on.
@@ -34,9 +34,7 @@ type expander struct {
 
 // copy fails with a lineError.
 func (e *expander) copy(n *yaml.Node, depth int) (*yaml.Node, error) {
-	if n.Kind == yaml.AliasNode {
-		n = n.Alias
-	}
+	n = target(n)
 	e.values++
 	e.text += len(n.Value) + len(n.Tag)
 	if depth > maxDepth {

@@ -4,6 +4,7 @@
 package config
 
 import (
+	"errors"
 	"regexp"
 	"strings"
 
@@ -18,37 +19,36 @@ const (
 	formatTOML
 )
 
-// parseAs returns a nil root for an empty file. It fails with a lineError.
-func parseAs(text, extension string) (*yaml.Node, format, error) {
+// parseAs leaves the tree nil for an empty file. It fails with a lineError.
+func (d *document) parseAs(extension string) error {
 	if extension == ".toml" {
-		root, err := parseTOML(text)
-		if err != nil && !startsWithAssignment(text) { // JSON or YAML under that name
-			if other, f, err := parseAs(text, ""); err == nil && other != nil {
-				return other, f, nil
-			}
+		err := d.parseTOML()
+		if err != nil && !startsWithAssignment(d.text) && d.parseAs("") == nil && d.tree != nil { // JSON or YAML under that name
+			return nil
 		}
-		return root, formatTOML, err
+		return err
 	}
-	root, f, err := parseJSONOrYAML(text, extension)
-	if err == nil && root != nil && root.Kind != yaml.MappingNode {
-		err = errorAt(root.Line, "the top level is not a map; write keys and their values in YAML, JSON or TOML")
+	err := d.parseJSONOrYAML(extension)
+	if err == nil && d.tree != nil && d.tree.Kind != yaml.MappingNode {
+		err = &lineError{d.tree.Line, errNotAMap}
 	}
 	if err != nil {
-		if refusal := otherFormat(text, extension); refusal != "" {
+		if refusal := otherFormat(d.text, extension); refusal != "" {
 			err = errorAt(1, refusal)
 		}
 	}
-	return root, f, err
+	return err
 }
 
-func parseJSONOrYAML(text, extension string) (*yaml.Node, format, error) {
+var errNotAMap = errors.New("the top level is not a map; write keys and their values in YAML, JSON or TOML")
+
+func (d *document) parseJSONOrYAML(extension string) error {
 	if extension != ".yaml" && extension != ".yml" {
-		if root, err := parseJSON(text); err == nil || extension == ".json" {
-			return root, formatJSON, err
+		if err := d.parseJSON(); err == nil || extension == ".json" {
+			return err
 		}
 	}
-	root, err := parseYAML(text)
-	return root, formatYAML, err
+	return d.parseYAML()
 }
 
 // otherFormat says what a file is that is neither JSON nor YAML, if that can be told.
@@ -57,7 +57,7 @@ func otherFormat(text, extension string) string {
 		".py": "Python", ".gin": "Gin", ".jsonnet": "Jsonnet", ".libsonnet": "Jsonnet", ".hocon": "HOCON", ".ini": "INI",
 		".sh": "a shell script", ".env": "a shell script", ".pbtxt": "Protocol Buffers text", ".prototxt": "Protocol Buffers text",
 	}[extension]
-	_, notTOML := parseTOML(text)
+	_, notTOML := readTOML(text)
 	switch first := firstStatement(text); {
 	case name != "":
 	case notTOML == nil && first != "":
@@ -86,18 +86,4 @@ func firstStatement(text string) string {
 // startsWithAssignment finds "key =" or "[section]".
 func startsWithAssignment(text string) bool {
 	return regexp.MustCompile(`^([\w."'-]+\s*=|\[+[A-Za-z_][\w. -]*\])`).MatchString(firstStatement(text))
-}
-
-// hydraHeader returns the leading "# @package" lines, which tell Hydra where the
-// file's keys belong. As in Hydra, any other line but a blank one ends them.
-func hydraHeader(text string) (header string) {
-	for line := range strings.Lines(text) {
-		line = strings.TrimSpace(line)
-		if comment, ok := strings.CutPrefix(line, "#"); ok && strings.HasPrefix(strings.TrimSpace(comment), "@") {
-			header += line + "\n"
-		} else if line != "" {
-			break
-		}
-	}
-	return header
 }

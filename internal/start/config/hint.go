@@ -1,5 +1,4 @@
-// What to say of a key that the file lacks. Each hint is tried on a copy of the
-// config first, so that it does not lead to another error.
+// What to say of a key that the file lacks.
 
 package config
 
@@ -14,9 +13,6 @@ import (
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
-// maxTrials bounds the hints that are tried.
-const maxTrials = 20
-
 // UnknownKey is the error of an override whose key is in no config. It may be a misspelt flag.
 type UnknownKey struct {
 	Edit
@@ -26,31 +22,37 @@ type UnknownKey struct {
 
 func (u *UnknownKey) Error() string { return u.text }
 
-func (r *resolver) explain(edit Edit, source string, l *lack) error {
+func (r *resolver) explain(edit Edit, l *lack) error {
 	_, rest, _ := parsePath(edit.Text)
 	if strings.HasSuffix(edit.Text, ":"+rest) {
 		rest = ":" + rest
 	}
-	u := &UnknownKey{Edit: edit, text: fmt.Sprintf("%s: %s %v; ", edit.spelling(), r.File, l)}
+	u := &UnknownKey{Edit: edit}
 	hint := l.keys() + "."
-	for _, p := range l.path.near(r.root) {
+	for _, p := range l.path.near(r.doc.values) {
 		meant := Edit{edit.Kind, p.String() + rest}
 		if len(p) == 1 && isFlag(p[0], r.Flags) {
 			meant.Kind = Set
 		}
-		if u.Hinted = r.accepts(meant, source); u.Hinted {
+		if u.Hinted = r.fits(p, rest); u.Hinted {
 			hint = "did you mean " + meant.typed() + "?"
 			break
 		}
 	}
-	u.text += hint
-	if added := (Edit{Set, "+" + edit.Text}); r.accepts(added, source) {
-		u.text += " To add the key, write " + added.typed()
-	}
+	u.text = fmt.Sprintf("%s: %s %v; %s To add the key, write %s", edit.spelling(), r.File, l, hint, Edit{Set, "+" + edit.Text}.typed())
 	if edit.isPlain() {
 		u.text += "; for a plain variable, use --env"
 	}
 	return u
+}
+
+// fits is true if a key would take a value, which is given with its = or :=.
+func (r *resolver) fits(p path, value string) bool {
+	old, err := r.doc.index.find(r.doc.values, p)
+	if text, keepsType := strings.CutPrefix(value, "="); err == nil && keepsType && r.placeholders(text) == nil {
+		_, err = convert(text, old)
+	}
+	return err == nil
 }
 
 // typed is the edit as a shell takes it.
@@ -61,31 +63,10 @@ func (e Edit) typed() string {
 	return e.flag() + words.Quote(e.Text)
 }
 
-func (r *resolver) accepts(edit Edit, source string) bool {
-	if r.trial {
-		return false
-	}
-	trial := &resolver{Request: r.Request, document: document{root: clone(r.root), format: r.format}, found: r.found, trial: true, first: map[*yaml.Node]yaml.Node{}}
-	if source == sweepVariable {
-		trial.Locks = slices.DeleteFunc(slices.Clone(r.Locks), func(name string) bool { _, err := trial.newLock(name); return err != nil })
-		return trial.applySweep([]Edit{edit}) == nil
-	}
-	return trial.apply(edit, source) == nil
-}
-
-func clone(n *yaml.Node) *yaml.Node {
-	out := *n
-	out.Content = nil
-	for _, child := range n.Content {
-		out.Content = append(out.Content, clone(child))
-	}
-	return &out
-}
-
 func (l *lack) keys() string {
 	var keys []string
 	for pair := range slices.Chunk(l.mapping.Content, 2) {
-		keys = append(keys, pair[0].Value)
+		keys = append(keys, target(pair[0]).Value)
 	}
 	if keys == nil {
 		return "that map is empty"
@@ -116,7 +97,7 @@ func (p path) near(root *yaml.Node) (found []path) {
 		}
 		found = append(found, class...)
 	}
-	return found[:min(len(found), maxTrials)]
+	return found
 }
 
 func allPaths(n *yaml.Node, above path) (all []path) {

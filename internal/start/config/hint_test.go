@@ -1,14 +1,6 @@
 package config
 
-import (
-	"regexp"
-	"strings"
-	"testing"
-
-	"pgregory.net/rapid"
-
-	"github.com/rankshim/rankshim/internal/sys/words"
-)
+import "testing"
 
 const trainerConfig = `seed: 1
 timeout: 5
@@ -27,28 +19,5 @@ func TestNearestKey(t *testing.T) {
 	} {
 		_, err := Resolve(Request{File: file, Edits: keys(text), Flags: []string{"timeout"}})
 		wantError(t, err, want)
-	}
-}
-
-func TestNoHintLeadsToAnotherError(t *testing.T) {
-	file, hints := save(t, "run.yaml", trainerConfig), 0
-	step := rapid.SampledFrom(strings.Fields("seed sed SEED timout optim optm lr lrr betas beta 0 5 models model a sched warm"))
-	rapid.Check(t, func(t *rapid.T) {
-		text := strings.Join(rapid.SliceOfN(step, 1, 3).Draw(t, "path"), ".") + rapid.SampledFrom([]string{"=1", "=x y", ":=0.5", "=[1", "={}"}).Draw(t, "value")
-		req := Request{File: file, Sweep: words.Quote("--" + text), Locks: []string{"sched.lr"}, Flags: []string{"timeout"}}
-		_, err := Resolve(req)
-		if err == nil {
-			return
-		}
-		for _, m := range regexp.MustCompile(`did you mean (.*?)\?|add the key, write ([^;]*)`).FindAllStringSubmatch(err.Error(), -1) {
-			req.Sweep = m[1] + m[2]
-			hints++
-			if _, next := Resolve(req); next != nil {
-				t.Fatalf("%v\nleads to %v", err, next)
-			}
-		}
-	})
-	if hints < 50 {
-		t.Errorf("only %d hints were tried", hints)
 	}
 }

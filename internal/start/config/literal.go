@@ -1,6 +1,6 @@
 // One parser reads Python literals and JSON files, which differ little. Both
-// may have trailing commas and either kind of quote. A literal may have tuples
-// and unquoted words, since shells eat quotes; a JSON file may have comments,
+// may have trailing commas and either kind of quote. A literal may have tuples,
+// dict(a=1), and unquoted words, since shells eat quotes; a JSON file may have comments,
 // and the NaN and Infinity that Python writes.
 
 package config
@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -20,7 +21,8 @@ type scanner struct {
 	text     string
 	json     bool
 	pos      int
-	newlines int // before pos
+	newlines int                 // before pos
+	spans    map[*yaml.Node]span // for a file
 }
 
 func parseLiteral(text string) (*yaml.Node, error) {
@@ -44,19 +46,19 @@ func parseLiteral(text string) (*yaml.Node, error) {
 	return n, nil
 }
 
-func parseJSON(text string) (*yaml.Node, error) {
-	s := scanner{text: text, json: true}
+func (d *document) parseJSON() (err error) {
+	s := scanner{text: d.text, json: true, spans: map[*yaml.Node]span{}}
+	d.format, d.tree, d.spans = formatJSON, nil, s.spans
 	if s.take(endOfText) {
-		return nil, nil
+		return nil
 	}
-	n, err := s.value(0)
-	if err == nil && !s.take(endOfText) {
+	if d.tree, err = s.value(0); err == nil && !s.take(endOfText) {
 		err = s.expected("the end of the file")
 	}
 	if err != nil {
-		return nil, &lineError{s.newlines + 1, err}
+		return &lineError{s.newlines + 1, err}
 	}
-	return n, nil
+	return nil
 }
 
 func (s *scanner) value(depth int) (n *yaml.Node, err error) {
@@ -64,8 +66,13 @@ func (s *scanner) value(depth int) (n *yaml.Node, err error) {
 		return nil, tooDeep()
 	}
 	s.skipSpace()
+	start := s.pos
 	n = &yaml.Node{Kind: yaml.SequenceNode, Tag: listTag, Line: s.newlines + 1}
 	switch {
+	case !s.json && strings.HasPrefix(s.text[s.pos:], dictCall):
+		s.pos += len(dictCall)
+		n.Kind, n.Tag = yaml.MappingNode, mapTag
+		err = s.keywords(n, depth)
 	case s.take('['):
 		_, err = s.items(n, ']', depth)
 	case s.take('{'):
@@ -80,10 +87,39 @@ func (s *scanner) value(depth int) (n *yaml.Node, err error) {
 		n.Kind, n.Tag, n.Style = yaml.ScalarNode, strTag, yaml.DoubleQuotedStyle
 		n.Value, err = s.quoted()
 	default:
-		return s.word()
+		n, err = s.word()
+	}
+	if s.spans != nil {
+		s.spans[n] = span{start, s.pos}
 	}
 	return n, err
 }
+
+// dictCall begins a map that is written as dict(a=1, b=2).
+const dictCall = "dict("
+
+// keywords reads the rest of a dictCall into n.
+func (s *scanner) keywords(n *yaml.Node, depth int) error {
+	for more := true; !s.take(')'); more = s.take(',') {
+		if !more {
+			return s.expected("a comma or )")
+		}
+		rest := s.text[s.pos:]
+		name := rest[:len(rest)-len(strings.TrimLeftFunc(rest, isNamePart))]
+		s.pos += len(name)
+		if name == "" || !s.take('=') {
+			return s.expected("NAME=VALUE")
+		}
+		value, err := s.value(depth + 1)
+		if err != nil {
+			return err
+		}
+		n.Content = append(n.Content, stated(scalar(strTag, name)), value)
+	}
+	return nil
+}
+
+func isNamePart(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }
 
 // items reads into n up to end, and reports whether it met a comma.
 func (s *scanner) items(n *yaml.Node, end, depth int) (comma bool, err error) {

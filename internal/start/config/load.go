@@ -13,9 +13,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
-	"slices"
-	"sort"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -37,12 +34,18 @@ func (e *lineError) Unwrap() error { return e.err }
 
 func errorAt(line int, message string) error { return &lineError{line, errors.New(message)} }
 
-// A document is a file that has been read.
-type document struct {
-	root            *yaml.Node
-	format          format
-	header          string // comments that the resolved file must keep
-	warnings, notes []string
+// A source is a file's text, as UTF-8 with Unix line endings.
+type source struct {
+	text      string
+	extension string // in lower case
+	crlf      bool   // it had Windows's line endings, so its copy does too
+}
+
+func (s source) bytes() []byte {
+	if s.crlf {
+		return []byte(strings.ReplaceAll(s.text, "\n", "\r\n"))
+	}
+	return []byte(s.text)
 }
 
 // Load returns the top-level map of a YAML, JSON or TOML file. The tree holds only
@@ -50,20 +53,44 @@ type document struct {
 // scalars, and each Tag is the type that Text goes by.
 func Load(path string) (root *yaml.Node, warnings []string, err error) {
 	doc, err := load(path)
-	return doc.root, doc.warnings, err
+	if err != nil {
+		return nil, nil, err
+	}
+	return doc.values, doc.warnings, nil
 }
 
-func load(path string) (document, error) {
+func load(path string) (*document, error) {
 	data, err := readFile(path)
 	if err != nil {
-		if cause, ok := errors.AsType[*fs.PathError](err); ok {
-			err = cause.Err
-		}
-		return document{}, fmt.Errorf("cannot read %s: %w", path, err)
+		return nil, err
 	}
-	doc, err := parse(data, strings.ToLower(filepath.Ext(path)))
+	return parseFile(path, data)
+}
+
+// readFile returns the beginning of a file that is too large, with the error.
+func readFile(path string) (data []byte, err error) {
+	f, err := os.Open(path)
+	if err == nil {
+		data, err = io.ReadAll(io.LimitReader(f, maxFileSize+1))
+		_ = f.Close()
+	}
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, fmt.Errorf("cannot read %s: %w", path, cause.Err)
+	}
+	if len(data) > maxFileSize {
+		return data, fmt.Errorf("cannot read %s: it is larger than %d MiB; keep bulk data in a file of its own", path, maxFileSize>>20)
+	}
+	return data, err
+}
+
+func parseFile(path string, data []byte) (*document, error) {
+	text, err := decode(data)
 	if err != nil {
-		return document{}, fmt.Errorf("%s:%w", path, err)
+		return nil, fmt.Errorf("%s:%w", path, err)
+	}
+	doc, err := source{text, strings.ToLower(filepath.Ext(path)), bytes.Contains(data, []byte("\r\n"))}.parse()
+	if err != nil {
+		return nil, fmt.Errorf("%s:%w", path, err)
 	}
 	for _, remarks := range [][]string{doc.warnings, doc.notes} {
 		for i := range remarks {
@@ -73,41 +100,24 @@ func load(path string) (document, error) {
 	return doc, nil
 }
 
-func readFile(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("it is larger than %d MiB; keep bulk data in a file of its own", maxFileSize>>20)
-	}
-	return data, err
-}
-
 // parse fails with a lineError.
-func parse(data []byte, extension string) (doc document, err error) {
-	text, err := decode(data)
-	if err != nil {
-		return doc, err
+func (s source) parse() (doc *document, err error) {
+	doc = &document{source: s, index: index{}, touched: map[*yaml.Node]bool{}, replaced: map[*yaml.Node][]*yaml.Node{}}
+	if err := doc.parseAs(s.extension); err != nil {
+		return nil, namePasted(err, s.text)
 	}
-	if doc.root, doc.format, err = parseAs(text, extension); err != nil {
-		return doc, namePasted(err, text)
-	}
-	if doc.root == nil {
-		doc.root = &yaml.Node{Kind: yaml.MappingNode, Tag: mapTag, Line: 1}
-	}
-	if doc.format == formatYAML {
-		doc.header = hydraHeader(text)
+	if doc.tree == nil {
+		doc.tree = &yaml.Node{Kind: yaml.MappingNode, Tag: mapTag, Line: 1}
 	}
 	var e expander
-	doc.root, err = e.copy(doc.root, 0)
+	if doc.values, err = e.copy(doc.tree, 0); err != nil {
+		return nil, err
+	}
 	for _, repeat := range e.repeats {
 		doc.warnings = addRemark(doc.warnings, fmt.Sprintf("%d: %s; the last one wins, so remove the other", repeat.line, repeat.err))
 	}
 	doc.notes = e.notes
-	return doc, err
+	return doc, nil
 }
 
 // namePasted finds the cause of a syntax error in text that came from a web page.
@@ -152,98 +162,4 @@ func fromUTF16(data []byte, order binary.ByteOrder) string {
 	units := make([]uint16, len(data)/2)
 	_, _ = binary.Decode(data, order, units) // it has as many bytes as they take
 	return string(utf16.Decode(units))
-}
-
-func parseYAML(text string) (*yaml.Node, error) {
-	docs, err := documents(text)
-	if err != nil {
-		// YAML forbids a tab even on a line that holds nothing else.
-		text = regexp.MustCompile(`(?m)^[ \t]+$`).ReplaceAllString(text, "")
-		docs, err = documents(text)
-	}
-	switch {
-	case err != nil:
-		return nil, locate(text)
-	case len(docs) == 0:
-		return nil, nil
-	case len(docs) > 1:
-		return nil, errorAt(docs[1].Line, "a second document starts here; keep one to a file")
-	}
-	return docs[0], splitColons(docs[0], false)
-}
-
-// splitColons reads {a:, b: 1} as PyYAML does, where a is null. The library takes
-// the colon for part of the name.
-func splitColons(n *yaml.Node, inBrackets bool) error {
-	inBrackets = inBrackets || n.Style&yaml.FlowStyle != 0
-	for i, child := range n.Content {
-		if err := splitColons(child, inBrackets); err != nil {
-			return err
-		}
-		name, colon := strings.CutSuffix(child.Value, ":")
-		isKey := n.Kind == yaml.MappingNode && i%2 == 0
-		switch {
-		case !inBrackets || !colon || child.Kind != yaml.ScalarNode || child.Style&^yaml.TaggedStyle != 0:
-		case isKey && (child.Line == n.Line && child.Column == n.Column || !endsAt(child, n.Content[i+1])): // [a:: ] and {a:: 1}
-		case isKey:
-			child.Value = strings.TrimSpace(name)
-		case n.Kind == yaml.SequenceNode:
-			key := *child
-			key.Value = strings.TrimSpace(name)
-			*child = yaml.Node{Kind: yaml.MappingNode, Tag: mapTag, Line: key.Line, Content: []*yaml.Node{&key, scalar(nullTag, "")}}
-		default:
-			return errorAt(child.Line, brief(child.Value)+" ends in a colon; put it in quotes")
-		}
-	}
-	return nil
-}
-
-// endsAt is true if no second colon comes between a key and its value.
-func endsAt(key, value *yaml.Node) bool {
-	prefixed := key.Anchor != "" || key.Style != 0 // its column is then the prefix's
-	return value.Tag == nullTag && value.Value == "" && (prefixed || value.Column == key.Column+utf8.RuneCountInString(key.Value))
-}
-
-// documents returns the first two documents that are not empty.
-func documents(text string) ([]*yaml.Node, error) {
-	var docs []*yaml.Node
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); len(docs) < 2; {
-		var doc yaml.Node
-		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, err
-		}
-		if n := doc.Content[0]; n.Tag != nullTag {
-			docs = append(docs, n)
-		}
-	}
-	return docs, nil
-}
-
-// locate finds the line of a syntax error. The library names the line where
-// the enclosing map began, or one off, or none; the first line at which the
-// text fails in the same way is the one to look at.
-func locate(text string) error {
-	failure := func(text string) string {
-		// On its line 0 the library reports a position that moves with the cut.
-		if _, err := documents("\n" + text); err != nil {
-			return err.Error()
-		}
-		return ""
-	}
-	whole, lines := failure(text), strings.SplitAfter(text, "\n")
-	at := sort.Search(len(lines)-1, func(i int) bool { return failure(strings.Join(lines[:i+1], "")) == whole })
-
-	problem := strings.TrimPrefix(whole, "yaml: ")
-	if strings.HasPrefix(problem, "line ") {
-		_, problem, _ = strings.Cut(problem, ": ")
-	}
-	cure := "check the indentation, quotes and brackets"
-	if strings.HasPrefix(strings.TrimLeft(lines[at], " "), "\t") {
-		cure = "indent with spaces, not tabs"
-	} else if i := slices.IndexFunc(lines[:at+1], hasFalseSpace); i >= 0 {
-		cure = fmt.Sprintf("retype the no-break or invisible space on line %d", i+1)
-	}
-	return errorAt(at+1, brief(problem)+"; "+cure)
 }

@@ -18,7 +18,7 @@ func addRemark(remarks []string, text string) []string {
 	return remarks
 }
 
-// looksLikeCode finds arithmetic such as 2**10, and calls such as dict(a=1).
+// looksLikeCode finds arithmetic such as 2**10, and calls such as range(3).
 func looksLikeCode(text string) bool {
 	const number = `[-(\s]*\.?\d[\d_.]*(e-?\d+)?[)\s]*`
 	return strings.ContainsAny(text, "*/+<(:") &&

@@ -9,8 +9,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-
-	"go.yaml.in/yaml/v3"
 )
 
 type path []string
@@ -20,6 +18,9 @@ type path []string
 func parsePath(text string) (p path, rest string, err error) {
 	rest = text
 	for len(p) == 0 || rest != "" && rest[0] != '=' && !strings.HasPrefix(rest, ":=") {
+		if len(p) == maxDepth {
+			return nil, "", fmt.Errorf("a path may have %d steps at most; flatten the config", maxDepth)
+		}
 		var step string
 		switch {
 		case strings.HasPrefix(rest, "["):
@@ -32,7 +33,10 @@ func parsePath(text string) (p path, rest string, err error) {
 			if len(p) > 0 {
 				rest = rest[1:]
 			}
-			end := strings.IndexAny(rest+"=", ".[=")
+			end := strings.IndexAny(rest, ".[=")
+			if end < 0 {
+				end = len(rest)
+			}
 			if step, rest = rest[:end], rest[end:]; step == "" {
 				return nil, "", errors.New("a key's name is missing; write a path as a.b[0].c")
 			}
@@ -68,49 +72,4 @@ func (p path) String() string {
 		}
 	}
 	return b.String()
-}
-
-// A lack is the error of a path whose step at is not among the keys of a map.
-type lack struct {
-	path    path
-	at      int
-	mapping *yaml.Node
-}
-
-func (l *lack) Error() string { return "has no key " + brief(l.path[:l.at+1].String()) }
-
-// find returns the node that p names.
-func (p path) find(node *yaml.Node) (*yaml.Node, error) {
-	for i, step := range p {
-		switch node.Kind {
-		case yaml.MappingNode:
-			k := keyIndex(node, step)
-			if k < 0 {
-				return nil, &lack{p, i, node}
-			}
-			node = node.Content[k+1]
-		case yaml.SequenceNode:
-			size := len(node.Content)
-			k, err := strconv.Atoi(step)
-			if size == 0 {
-				return nil, fmt.Errorf("%s is an empty list; replace it whole", p[:i])
-			} else if err != nil || k >= size || k < -size {
-				return nil, fmt.Errorf("%s is a list of %d; use an index from 0 to %d", p[:i], size, size-1)
-			}
-			node = node.Content[(k+size)%size] // -1 is the last, as in Python
-		default:
-			return nil, fmt.Errorf("%s is neither a map nor a list; replace it whole", p[:i])
-		}
-	}
-	return node, nil
-}
-
-// keyIndex returns the position in mapping.Content of a key, or -1.
-func keyIndex(mapping *yaml.Node, name string) int {
-	for i := 0; i < len(mapping.Content); i += 2 {
-		if mapping.Content[i].Value == name {
-			return i
-		}
-	}
-	return -1
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestPlaceholdersAndOwnTypes(t *testing.T) {
+func TestUndecidedValuesAndOwnTypes(t *testing.T) {
 	for name, c := range map[string]struct{ old, sweep, want, note string }{
 		"auto":                 {"auto", "--A[x]=false", "false", ""},
 		"missing":              {"???", "--A[x]=3", "3", ""},
@@ -25,7 +25,8 @@ func TestPlaceholdersAndOwnTypes(t *testing.T) {
 		"escaped quotes":       {"[]", `--A.x=[\"1\",\ 2]`, `["1",2]`, ""},
 		"shell's quotes":       {"[]", `--A.x=['"1"',"'2'"]`, `["1","2"]`, ""},
 		"power":                {"~", "--A.x=2**10", `"2**10"`, "--A.x=2**10 gives a string"},
-		"call":                 {"auto", "--A.x=dict(a=1)", `"dict(a=1)"`, "nothing is evaluated"},
+		"call":                 {"auto", "--A.x=range(3)", `"range(3)"`, "nothing is evaluated"},
+		"dict with spaces":     {"auto", `--A.x=dict(a="1", b=2) --env B=1`, `{"a":"1","b":2}`, ""},
 		"quoted power":         {"~", `--A.x='"2**10"'`, `"2**10"`, ""},
 		"power for a string":   {"a", "--A.x=2**10", `"2**10"`, ""},
 		"path":                 {"~", "--A.x=runs/1", `"runs/1"`, ""},
@@ -64,9 +65,9 @@ func TestColonEquals(t *testing.T) {
 
 func TestLastOfRepeatedKeysWinsAsInPyYAML(t *testing.T) {
 	for file, content := range map[string]string{"a.yaml": "A: {p: 1}\nb: 2\nA: {q: 3}\n", "a.json": "{\"A\": 1,\n\"b\": 2,\n\"A\": 3}"} {
-		got := written(t, Request{File: save(t, file, content)})
+		got := written(t, Request{File: save(t, file, content), Edits: keys("A:=5")})
 		wantRemark(t, got.Warnings, file+":3: A already has another value, on line 1; the last one wins")
-		python(t, "same(load(sys.argv[2]), load(sys.argv[1]))", file, got.Path())
+		python(t, `same(load(sys.argv[1]), {"A": 5, "b": 2})`, got.Path)
 	}
 }
 
@@ -74,24 +75,14 @@ func TestCurlyQuotesInYAMLGetANote(t *testing.T) {
 	wantRemark(t, resolve(t, Request{File: save(t, "a.yaml", "a: it’s\nb: “x”\n")}).Notes, "a.yaml:2: “x” keeps its quotes, since it starts with a curly quote")
 }
 
-func TestHydraHeaderIsKept(t *testing.T) {
-	for content, want := range map[string]string{
-		"# @package _global_\r\n\r\n# why\r\na: 1\r\n": "# @package _global_\na: 1\n",
-		"\n#@package db\n":             "#@package db\n{}\n",
-		"# why\n# @package db\na: 1\n": "a: 1\n", // Hydra does not see it either
-	} {
-		if got := resolve(t, Request{File: save(t, "a.yaml", content)}).Content; string(got) != want {
-			t.Errorf("%q became %q", content, got)
-		}
-	}
-}
-
 func TestColonsInBracketsAsInPyYAML(t *testing.T) {
 	for _, value := range []string{
 		"{momentum:, lr: 1}", "{a:}", "{a :, b:}", "[a:, b]", "[[a:]]", "{a: {1:, no:}}", "{a:: 1}", "[a:: ]", "{a:: , é:}", "{a:b, 'c:', 'd:': }", "[http://x, a:b]", "{a:\n  , b}",
 	} {
 		file := save(t, "a.yaml", "opt: "+value+"\n'plain:':\nblock::\n")
-		python(t, "same(load(sys.argv[2]), load(sys.argv[1]))", file, written(t, Request{File: file}).Path())
+		root, _, err := Load(file)
+		must(t, err)
+		python(t, "same(json.loads(sys.argv[2]), json.loads(json.dumps(load(sys.argv[1]))))", file, Text(root))
 	}
 	_, err := Resolve(Request{File: save(t, "a.yaml", "opt: {a: b:, c: 1}")}) // PyYAML refuses it too
 	wantError(t, err, "a.yaml:1: b: ends in a colon")

@@ -94,7 +94,7 @@ func isDecimal(s string) bool {
 // true or false, "" for null, a list or map as JSON, anything else as written.
 func Text(n *yaml.Node) string {
 	if n.Kind != yaml.ScalarNode {
-		return string(appendJSON(nil, n, ""))
+		return string(appendJSON(nil, n))
 	}
 	switch n.Tag {
 	case nullTag:

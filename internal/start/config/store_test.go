@@ -3,11 +3,10 @@ package config
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"regexp"
 	"sync"
 	"testing"
-	"time"
 )
 
 func must(t *testing.T, err error) {
@@ -17,144 +16,137 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func TestManyRanksWriteOnePrivateFile(t *testing.T) {
-	temp := t.TempDir()
-	t.Setenv("TMPDIR", temp)
-	file := save(t, "run.yml", sample)
-	result := resolve(t, Request{File: file, Edits: keys("LR=1")})
-	if entries, _ := os.ReadDir(temp); len(entries) != 0 {
-		t.Errorf("Resolve wrote %v", entries)
+func saveAll(t *testing.T, files map[string]string) {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	for name, text := range files {
+		must(t, os.MkdirAll(filepath.Dir(name), 0o777))
+		must(t, os.WriteFile(name, []byte(text), 0o644))
 	}
+}
+
+func wantFile(t *testing.T, path, want string) {
+	t.Helper()
+	if got, err := os.ReadFile(path); string(got) != want {
+		t.Errorf("%s holds %q, %v; want %q", path, got, err, want)
+	}
+}
+
+func wantEntries(t *testing.T, dir string, want int) {
+	t.Helper()
+	if entries, _ := os.ReadDir(dir); len(entries) != want {
+		t.Errorf("%s has %v; want %d entries", dir, entries, want)
+	}
+}
+
+func TestManyRanksWriteOnePrivateCopyBesideTheOriginal(t *testing.T) {
+	saveAll(t, map[string]string{"exp/run.yml": "a: 1\n"})
+	t.Setenv("TMPDIR", t.TempDir())
+	const arg = "--config=exp/run.yml"
+	result := resolve(t, Request{Args: []string{arg}, Edits: keys("a=2")})
+	named, err := result.Deliver(Delivery{Part: Name})
+	must(t, err)
+	_, err = result.Deliver(Delivery{Part: Try})
+	must(t, err)
+	wantEntries(t, "exp", 1)
+
 	var ranks sync.WaitGroup
-	for range 32 {
+	for rank := range 32 {
 		ranks.Go(func() {
-			err := result.Write()
-			if got, _ := os.ReadFile(result.Path()); err != nil || string(got) != string(result.Content) {
-				t.Errorf("read %q after Write gave %v", got, err)
+			got, err := result.Deliver(Delivery{Part: []Part{Write, Await}[rank%2]})
+			if err != nil || got.Path != named.Path {
+				t.Errorf("got %+v, %v", got, err)
 			}
+			wantFile(t, named.Path, "a: 2\n")
 		})
 	}
 	ranks.Wait()
+	if !regexp.MustCompile(`^--config=exp/run\.rankshim-[0-9a-f]{12}\.yml$`).MatchString(named.Replaced[arg]) || !IsCopy(named.Path) {
+		t.Errorf("the argument became %s", named.Replaced[arg])
+	}
+	if info, err := os.Stat(named.Path); err != nil || info.Mode().Perm() != 0o600 {
+		t.Errorf("the copy is not private: %v, %v", info, err)
+	}
+	wantEntries(t, "exp", 2)
+	wantEntries(t, os.TempDir(), 0)
+	wantFile(t, "exp/run.yml", "a: 1\n")
+}
 
-	dir := filepath.Dir(result.mirror)
-	if entries, _ := os.ReadDir(dir); len(entries) != 1 || filepath.Dir(dir) != temp || filepath.Base(result.Path()) != "run.yml" {
-		t.Errorf("%s is among %v", result.Path(), entries)
-	}
-	for path, want := range map[string]os.FileMode{dir: 0o700, result.Path(): 0o600} {
-		if info, err := os.Stat(path); err != nil || info.Mode().Perm() != want {
-			t.Errorf("%s: %v, %v; want mode %o", path, info, err, want)
-		}
-	}
-	if got, _ := os.ReadFile(file); string(got) != sample {
-		t.Errorf("the user's file became %q", got)
+func TestACopyThatSomebodyChangedIsKept(t *testing.T) {
+	req := Request{Args: []string{save(t, "run.yaml", "a: 1\n")}, Edits: keys("a=2")}
+	first := written(t, req).Path
+	must(t, os.WriteFile(first, []byte("a: 3\n"), 0o600))
+	second := written(t, req).Path
+	wantFile(t, first, "a: 3\n")
+	wantFile(t, second, "a: 2\n")
+	if third := written(t, req).Path; third != second {
+		t.Errorf("an equal launch got %s, not %s", third, second)
 	}
 }
 
-func TestWriteRepairsADamagedFile(t *testing.T) {
+func TestADamagedCopyInTheMirrorIsRepaired(t *testing.T) {
 	result := written(t, Request{File: save(t, "run.yaml", sample)})
-	must(t, os.Truncate(result.Path(), 3))
-	must(t, result.Write())
-	if got, _ := os.ReadFile(result.Path()); string(got) != string(result.Content) {
-		t.Errorf("got %q", got)
-	}
+	must(t, os.Truncate(result.Path, 3))
+	_, err := result.Deliver(Delivery{Part: Write})
+	must(t, err)
+	wantFile(t, result.Path, sample)
 }
 
-func TestDirectoryMustBePrivate(t *testing.T) {
+func TestTheMirrorMustBePrivate(t *testing.T) {
 	t.Setenv("TMPDIR", t.TempDir())
 	result := resolve(t, Request{File: save(t, "run.yaml", sample)})
-	dir := filepath.Dir(result.mirror)
+	try := func() error { _, err := result.Deliver(Delivery{Part: Try}); return err }
+	dir := filepath.Join(os.TempDir(), ownPrefix())
 
 	must(t, os.Symlink(t.TempDir(), dir))
-	wantError(t, result.Write(), "is a link or a file, not a directory; set TMPDIR")
+	wantError(t, try(), "is a link or a file, not a directory; set TMPDIR")
 	must(t, os.Remove(dir))
 	must(t, os.Mkdir(dir, 0o700))
 	wantError(t, makePrivate(dir, os.Geteuid()+1), "belongs to another user")
 	must(t, os.Chmod(dir, 0o777))
-	wantError(t, result.Write(), "is open to other users")
+	wantError(t, try(), "is open to other users")
 }
 
-func TestOldFilesGoUnlessAJobUsesThem(t *testing.T) {
-	file := save(t, "run.yaml", sample)
-	must(t, os.WriteFile("base.yaml", nil, 0o644))
-	dir := filepath.Dir(written(t, Request{File: file}).mirror)
-	const month = 30 * 24 * time.Hour
-	age := func(path string, age time.Duration) string {
-		must(t, os.Chtimes(path, time.Now().Add(-age), time.Now().Add(-age)))
-		return path
+func TestTheMirrorHasTheOriginalsNeighbours(t *testing.T) {
+	files := map[string]string{"base.yaml": "up", "conf/run.yaml": "a: 1\nuses: ../base\n", "conf/group/x.yaml": "below"}
+	for i := range crowded {
+		files[fmt.Sprint("slurm-", i, ".out")], files[fmt.Sprint("conf/step", i, ".pt")] = "log", "saved"
 	}
-	launch := func(text string) *Result {
-		result := resolve(t, Request{File: file, Edits: keys(text)})
-		must(t, result.Write())
-		return result
-	}
-	add := func(name string) string {
-		must(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
-		return filepath.Join(dir, name)
-	}
-	exists := func(path string) bool { _, err := os.Stat(path); return err == nil }
-
-	running, finished, theirs := launch("LR=5"), age(launch("LR=6").mirror, month), age(add("notes.yaml"), month)
-	age(running.mirror, month)
-	job := exec.Command("sleep", "600")
-	job.Env = []string{"RANKSHIM_RESOLVED_CONFIG=" + running.Path()}
-	must(t, job.Start())
-	t.Cleanup(func() { _ = job.Process.Kill(); _ = job.Wait() })
-	if launch("LR=1"); !exists(finished) {
-		t.Error("one of few was removed")
-	}
-
-	for i := range keepFiles + 10 {
-		age(add(digest(fmt.Append(nil, i))+".yaml"), time.Minute)
-	}
-	launch("LR=2")
-	entries, _ := os.ReadDir(dir)
-	if want := keepFiles + 10 + 5; !exists(running.Path()) || exists(finished) || len(entries) != want {
-		t.Errorf("kept the running job's %v, the finished job's %v, and %d of %d", exists(running.Path()), exists(finished), len(entries), want)
-	}
-	if !exists(theirs) || !exists("base.yaml") {
-		t.Error("a file that is not ours is gone")
-	}
-}
-
-func TestTheCopyHasTheOriginalsNeighbours(t *testing.T) {
-	save(t, "base.yaml", "up")
-	must(t, os.MkdirAll("conf/group", 0o777))
+	saveAll(t, files)
 	must(t, os.Symlink("conf/group", "link"))
-	for name, text := range map[string]string{"conf/run.yaml": "a: 1\nuses: [named]\n", "conf/named.yaml": "named", "conf/group/x.yaml": "below"} {
-		must(t, os.WriteFile(name, []byte(text), 0o644))
-	}
-	check := func(dir, arg string, want map[string]string) {
-		t.Helper()
-		result := written(t, Request{Args: []string{arg}, Edits: keys("a=2"), Dir: dir})
-		for name, text := range want {
-			if got, err := os.ReadFile(filepath.Dir(result.Replaced[arg]) + "/" + name); string(got) != text {
-				t.Errorf("%s beside the copy of %s: got %q, %v", name, arg, got, err)
-			}
+	for _, path := range []string{
+		written(t, Request{File: "conf/run.yaml", Edits: keys("a=2")}).Path,
+		written(t, Request{File: "link/../run.yaml", Edits: keys("a=2")}).Path,
+		written(t, Request{Args: []string{"conf/run.yaml"}, Edits: keys("a=2"), Dir: "out"}).Replaced["conf/run.yaml"],
+	} {
+		for name, text := range map[string]string{
+			"run.yaml": "a: 2\nuses: ../base\n", "group/x.yaml": "below", "step7.pt": "saved", "../base.yaml": "up", "../slurm-0.out": "",
+		} {
+			wantFile(t, filepath.Dir(path)+"/"+name, text)
 		}
 	}
-	all := map[string]string{"run.yaml": "a: 2\nuses:\n  - named\n", "named.yaml": "named", "group/x.yaml": "below", "../base.yaml": "up"}
-	check("", "conf/run.yaml", all)
-	check("", "link/../run.yaml", all)
-	check("conf", "conf/run.yaml", all)
-	for i := range crowded {
-		must(t, os.WriteFile(fmt.Sprint("conf/slurm-", i, ".out"), []byte("log"), 0o644))
-	}
-	check("", "conf/run.yaml", map[string]string{"named.yaml": "named", "slurm-0.out": ""})
-	if got, _ := os.ReadFile("conf/run.yaml"); string(got) != "a: 1\nuses: [named]\n" {
-		t.Errorf("the user's file became %q", got)
+	wantFile(t, "conf/run.yaml", files["conf/run.yaml"])
+}
+
+func TestAFolderThatLeadsToTheCopy(t *testing.T) {
+	saveAll(t, map[string]string{"conf/run.yaml": "a: 1\n"})
+	t.Setenv("TMPDIR", t.TempDir())
+	for _, dir := range []string{"", "conf"} {
+		got, err := resolve(t, Request{Args: []string{"conf/run.yaml"}, Edits: keys("a=2"), Dir: dir}).Deliver(Delivery{Part: Write, ByFolder: true})
+		must(t, err)
+		wantFile(t, filepath.Dir(got.Path)+"/run.yaml", "a: 2\n")
+		wantFile(t, got.Replaced["conf/run.yaml"], "a: 2\n")
 	}
 }
 
-func TestChosenDirectoryIsMadeAndNeverPruned(t *testing.T) {
+func TestAChosenDirectoryIsMade(t *testing.T) {
 	file := save(t, "run.yaml", sample)
-	first := written(t, Request{File: file, Dir: "a/b"}).Path()
+	first := written(t, Request{File: file, Dir: "a/b"}).Path
 	if want, _ := filepath.Abs("a/b"); filepath.Dir(first) != want {
 		t.Errorf("%s is not in %s", first, want)
 	}
-	must(t, os.Chtimes(first, time.Unix(1, 0), time.Unix(1, 0)))
 	written(t, Request{File: file, Dir: "a/b", Edits: keys("LR=2")})
-	if entries, _ := os.ReadDir("a/b"); len(entries) != 2 {
-		t.Errorf("left %v", entries)
-	}
-	wantError(t, resolve(t, Request{File: file, Dir: file}).Write(), "give --resolved-dir a directory")
+	wantEntries(t, "a/b", 2)
+	_, err := resolve(t, Request{File: file, Dir: file}).Deliver(Delivery{Part: Try})
+	wantError(t, err, "give --resolved-dir a directory")
 }

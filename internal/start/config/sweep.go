@@ -1,40 +1,56 @@
 // RANKSHIM_OVERRIDES holds overrides and nothing else, and is applied last.
-// A lock is checked by comparing what it covers after each of those overrides,
-// so no spelling gets around it: not a parent, a child, --set or --env.
+// A lock is checked by comparing what it covers before and after those overrides,
+// so no spelling gets around it: not a parent, a child, an anchor, --set or --env.
 
 package config
 
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"sort"
 	"strings"
 
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
-func (r *resolver) applySweep(edits []Edit) error {
-	locks := make([]lock, len(r.Locks))
+func (r *resolver) applySweep() error {
+	locks := make([]path, len(r.Locks))
 	for i, name := range r.Locks {
 		var err error
-		if locks[i], err = r.newLock(name); err != nil {
+		if locks[i], err = r.lockedPath(name); err != nil {
 			return fmt.Errorf("--lock %s: %w", brief(name), err)
 		}
 	}
-	for _, edit := range edits {
-		for i := range locks {
-			locks[i].before = r.covered(locks[i].path, edit)
-		}
+	before := r.snapshots(locks)
+	for _, edit := range r.sweep {
 		if err := r.apply(edit, sweepVariable); err != nil {
 			return fmt.Errorf("%s: %w", sweepVariable, err)
 		}
-		for _, l := range locks {
-			if r.covered(l.path, edit) != l.before {
-				return fmt.Errorf("%s: %s changes %s, which is locked; take it out of the sweep or drop the --lock",
-					sweepVariable, edit.spelling(), brief(l.name))
-			}
+	}
+	for i, after := range r.snapshots(locks) {
+		if after != before[i] {
+			return fmt.Errorf("%s: %s changes %s, which is locked; take it out of the sweep or drop the --lock",
+				sweepVariable, r.culprit(locks[i], before[i]).spelling(), brief(r.Locks[i]))
 		}
 	}
 	return nil
+}
+
+// culprit finds an override that changes a locked path, by applying ever fewer of them.
+func (r *resolver) culprit(lock path, before snapshot) Edit {
+	var text source
+	if r.doc != nil {
+		text = r.doc.source
+	}
+	return r.sweep[sort.Search(len(r.sweep)-1, func(last int) bool {
+		again := restarted(r.Request, text, r.values)
+		_ = again.applyCommandLine() // all of these have been applied once
+		for _, edit := range r.sweep[:last+1] {
+			_ = again.apply(edit, sweepVariable)
+		}
+		return !slices.Equal(again.snapshots([]path{lock}), []snapshot{before})
+	})]
 }
 
 func parseSweep(sweep string, flags []string) ([]Edit, error) {
@@ -70,53 +86,55 @@ func parseSweep(sweep string, flags []string) ([]Edit, error) {
 	return edits, nil
 }
 
-type lock struct {
-	name   string
-	path   path
-	before snapshot
-}
-
 // snapshot is what a lock covers, as the trainer would get it.
 type snapshot struct {
-	inFile   string
+	inFile digest
+	// A plain variable with the name of the lock's first key. Under a lock on OPT.eps, --env OPT=x replaces that too.
 	variable string
-	exported bool
+	isSet    bool
 }
 
-func (r *resolver) newLock(name string) (lock, error) {
+func (r *resolver) lockedPath(name string) (path, error) {
 	v, exported := r.vars.byName[name]
-	plain := exported && v.node == nil || isLaunchVariable(name) || r.found && isVariableName(name)
-	if plain || r.root == nil && name != "" && !strings.ContainsAny(name, "[=") {
-		return lock{name: name, path: path{name}}, nil
+	plain := exported && !v.isKey || isLaunchVariable(name) || r.found && isVariableName(name)
+	if plain || r.doc == nil && name != "" && !strings.ContainsAny(name, "[=") {
+		return path{name}, nil
 	}
 	p, rest, err := parsePath(name)
 	switch {
 	case err != nil:
 	case rest != "":
 		err = fmt.Errorf("a lock takes no value; remove %s", brief(rest))
-	case r.root != nil: // with no file, no override has a path
-		_, err = p.find(r.root)
+	case r.doc != nil: // with no file, no override has a path
+		_, err = r.doc.index.find(r.doc.tree, p)
 	}
 	if lack, ok := errors.AsType[*lack](err); ok {
 		err = fmt.Errorf("%s %w; %s", r.File, err, lack.keys())
-		if near := p.near(r.root); near != nil {
+		if near := p.near(r.doc.values); near != nil {
 			err = fmt.Errorf("%s %w; did you mean %s?", r.File, lack, words.Quote(near[0].String()))
 		}
 	}
-	return lock{name: name, path: p}, err
+	return p, err
 }
 
-func (r *resolver) covered(p path, edit Edit) snapshot {
-	var s snapshot
-	if r.root != nil {
-		if node, err := p.find(r.root); err == nil {
-			s.inFile = fingerprint(node)
+// snapshots reads the file's values once, however many locks there are.
+func (r *resolver) snapshots(locks []path) []snapshot {
+	all := make([]snapshot, len(locks))
+	if len(locks) == 0 || len(r.sweep) == 0 {
+		return all
+	}
+	values, _ := r.currentValues() // resolve tells of a mistake
+	keys, known := index{}, digests{}
+	for i, p := range locks {
+		if v, ok := r.vars.byName[p[0]]; ok && !v.isKey {
+			all[i].variable, all[i].isSet = v.Value, true
+		}
+		if values == nil {
+			continue
+		}
+		if node, err := keys.find(values, p); err == nil {
+			all[i].inFile = known.of(node)
 		}
 	}
-	// Under a lock on OPT["eps"] the variable OPT may change with another of
-	// its entries, but --env would replace it whole.
-	if v, ok := r.vars.byName[p[0]]; ok && (len(p) == 1 || edit.Kind == Env) {
-		s.variable, s.exported = v.value(), true
-	}
-	return s
+	return all
 }

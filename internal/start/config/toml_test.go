@@ -42,7 +42,7 @@ want["LR"], want["stage"][1]["width"], want["times"][3], want["empty"] = 1.0, 0.
 want["training"] = {"steps": 1000, "compile": True, "dtype": 16}
 same(got, want)
 same(sys.argv[3], "1.0")
-`, file, got.Path(), got.lookup("LR").Value)
+`, file, got.Path, got.lookup("LR").Value)
 }
 
 func TestWhatTOMLCannotHoldIsRefused(t *testing.T) {

@@ -1,4 +1,5 @@
-// Each upper-case top-level key becomes a variable. One that exec would reject
+// An upper-case top-level key becomes a variable: each of a --config file, and otherwise only
+// those that are overridden. One that exec would reject
 // is left out with a warning, since the resolved file still holds it; a plain
 // variable is in no file, so for that it is an error.
 
@@ -22,6 +23,7 @@ type Var struct {
 	Name, Value string
 	Source      string // "command line", "RANKSHIM_OVERRIDES" or the file's name
 	Overridden  bool   // false if it only came from the file
+	Late        bool   // its value has placeholders
 }
 
 // Check tells why exec could not pass v on, if it could not.
@@ -44,14 +46,18 @@ func isVariableName(name string) bool {
 	return name != "" && strings.Contains(capitals, name[:1]) && strings.Trim(name, capitals+"0123456789_") == ""
 }
 
+// isExported leaves out PATH, which in a config is a path to data, and would hide every program.
+func isExported(key string) bool { return isVariableName(key) && key != "PATH" }
+
 // isLaunchVariable names what steers the launch itself, and so may be
 // overridden whether or not the config has such a key.
 func isLaunchVariable(name string) bool {
-	return isDeviceList(name) || name == "MASTER_ADDR" || name == "MASTER_PORT"
+	return IsDeviceList(name) || name == "MASTER_ADDR" || name == "MASTER_PORT"
 }
 
-func isDeviceList(name string) bool {
-	return name == "CUDA_VISIBLE_DEVICES" || name == "HIP_VISIBLE_DEVICES" || name == "ROCR_VISIBLE_DEVICES"
+// IsDeviceList is true of the variables that choose a process's GPUs.
+func IsDeviceList(name string) bool {
+	return name == "CUDA_VISIBLE_DEVICES" || name == "HIP_VISIBLE_DEVICES" || name == "ROCR_VISIBLE_DEVICES" || name == "ZE_AFFINITY_MASK"
 }
 
 // variables keeps each name once, in the order of first mention.
@@ -62,37 +68,45 @@ type variables struct {
 
 type variable struct {
 	Var
-	node *yaml.Node // where the value is, if it is the config's
+	isKey  bool // its value is the config's
+	shared bool // all nodes must have the same; see digest
 }
 
-func (vs *variables) set(v Var, node *yaml.Node) {
+func (vs *variables) set(v variable) {
 	if vs.byName == nil {
 		vs.byName = map[string]variable{}
 	}
 	if _, ok := vs.byName[v.Name]; !ok {
 		vs.order = append(vs.order, v.Name)
 	}
-	vs.byName[v.Name] = variable{v, node}
+	vs.byName[v.Name] = v
 }
 
-func (v variable) value() string {
-	if v.node != nil {
-		return Text(v.node)
+func (vs *variables) setKey(v Var) {
+	if isExported(v.Name) {
+		v.Late = v.Late || vs.byName[v.Name].isKey && vs.byName[v.Name].Late // another of its entries may be
+		vs.set(variable{Var: v, isKey: true})
 	}
-	return v.Value
 }
 
-func (vs *variables) finish() (vars []Var, warnings []string) {
+// finish takes the keys' values from the config.
+func (vs *variables) finish(values *yaml.Node) (vars []Var, warnings []string) {
 	const pointer = `is not exported, since %v; read it from the file named by RANKSHIM_RESOLVED_CONFIG`
-	total, crowded := 0, 0
+	total, crowded, keys := 0, 0, index{}
 	for _, name := range vs.order {
 		v := vs.byName[name]
-		v.Value = v.value()
+		var node *yaml.Node
+		if v.isKey {
+			if _, node, _ = keys.entry(values, name); node == nil { // it came through a << whose map has been replaced
+				continue
+			}
+			v.Value = Text(node)
+		}
 		err := v.Check()
 		switch {
-		case v.node == nil:
+		case !v.isKey:
 			vars = append(vars, v.Var)
-		case v.node.Tag == nullTag && isLaunchVariable(name):
+		case node.Tag == nullTag && isLaunchVariable(name):
 			// Null means "not chosen", whereas an empty list would hide every GPU.
 		case err != nil:
 			warnings = append(warnings, fmt.Sprintf("%s "+pointer, brief(name), err))

@@ -17,6 +17,7 @@ import (
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/plan"
 	"github.com/rankshim/rankshim/internal/start/roster"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 // given is how a flag got its value.
@@ -44,7 +45,8 @@ func (s *Settings) Set(name, source, text string) {
 	case kind == reflect.TypeFor[List]() && before.inherited:
 		s.field(f).SetZero()
 	case name == "config" && before.typed && text != s.ConfigFile:
-		s.Notes = append(s.Notes, fmt.Sprintf("--config is given twice, so %s is read and %s is not; files are not merged", text, s.ConfigFile))
+		s.given[f.index].mistake = fmt.Errorf("--config is given twice, as %s and %s, but files are not merged; name the one to change", s.ConfigFile, text)
+		return
 	case kind == reflect.TypeFor[RoleCommands]() && before.mistake != nil:
 		return
 	}
@@ -116,8 +118,28 @@ func (s *Settings) parse(args []string) (problem error) {
 		f, _ := Find(last.GetFlag().Name)
 		err = f.needsValue()
 	}
-	s.Command = args[len(args)-set.NArg():]
+	own := args[:len(args)-set.NArg()]
+	s.Command, s.joined = args[len(own):], append(s.joined, s.joinedAmong(own)...)
 	return cmp.Or(problem, err)
+}
+
+// joinedAmong finds the flags that were typed as overrides are, apart from those that are about the config.
+func (s *Settings) joinedAmong(own []string) (joined []config.JoinedFlag) {
+	for _, word := range own {
+		f, known := named(word)
+		name, value, isJoined := strings.Cut(strings.TrimPrefix(word, "--"), "=")
+		if !known || !isJoined || s.given[f.index].text != value || slices.Contains([]string{"config", "set", "env", "lock"}, f.Name) {
+			continue
+		}
+		apart := "--" + f.Name + " " + words.Quote(value)
+		if on, _ := words.Bool(value); f.Arg() == "" && on {
+			apart = "--" + f.Name
+		} else if f.Arg() == "" {
+			apart = "leave it out"
+		}
+		joined = append(joined, config.JoinedFlag{Name: name, Value: value, Apart: apart})
+	}
+	return joined
 }
 
 // accept takes one flag from pflag.
@@ -178,18 +200,20 @@ func (s *Settings) Shared(oneLine bool) (always string, settings []plan.Setting)
 	return always, settings
 }
 
+// MayHaveConfig is false if no file need be looked at.
+func (s *Settings) MayHaveConfig() bool {
+	return s.ConfigFile != "" || s.Edits != nil || s.Overrides != "" || s.Locks != nil || s.joined != nil
+}
+
 // ConfigRequest is all that bears on the overrides.
 func (s *Settings) ConfigRequest() config.Request {
-	r := config.Request{File: s.ConfigFile, Edits: s.Edits, Sweep: s.Overrides, Locks: s.Locks, Dir: s.ResolvedDir}
+	r := config.Request{File: s.ConfigFile, Edits: s.Edits, Sweep: s.Overrides, Locks: s.Locks, Dir: s.ResolvedDir, Expand: s.Expand, Joined: s.joined}
 	r.Args = slices.Clone(s.Command[min(len(s.Command), 1):])
 	for _, role := range roster.Roles {
 		r.Args = append(r.Args, s.RoleCommands[role]...)
 	}
 	for _, f := range All() {
 		r.Flags = append(r.Flags, f.Name)
-		if s.given[f.index].typed && !slices.Contains([]string{"config", "set", "env", "lock"}, f.Name) && s.StandIn == nil {
-			r.Given = append(r.Given, f.Name)
-		}
 	}
 	return r
 }

@@ -52,8 +52,8 @@ type Settings struct {
 	ConfigFile  string  `flag:"config" same:"job" arg:"FILE" help:"the config to override, if COMMAND does not name it"`
 	_           setEdit `flag:"set" twin:"no" arg:"PATH=value" everyday:"yes" help:"like --PATH=value; +PATH adds a key that is missing"`
 	Locks       List    `flag:"lock" twin:"no" arg:"KEY" help:"do not let RANKSHIM_OVERRIDES change this key"`
-	ResolvedDir string  `flag:"resolved-dir" arg:"DIR" help:"write the config, with overrides applied, to DIR"`
-	Expand      bool    `flag:"expand" same:"job" help:"replace {RANK} and the like in COMMAND's arguments"`
+	ResolvedDir string  `flag:"resolved-dir" arg:"DIR" help:"write the changed config to DIR; the trainer finds it"`
+	Expand      bool    `flag:"expand" same:"job" help:"replace {RANK} and the like in arguments and overrides"`
 	RankArgs    bool    `flag:"rank-args" same:"job" help:"pass --rank and --world-size to COMMAND"`
 	Frameworks  List    `flag:"framework" same:"job" arg:"NAME" everyday:"yes" help:"also set the variables that this framework needs"`
 
@@ -98,7 +98,8 @@ type Settings struct {
 	// StandIn is set when rankshim runs in place of torchrun.
 	StandIn *StandIn
 
-	given []given // by position in All
+	given  []given // by position in All
+	joined []config.JoinedFlag
 }
 
 // StandIn is what another launcher does differently. Each of its tasks is a node,
@@ -150,6 +151,8 @@ func (s *Settings) Validate() error {
 		return errors.New("--resume-args names a variable that would not be replaced; write {RANKSHIM_RESUME_FROM} or {RANKSHIM_RESUME_DIR}, with no $")
 	case badPattern != nil || strings.HasPrefix(s.Checkpoint, "~/") || words.ContainsAny(s.Checkpoint, "**", "://", "${"):
 		return fmt.Errorf("--checkpoint=%s is not a path with *, ? or [...]; it takes no ~, **, variable or URL", s.Checkpoint)
+	case s.Requeue && words.ContainsAny(s.Checkpoint, "{RANKSHIM_RUN_ID}", "{RANKSHIM_RUN_DIR}"):
+		return errors.New("a requeued job gets a new run id and folder, so --checkpoint would find nothing; name the checkpoints after $SLURM_JOB_ID")
 	case s.SrunArgs != nil && s.SpareNodes < 0:
 		return errors.New("--srun-args is for the step that --spare-nodes starts; add --spare-nodes=0, or give srun its flags")
 	case s.LaunchFile != "" && heter:
@@ -164,6 +167,11 @@ func (s *Settings) Validate() error {
 		return errors.New("--heter-workers and --heter-devices need one entry each for every stage, as in 2,4 and gpu,cpu")
 	case len(s.RoleCommands) > 0 && s.Servers == 0 && s.LaunchFile == "" && !s.Needs().Scheduler:
 		return errors.New("--role-command has no role to apply to; add --framework and --servers")
+	}
+	for _, value := range [][]string{{s.LogDir, s.ResolvedDir, s.RendezvousDir, s.ConfigFile, s.LaunchFile, s.MasterAddr}, s.SrunArgs} {
+		if names := environ.Placeholders(strings.Join(value, " "), false); names != nil {
+			return fmt.Errorf("{%s} is in a flag that is read before it has a value; it is for commands, overrides and --checkpoint", names[0])
+		}
 	}
 	for _, device := range s.HeterDevices {
 		if !slices.Contains([]string{"cpu", "gpu", "xpu"}, device) {

@@ -26,7 +26,7 @@ type TaskResources struct {
 	Near          []string          `json:",omitempty"` // CPU ranges near each of Devices
 	Servers       int               `json:",omitempty"` // for this task to start, by a launch file
 	Scheduler     bool              `json:",omitempty"`
-	Config        string            `json:",omitempty"` // a digest of --config
+	Settings      Agreement         `json:",omitzero"`
 	Flags         string            `json:",omitempty"` // those that must be the same everywhere
 	Warnings      []string          `json:",omitempty"`
 	Notes         []string          `json:",omitempty"` // about a job that may be right, so --strict lets them pass
@@ -161,7 +161,9 @@ func (p *Plan) decide(tasks []*task, rules Rules) error {
 	if err := p.judgeDevices(); err != nil {
 		return err
 	}
-	p.compareConfigs()
+	if err := p.compareAgreements(); err != nil {
+		return err
+	}
 	p.judgeInterfaces(tasks)
 	p.compareSettings()
 	p.compareCommands(tasks)

@@ -67,16 +67,3 @@ func names(nodes []*node) string {
 	}
 	return hostlist.Fold(list)
 }
-
-// compareConfigs looks at one task a node: under MPMD, tasks may differ on purpose.
-func (p *Plan) compareConfigs() {
-	_, groups := p.byText(func(n *node) string { return n.tasks[0].Config })
-	if len(groups) < 2 {
-		return
-	}
-	text := "the --config file differs between nodes: one version is on " + names(groups[0])
-	for _, group := range groups[1:min(len(groups), 5)] {
-		text += ", another on " + names(group)
-	}
-	p.warn(text + "; copy it to all, or put it on a shared file system")
-}

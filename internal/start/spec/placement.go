@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/environ"
 	"github.com/rankshim/rankshim/internal/start/plan"
 	"github.com/rankshim/rankshim/internal/start/roster"
@@ -30,7 +31,9 @@ type Placement struct {
 	MasterAddr          string
 	MasterPort          int
 	Endpoints           []roster.Endpoint
-	Checkpoint          string // to resume from
+	Checkpoint          string         // to resume from
+	FirstOnNode         bool           // this task writes what the node's tasks share
+	Config              *config.Result // once it has been delivered
 }
 
 // PlanLocally is for a dry run, and for ranks that have a master already. It also
@@ -51,7 +54,7 @@ func (s *Spec) PlanLocally(runner int) (Placement, []string, error) {
 		warnings = resources.Warnings
 	}
 	p := Placement{
-		Runner: runner, Plan: own, RunID: s.knownRunID(), NodeRank: -1, NodeCount: -1, Addr: environ.Pending,
+		Runner: runner, Plan: own, RunID: s.knownRunID(), NodeRank: -1, NodeCount: -1, Addr: environ.Pending, FirstOnNode: id.LocalRank <= 0,
 		MasterAddr: cmp.Or(id.MasterAddr, environ.Pending), MasterPort: cmp.Or(id.MasterPort, -1),
 	}
 	if id.Rank == 0 || id.LocalSize == id.Size {

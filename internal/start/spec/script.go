@@ -13,12 +13,10 @@ import (
 
 // Script returns the file that is worth reading for the notes, or "".
 func (t *Task) Script(devices bootstrap.Devices) string {
-	at := slices.IndexFunc(t.Command, func(arg string) bool { return strings.HasSuffix(arg, ".py") || strings.HasSuffix(arg, ".sh") })
+	at := slices.IndexFunc(t.Command, isScript)
 	switch {
 	case t.ID.Rank != 0 || len(t.Command) == 0:
 		return ""
-	case t.Config.OnlyInFile: // see configNotes
-		return t.Command[max(at, 0)]
 	case at < 0 || t.Traits.AlreadyBootstrapped || t.Workers == flags.OnePerTask && (t.ID.Size == 1 || len(devices.Entries) > 0):
 		return ""
 	}

@@ -27,13 +27,25 @@ func (t *Task) site(m Machine) plan.Site {
 		site.Interfaces = append(site.Interfaces, plan.BadInterface{Setting: bad.Setting, Loopback: bad.Loopback, Needed: needed})
 	}
 	if t.Traits.SeparateLogs && t.ID.Size > 1 && t.ID.Job == "" && t.ID.MasterPort == 0 && t.RendezvousDir == "" && t.Secret == "" {
-		sum := fnv.New64a()
-		sum.Write([]byte(strings.Join(t.Command[min(1, len(t.Command)):], "\x00")))
 		// By name, since one person may have another uid on each host.
 		site.User = fmt.Sprintf("%.100s", cmp.Or(t.Env.Get("USER"), t.Env.Get("LOGNAME")))
-		site.Program, site.Arguments = fmt.Sprintf("%.200s", program(t.Command)), fmt.Sprintf("%x", sum.Sum64())
+		site.Program, site.Arguments = fmt.Sprintf("%.200s", program(t.Command)), hash(t.Command[min(1, len(t.Command)):])
 	}
 	return site
+}
+
+func (t *Task) agreement() plan.Agreement {
+	a := plan.Agreement{Program: fmt.Sprintf("%.200s", program(t.Command)), Config: t.Config.Digest}
+	if t.ResumeArgs != nil {
+		a.Resume = hash(t.ResumeArgs)
+	}
+	return a
+}
+
+func hash(args []string) string {
+	sum := fnv.New64a()
+	sum.Write([]byte(strings.Join(args, "\x00")))
+	return fmt.Sprintf("%x", sum.Sum64())
 }
 
 // isOn is true of a variable that is neither empty nor a word for false.

@@ -41,6 +41,8 @@ type Machine struct {
 	TooLong    string
 	Interfaces []network.BadSetting
 	Script     string // the text of [Task.Script]
+	// ConfigReaders has the text of each of [Task.ConfigReaders].
+	ConfigReaders []string
 	// Find looks a command up in an environment's PATH.
 	Find func(name string, env *environ.Env) (string, error)
 }
@@ -54,7 +56,10 @@ type Spec struct {
 
 	nodeFiles map[string]string // by flag; see NodeCommand
 	workDir   string
+	byFolder  bool // see config.Delivery
 }
+
+var nodeFlags = []string{"--before", "--health-check"}
 
 // Runner is one job to plan and run.
 type Runner struct {
@@ -81,7 +86,7 @@ func NewSpec(t Task, stated []launchfile.Runner, m Machine) (*Spec, error) {
 		stated = []launchfile.Runner{{Workers: -1, Servers: t.Servers, Scheduler: t.Needs().Scheduler, JobWorkers: -1, JobServers: -1}}
 	}
 	s := &Spec{Task: t, workDir: m.WorkDir, nodeFiles: map[string]string{}}
-	for _, flag := range []string{"--before", "--health-check"} {
+	for _, flag := range nodeFlags {
 		var err error
 		if argv := t.NodeCommand(flag); argv != nil && !t.DryRun {
 			if s.nodeFiles[flag], err = m.Find(argv[0], t.Env); err != nil {
@@ -125,11 +130,19 @@ func NewSpec(t Task, stated []launchfile.Runner, m Machine) (*Spec, error) {
 		s.Runners, all, warnings = append(s.Runners, r), append(all, resources), append(warnings, file.Warnings...)
 	}
 	s.Resources = all[0]
-	s.Resources.Later, s.Resources.Config = all[1:], t.Config.Digest
+	s.Resources.Later, s.Resources.Settings = all[1:], t.agreement()
 	s.Resources.Devices, s.Resources.Near, s.Resources.Cores = m.Devices, m.Near, m.Cores
 	s.Resources.Virtual, s.Resources.Bind = t.VirtualLocalRank, t.BindCPUs
-	s.Resources.Warnings = append(warnings, t.mistakes(m.Devices)...)
-	s.Resources.Notes, s.Resources.Site = slices.Concat(t.Notes, s.scriptNotes(m), s.expandNotes(), s.configNotes(m)), t.site(m)
+	unreached, err := s.checkReach(m)
+	if err != nil {
+		return nil, err
+	}
+	misspelt, err := s.checkPlaceholders()
+	if err != nil {
+		return nil, err
+	}
+	s.Resources.Warnings = slices.Concat(warnings, unreached, t.mistakes(m.Devices))
+	s.Resources.Notes, s.Resources.Site = slices.Concat(t.Notes, s.scriptNotes(m), misspelt), t.site(m)
 	return s, nil
 }
 
@@ -148,7 +161,9 @@ func (t *Task) newRunner(file launchfile.Runner, m Machine) (r Runner, _ plan.Ta
 	if len(file.Vars) > 0 {
 		r.env = t.Env.Clone()
 		for _, v := range file.Vars {
-			r.env.From(v.Source).Set(v.Name, v.Value)
+			if v.Name != "PATH" && (!config.IsDeviceList(v.Name) || !t.wasGivenGPUs()) {
+				r.env.From(v.Source).Set(v.Name, v.Value)
+			}
 		}
 		t.applyOverrides(r.env)
 	}

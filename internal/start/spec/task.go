@@ -127,9 +127,6 @@ func (t Task) Override(resolved *config.Result) (Task, error) {
 		}
 	}
 	t.applyOverrides(t.Env)
-	if path := resolved.Path(); path != "" {
-		t.Env.From("--config").Set("RANKSHIM_RESOLVED_CONFIG", path)
-	}
 	if odd := words.Pasted(t.ID.MasterAddr); odd != "" { // no wait would make it resolve
 		t.ID.MasterAddr = ""
 		return t, fmt.Errorf("MASTER_ADDR holds %s", odd)
@@ -142,7 +139,7 @@ func (t Task) Override(resolved *config.Result) (Task, error) {
 }
 
 func (t *Task) addOverride(v config.Var) error {
-	ours := strings.HasPrefix(v.Name, "RANKSHIM_")
+	ours := strings.HasPrefix(v.Name, environ.Own)
 	reserved := ours || slices.Contains(agreed, v.Name)
 	switch {
 	case reserved && !v.Overridden:
@@ -152,6 +149,12 @@ func (t *Task) addOverride(v config.Var) error {
 		return fmt.Errorf("%s cannot be overridden; rankshim's own settings are flags, or variables set before it starts", v.Name)
 	case reserved:
 		return fmt.Errorf("%s cannot be overridden, because all ranks must agree on it; it follows from the launcher's tasks", v.Name)
+	case v.Late && (v.Name == "MASTER_ADDR" || v.Name == "MASTER_PORT"):
+		return fmt.Errorf("%s is needed for the rendezvous, before a placeholder has a value; give it as it is", v.Name)
+	case !v.Overridden && config.IsDeviceList(v.Name) && t.wasGivenGPUs():
+		if v.Value != t.Env.Get(v.Name) {
+			t.Notes = append(t.Notes, fmt.Sprintf("%s in %s is not exported, because the job has been given its GPUs", v.Name, v.Source))
+		}
 	case v.Name == "MASTER_ADDR":
 		if t.MasterAddr == "" {
 			t.adoptMaster(v.Source, v.Value, 0)
@@ -170,8 +173,19 @@ func (t *Task) addOverride(v config.Var) error {
 	return nil
 }
 
+// wasGivenGPUs is true if the task has inherited a list of them, as from a scheduler.
+func (t *Task) wasGivenGPUs() bool {
+	return slices.ContainsFunc(t.Self.Env, func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return config.IsDeviceList(name)
+	})
+}
+
+// applyOverrides leaves out those with placeholders; see setOverrides.
 func (t *Task) applyOverrides(env *environ.Env) {
 	for _, v := range t.overrides {
-		env.From(v.Source).Set(v.Name, v.Value)
+		if !v.Late {
+			env.From(v.Source).Set(v.Name, v.Value)
+		}
 	}
 }

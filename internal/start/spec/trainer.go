@@ -61,15 +61,7 @@ func (s *Spec) build(t *Trainer, p Placement, process roster.Process) error {
 	if !s.Traits.AlreadyBootstrapped {
 		s.setRanks(env, p, process)
 	}
-	env.From("one name for the launch").Set("RANKSHIM_RUN_ID", p.RunID)
-	env.From("this node").Set("RANKSHIM_NODE_NAME", s.ID.Node)
-	env.Set("HOSTNAME", s.Self.Hostname)
-	if env.From("--checkpoint"); p.Checkpoint != "" {
-		env.Set("RANKSHIM_RESUME_FROM", p.Checkpoint)
-		env.Set("RANKSHIM_RESUME_DIR", filepath.Dir(p.Checkpoint))
-	} else if s.Checkpoint != "" {
-		env.Unset("RANKSHIM_RESUME_FROM", "RANKSHIM_RESUME_DIR")
-	}
+	s.setLaunch(env, p)
 	t.setDevice(r.devices)
 	if s.VirtualLocalRank && worker {
 		env.From("--virtual-local-rank").SetInt("RANKSHIM_LOCAL_RANK", process.LocalRank)
@@ -92,7 +84,9 @@ func (s *Spec) build(t *Trainer, p Placement, process roster.Process) error {
 	if err := r.frameworks.Apply(env, facts); err != nil {
 		return err
 	}
-	s.applyOverrides(env)
+	if err := s.setOverrides(env, p); err != nil {
+		return err
+	}
 	list, listed := env.Lookup(r.devices.Variable)
 	switch {
 	case narrow:
@@ -110,21 +104,55 @@ func (s *Spec) build(t *Trainer, p Placement, process roster.Process) error {
 	}
 	env.From("for a nested rankshim").Set(bootstrap.Mark(env.List()))
 
-	t.Argv = slices.Clone(s.CommandOf(process.Role))
-	for i, arg := range t.Argv {
-		t.Argv[i] = cmp.Or(s.Config.Replaced[arg], arg)
-	}
-	s.passIntoContainer(env, t.Argv)
-	if s.Expand && len(t.Argv) > 0 {
-		t.Argv = slices.Concat(t.Argv[:1], env.Expand(t.Argv[1:]))
-	}
-	if s.RankArgs && len(t.Argv) > 0 && worker {
-		t.Argv = environ.SetFlag(environ.SetFlag(t.Argv, "--rank", env.Get("RANK")), "--world-size", env.Get("WORLD_SIZE"))
-	}
-	if p.Checkpoint != "" && len(t.Argv) > 0 && (worker || s.RoleCommands[process.Role] == nil) {
-		t.Argv = append(t.Argv, env.Expand(s.ResumeArgs)...)
+	s.passIntoContainer(env, s.CommandOf(process.Role))
+	if err := s.setArguments(t, p); err != nil {
+		return err
 	}
 	return env.Check()
+}
+
+func (s *Spec) setArguments(t *Trainer, p Placement) (err error) {
+	command := slices.Clone(s.CommandOf(t.Role))
+	if len(command) == 0 {
+		return nil
+	}
+	for i, arg := range command {
+		command[i] = cmp.Or(s.configOf(p).Replaced[arg], arg)
+	}
+	if t.Argv, err = expandCommand(command, t.Env, s.Expand); err != nil {
+		return err
+	}
+	if s.RankArgs && t.Role == roster.Worker {
+		t.Argv = environ.SetFlag(environ.SetFlag(t.Argv, "--rank", t.Env.Get("RANK")), "--world-size", t.Env.Get("WORLD_SIZE"))
+	}
+	if p.Checkpoint == "" || t.Role != roster.Worker && s.RoleCommands[t.Role] != nil {
+		return nil
+	}
+	resume, err := t.Env.Expand(s.ResumeArgs, true)
+	t.Argv = append(t.Argv, resume...)
+	return err
+}
+
+// setLaunch sets what is the same for every process of a node.
+func (s *Spec) setLaunch(env *environ.Env, p Placement) {
+	switch dir := s.RunDir(p.RunID); {
+	case s.Traits.AlreadyBootstrapped:
+	case dir == "":
+		env.From("not for this process").Unset("RANKSHIM_RUN_DIR")
+	case filepath.IsAbs(dir):
+		env.From("--log-dir").Set("RANKSHIM_RUN_DIR", dir)
+	default: // the trainer may change its directory
+		env.From("--log-dir").Set("RANKSHIM_RUN_DIR", filepath.Join(s.workDir, dir))
+	}
+	env.From("one name for the launch").Set("RANKSHIM_RUN_ID", p.RunID)
+	env.From("this node").Set("RANKSHIM_NODE_NAME", s.ID.Node)
+	env.Set("HOSTNAME", s.Self.Hostname)
+	if env.From("--checkpoint"); p.Checkpoint != "" {
+		env.Set("RANKSHIM_RESUME_FROM", p.Checkpoint)
+		env.Set("RANKSHIM_RESUME_DIR", filepath.Dir(p.Checkpoint))
+	} else if s.Checkpoint != "" {
+		env.Unset("RANKSHIM_RESUME_FROM", "RANKSHIM_RESUME_DIR")
+	}
 }
 
 func (s *Spec) facts(p Placement, process roster.Process) *framework.Facts {
@@ -144,12 +172,7 @@ func (s *Spec) facts(p Placement, process roster.Process) *framework.Facts {
 }
 
 func (s *Spec) setRanks(env *environ.Env, p Placement, process roster.Process) {
-	env.From("not for this process").Unset("RANKSHIM_LOCAL_RANK", "RANKSHIM_ROLE", "RANKSHIM_ROLE_INDEX", "RANKSHIM_RUN_DIR", "RANKSHIM_DRIVER")
-	if dir := s.RunDir(p.RunID); filepath.IsAbs(dir) {
-		env.From("--log-dir").Set("RANKSHIM_RUN_DIR", dir)
-	} else if dir != "" { // the trainer may change its directory
-		env.From("--log-dir").Set("RANKSHIM_RUN_DIR", filepath.Join(s.workDir, dir))
-	}
+	env.From("not for this process").Unset("RANKSHIM_LOCAL_RANK", "RANKSHIM_ROLE", "RANKSHIM_ROLE_INDEX", "RANKSHIM_DRIVER")
 	if process.Role == roster.Worker {
 		source := "launcher: " + s.ID.Launcher
 		if s.Runners[p.Runner].fanOut {
@@ -209,17 +232,4 @@ func unsetPMI(env *environ.Env) {
 	env.UnsetPrefix("PMI_")
 	env.UnsetPrefix("PMIX_")
 	env.UnsetPrefix("MPI_LOCAL")
-}
-
-// ForNode returns the file and the environment of a NodeCommand. It is no rank,
-// so it gets only the node's variables, and not the launcher's connection.
-func (s *Spec) ForNode(flag string, p Placement) (file string, env []string) {
-	e := s.Env.Clone()
-	e.Set("RANKSHIM_NODE_NAME", s.ID.Node)
-	e.Set("RANKSHIM_NODE_ADDR", p.Addr)
-	e.SetInt("NODE_RANK", p.NodeRank)
-	e.Set("HOSTNAME", s.Self.Hostname)
-	e.Unset("RANKSHIM_DRIVER")
-	unsetPMI(e)
-	return s.nodeFiles[flag], e.List()
 }

@@ -22,6 +22,16 @@ func Create(path string, data []byte) error {
 	return publish(path, func(draft string) error { return os.WriteFile(draft, data, 0o666) }, link)
 }
 
+// CreatePrivate is Create, for a file that only its owner may read.
+func CreatePrivate(path string, data []byte) error {
+	return publish(path, func(draft string) error { return os.WriteFile(draft, data, 0o600) }, link)
+}
+
+// Try finds out whether such a file could be written, and leaves none.
+func Try(path string, data []byte) error {
+	return publish(path, func(draft string) error { return os.WriteFile(draft, data, 0o600) }, func(string, string) error { return nil })
+}
+
 // Symlink makes or replaces a symbolic link.
 func Symlink(target, path string) error {
 	return publish(path, func(draft string) error { return os.Symlink(target, draft) }, os.Rename)

@@ -13,7 +13,7 @@ import (
 // Split cuts s into words at unquoted white space and removes the quoting.
 func Split(s string) ([]string, error) { return split(s, false) }
 
-// SplitOverrides is Split, but a value in brackets, as in KEY=["a", 1], keeps
+// SplitOverrides is Split, but a value in brackets, as in KEY=["a", 1] or KEY=dict(a="b"), keeps
 // its quotes and spaces.
 func SplitOverrides(s string) ([]string, error) { return split(s, true) }
 
@@ -47,7 +47,9 @@ func split(s string, brackets bool) ([]string, error) {
 		case c == '\'' || c == '"':
 			quote, inWord = c, true
 		case c == '=' && brackets:
-			end := i + 1 + bracketed(s[i+1:])
+			length := bracketed(s[i+1:])
+			brackets = length >= 0 // or each further = would search the rest again
+			end := i + 1 + max(length, 0)
 			word, inWord, i = append(word, s[i:end]...), true, end-1
 		case c == ' ' || c == '\t' || c == '\n' || c == '\r':
 			if inWord {
@@ -69,10 +71,10 @@ func split(s string, brackets bool) ([]string, error) {
 
 // bracketed returns the length of the value in brackets that starts s and ends a
 // word. It returns 0 if there is none, or if it was quoted for a shell, as [\"a\"]
-// and ['"a"'] are.
+// and ['"a"'] are. It returns -1 if the bracket is still open where s ends.
 func bracketed(s string) int {
 	const space = " \t\r\n"
-	if strings.IndexAny(s, "[{(") != 0 {
+	if open := strings.TrimPrefix(s, "dict"); open == "" || !strings.Contains("[{(", open[:1]) {
 		return 0
 	}
 	depth, opened := 0, -1 // where the string that we are in began
@@ -101,7 +103,7 @@ func bracketed(s string) int {
 			}
 		}
 	}
-	return 0
+	return -1
 }
 
 // Quote returns s as one word that Split, or a shell, reads back as s.

@@ -23,7 +23,7 @@ model(torch.ones(config.width)).sum().backward()
 optimizer.step()
 total = torch.tensor(dist.get_rank() + 1)
 dist.all_reduce(total)
-values = f"run={path.stem} lr={optimizer.param_groups[0]['lr']} seed={torch.initial_seed()} tag={config.tag}"
+values = f"lr={optimizer.param_groups[0]['lr']} seed={torch.initial_seed()} tag={config.tag}"
 sys.stdout.write(f"rank={dist.get_rank()} host={socket.gethostname()} sum={int(total)} {values}\n")
 dist.barrier()
 del model
