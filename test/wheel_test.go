@@ -94,8 +94,8 @@ func wantMainJob(t *testing.T, c *cluster, bin string) {
 		export OMP_NUM_THREADS=1 PATH=`+path+`
 		srun -N2 rankshim --optim.lr=3e-4 -- python train.py --config run.yaml`)
 	want := []string{
-		"rank=0 host=node1 sum=3 run=run lr=0.0003 seed=1 tag=wheel",
-		"rank=1 host=node2 sum=3 run=run lr=0.0003 seed=1 tag=wheel",
+		"rank=0 host=node1 sum=3 lr=0.0003 seed=1 tag=wheel",
+		"rank=1 host=node2 sum=3 lr=0.0003 seed=1 tag=wheel",
 	}
 	if wantMessages(t, r, 0); !slices.Equal(rankLines(r), want) {
 		t.Errorf("want %q, got %s", want, r)
