@@ -25,6 +25,7 @@ type Identity struct {
 	MasterPort int      // inherited from the user, or 0
 	Warning    string   // set if this is probably not the job that the user meant
 	Note       string   // set if it may not be; to be told before waiting for other ranks
+	Alone      Alone    // of a job of one: how sure that is
 }
 
 // A launcher is one way of being started.
@@ -68,7 +69,7 @@ func Detect(p Process) (Identity, error) {
 	if id.MasterPort == 0 {
 		id.MasterPort = r.port("MASTER_PORT")
 	}
-	if l.traits.SeparateLogs && id.Rank == 0 && id.Size > 1 && !inStep(r) && allocation(r) != "" {
+	if l.traits.SeparateLogs && id.Rank == 0 && id.Size > 1 && !inStep(r) && slurmAllocation(r).size != "" {
 		id.Note = NoSrun
 	}
 	if r.err != nil {

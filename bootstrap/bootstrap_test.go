@@ -75,7 +75,7 @@ func TestCaptures(t *testing.T) {
 				}
 				want := Identity{
 					Launcher: launcher, Job: first.Job, Rank: rank, Size: len(hosts), LocalRank: others(hosts[:rank]),
-					LocalSize: others(hosts), Node: host, Warning: got.Warning,
+					LocalSize: others(hosts), Node: host, Warning: got.Warning, Alone: got.Alone,
 				}
 				switch launcher {
 				case "flux":
@@ -94,6 +94,9 @@ func TestCaptures(t *testing.T) {
 			}
 			if forgot := launcher == "none" && !strings.HasSuffix(dir, "from-step") && !strings.Contains(dir, "flux"); forgot != strings.Contains(first.Warning, "srun") {
 				t.Errorf("the warning is %q", first.Warning)
+			}
+			if inScript := first.Warning != "" && strings.Contains(dir, "batch"); inScript != (first.Alone != AloneMayBeRight) {
+				t.Errorf("being alone is judged as %d", first.Alone)
 			}
 		})
 	}

@@ -14,7 +14,9 @@ var kubernetes = launcher{
 			return r.ranks(completionIndex, "WORLD_SIZE", "", "")
 		}
 		r.need(completionIndex)
-		return Identity{Size: 1, LocalSize: 1, Note: "this pod of an indexed job runs alone, as Kubernetes does not give the job's size; " +
-			"to join the pods, give --nnodes and --master-addr, or else add --launcher=none"}
+		return Identity{
+			Size: 1, LocalSize: 1, Alone: numbered(r.get(completionIndex)),
+			Note: "this pod of an indexed job would run alone, as Kubernetes does not give the job's size; to join the pods, give --nnodes and --master-addr",
+		}
 	},
 }

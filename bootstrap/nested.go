@@ -70,6 +70,9 @@ func forgetOuterJob(r *reader) {
 	}
 	outer, now := marks(r)
 	r.forget("LOCAL_RANK", "LOCAL_WORLD_SIZE", "RANKSHIM_NODE_NAME")
+	if outer.port == r.get("PET_MASTER_PORT") { // they were for a torchrun below it
+		r.forget("PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT")
+	}
 	if outer.port == now.port {
 		r.forget("MASTER_PORT")
 	}

@@ -22,8 +22,9 @@ type Process struct {
 	amd  bool       // the node has AMD's GPU driver
 
 	// These cost more, and are called only where the environment cannot answer.
-	starter func() (string, bool) // see findStarter
-	amdGPUs func() []string       // see listAMD
+	starter  func() string // see findStarter
+	readFile func(path string) string
+	amdGPUs  func() []string // see listAMD
 }
 
 // slurmTask describes the process that Slurm started: this one or an ancestor.
@@ -38,7 +39,11 @@ func Self() Process {
 	p := Process{Env: os.Environ(), task: findTask(os.Getenv("SLURM_TASK_PID"))}
 	p.Hostname, _ = os.Hostname() // uname cannot fail on Linux
 	p.amd = syscall.Access("/dev/kfd", syscall.F_OK) == nil
-	p.starter = func() (string, bool) { return findStarter("/proc", os.Getppid(), onTerminal("self")) }
+	p.readFile = func(path string) string {
+		text, _ := os.ReadFile(path)
+		return string(text)
+	}
+	p.starter = func() string { return findStarter("/proc", os.Getppid(), onTerminal("self")) }
 	if p.amd {
 		p.amdGPUs = func() []string { return listAMD("/") }
 	}

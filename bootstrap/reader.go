@@ -61,7 +61,7 @@ func (r *reader) reject(name, format string, args ...any) {
 // need insists on name, which the launcher always sets along with others.
 func (r *reader) need(name string, others ...string) string {
 	if r.get(name) == "" && r.err == nil {
-		if other := r.first(others...); other != "" && allocation(r) != "" && !inStep(r) {
+		if other := r.first(others...); other != "" && slurmAllocation(r).size != "" && !inStep(r) {
 			r.reject(other, "is set but %s is not; in a Slurm job, put srun before rankshim", name)
 		} else if other != "" {
 			r.reject(other, "is set but %s is not; set both, or run alone with --launcher=none", name)

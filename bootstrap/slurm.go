@@ -120,11 +120,11 @@ func forgetOutsideSlurm(r *reader) {
 	}
 }
 
-// allocation gives the size of a Slurm job that has room for several tasks, or "".
+// slurmAllocation is empty outside Slurm.
 // SLURM_TASKS_PER_NODE is no guide: where no count was asked for, it counts CPUs.
-func allocation(r *reader) string {
+func slurmAllocation(r *reader) allocation {
 	if r.get("SLURM_JOB_ID") == "" {
-		return ""
+		return allocation{}
 	}
 	count := func(name string) int {
 		n, _ := strconv.Atoi(r.get(name))
@@ -134,13 +134,17 @@ func allocation(r *reader) string {
 	if tasks == 0 {
 		tasks = max(count("SLURM_NTASKS_PER_NODE"), count("SLURM_NTASKS_PER_GPU")*max(count("SLURM_GPUS_ON_NODE"), 1))
 	}
-	switch nodes, parts := count("SLURM_JOB_NUM_NODES"), count("SLURM_HET_SIZE"); {
+	nodes, parts := count("SLURM_JOB_NUM_NODES"), count("SLURM_HET_SIZE")
+	// salloc's shell is either on no node, or in a step of its own.
+	onNodeInNoStep := r.get("SLURMD_NODENAME") != "" && r.first("SLURM_STEP_ID", "SLURM_PTY_PORT") == ""
+	a := allocation{oneNode: nodes <= 1 && parts <= 1, batch: r.task != nil && r.task.batch || r.get("ENVIRONMENT") == "BATCH" || onNodeInNoStep}
+	switch {
 	case parts > 1:
-		return fmt.Sprintf("%d components", parts)
+		a.size = fmt.Sprintf("%d components", parts)
 	case nodes > 1 && count("SLURM_NTASKS") < 2:
-		return fmt.Sprintf("%d nodes", nodes)
+		a.size = fmt.Sprintf("%d nodes", nodes)
 	case tasks > 1:
-		return fmt.Sprintf("%d tasks", tasks)
+		a.size = fmt.Sprintf("%d tasks", tasks)
 	}
-	return ""
+	return a
 }

@@ -13,15 +13,13 @@ import (
 const maxAncestors = 16
 
 // findStarter names the launcher of which this process is a task, or gives "" if
-// there is none, or the job is known to have one task. It may have one all the same,
-// unless several is true.
-func findStarter(proc string, parent int, terminal bool) (starter string, several bool) {
+// there is none, or the job is known to have one task.
+func findStarter(proc string, parent int, terminal bool) (starter string) {
 	// "0::/system.slice/slurmstepd.scope/job_41/step_0/user/task_1"
 	var cgroupStep string
 	for line := range strings.Lines(string(procFile(proc, "self", "cgroup"))) {
 		if job, step, found := strings.Cut(line, "/step_"); found && strings.Contains(job, "slurm") {
-			_, task, _ := strings.Cut(step, "/task_")
-			cgroupStep, several = step, several || strings.IndexAny(task, "123456789") == 0
+			cgroupStep = step
 		}
 	}
 	// Below a terminal is somebody's shell, as in `srun --pty apptainer shell`.
@@ -37,7 +35,7 @@ func findStarter(proc string, parent int, terminal bool) (starter string, severa
 		var name string
 		switch name, parent = parseStat(procFile(proc, pid, "stat")); strings.TrimSuffix(name, "-wlm") {
 		case "sshd", "sshd-session": // a login, even if Slurm has adopted it into a job
-			return "", false
+			return ""
 		case "slurmstepd": // "slurmstepd: [41.0]"
 			_, step, _ := strings.Cut(string(procFile(proc, pid, "cmdline")), ".")
 			starter = slurmStep(step)
@@ -47,7 +45,7 @@ func findStarter(proc string, parent int, terminal bool) (starter string, severa
 			starter = "Flux"
 		default:
 			if strings.HasPrefix(name, "flux-broker") { // an instance's script or shell
-				return "", false
+				return ""
 			}
 			below = append(below, pid)
 			continue
@@ -57,11 +55,10 @@ func findStarter(proc string, parent int, terminal bool) (starter string, severa
 			env := strings.Split(string(procFile(proc, below[len(below)-1], "environ")), "\x00")
 			id, err := Detect(Process{Env: env})
 			if err == nil && id.Size == 1 && (id.Launcher != none.name || index(env)["SLURM_JOB_ID"] != "") {
-				return "", false
+				return ""
 			}
-			several = several || id.Size > 1
 		}
-		return starter, several
+		return starter
 	}
-	return slurmStep(cgroupStep), several
+	return slurmStep(cgroupStep)
 }

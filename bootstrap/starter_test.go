@@ -32,7 +32,7 @@ func TestFindStarter(t *testing.T) {
 	}{
 		{name: "a login", ancestors: "bash,sshd", cgroup: "0::/user.slice"},
 		{name: "a step", ancestors: "slurmstepd: [41.0]", want: "srun"},
-		{name: "below a script", ancestors: "bash,slurmstepd: [41.12]", parentEnv: step, want: "srun, of several"},
+		{name: "below a script", ancestors: "bash,slurmstepd: [41.12]", parentEnv: step, want: "srun"},
 		{name: "a step known to have one task", ancestors: "bash,slurmstepd: [41.0]", parentEnv: lone},
 		{name: "a batch script", ancestors: "bash,slurmstepd: [41.batch]"},
 		{name: "a container's shell", ancestors: "bash,starter,slurmstepd: [41.0]", terminal: true},
@@ -40,7 +40,7 @@ func TestFindStarter(t *testing.T) {
 		{name: "mpirun over ssh", ancestors: "starter,prted,sshd", want: "mpirun"},
 		{name: "Flux", ancestors: "flux-shell,flux-broker-0", want: "Flux"},
 		{name: "Flux's own script", ancestors: "sh,flux-broker-0,slurmstepd: [41.0]"},
-		{name: "a pid namespace", cgroup: v2 + "0/user/task_1", want: "srun, of several"},
+		{name: "a pid namespace", cgroup: v2 + "0/user/task_1", want: "srun"},
 		{name: "its first task", cgroup: v2 + "0/user/task_0", want: "srun"},
 		{name: "cgroup v1", cgroup: "7:pids:/\n4:freezer:/slurm/uid_1000/job_41/step_3\n", want: "srun"},
 		{name: "a pid namespace in an adopted login", cgroup: v2 + "extern/user/task_special"},
@@ -50,11 +50,7 @@ func TestFindStarter(t *testing.T) {
 			name, _, _ := strings.Cut(title, ":")
 			files[fmt.Sprint(i+1, "/stat")], files[fmt.Sprint(i+1, "/cmdline")] = fmt.Sprintf("%d (%s) S %d 1", i+1, name, i+2), title
 		}
-		got, several := findStarter(tree(t, files), 1, tc.terminal)
-		if several {
-			got += ", of several"
-		}
-		if got != tc.want {
+		if got := findStarter(tree(t, files), 1, tc.terminal); got != tc.want {
 			t.Errorf("%s: want %q, got %q", tc.name, tc.want, got)
 		}
 	}

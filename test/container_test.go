@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/rankshim/rankshim/internal/testing/clustertest"
@@ -17,10 +18,12 @@ func TestApptainer(t *testing.T) {
 	rankshim, trainer := clustertest.Rankshim(t), sum(t)
 	flags := fmt.Sprintf(" --quiet exec --no-privs --no-home --cleanenv --bind /usr,%s,%s ", rankshim, trainer)
 	apptainer := clustertest.Tool(clustertest.Apptainer, "bin/apptainer") + flags
+	must(t, c, login, "echo "+quote("exec "+apptainer+"image "+trainer)+" >in-script.sh")
 
 	for name, command := range map[string]string{
 		"rankshim outside":  apptainer + "image " + trainer,
 		"named singularity": clustertest.Tool(clustertest.Apptainer, "bin/singularity") + flags + "image " + trainer,
+		"in a script":       "bash in-script.sh",
 		"on both sides":     apptainer + "image " + rankshim + " --strict " + trainer,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -42,13 +45,13 @@ func TestApptainer(t *testing.T) {
 	})
 	t.Run("rankshim inside", func(t *testing.T) {
 		r := c.Run(t, login, "srun -N2 "+apptainer+"image "+rankshim+" --strict true")
-		wantMessages(t, r, 0, "a task of srun whose variables are gone", "a task of srun whose variables are gone")
+		wantMessages(t, r, 125, "a task of srun whose variables are gone", "a task of srun whose variables are gone")
 	})
 }
 
 func TestClearedEnvironment(t *testing.T) {
 	c := newCluster(t, options{})
-	cleared := " env -i " + clustertest.Rankshim(t) + " --strict "
+	cleared := " env -i " + clustertest.Rankshim(t) + " "
 	const script = ` bash -c '"$@"; exit' -`
 	for launch, starter := range map[string]string{
 		"srun -n2": "srun",
@@ -56,16 +59,14 @@ func TestClearedEnvironment(t *testing.T) {
 		c.Mpirun(t, clustertest.OpenMPI5) + " -n 2": "mpirun",
 		c.Mpirun(t, clustertest.MPICH5) + " -n 2":   "mpirun",
 	} {
-		// Only an ancestor that still has the variables shows that there are other tasks.
-		r := c.Run(t, login, launch+cleared+"echo started")
-		wantMatch(t, r.Stderr, "note: this is a task of "+starter+" whose variables are gone")
-		r = c.Run(t, login, launch+script+cleared+"echo started")
-		wantMatch(t, r.Stderr, "--strict: this is a task of "+starter+" whose variables are gone")
-		if r.Status == 0 || r.Stdout != "" && starter == "srun" {
-			t.Errorf("%s: want a refusal, got %s", launch, r)
+		for _, between := range []string{"", script} {
+			r := c.Run(t, login, launch+between+cleared+"echo started")
+			wantMatch(t, r.Stderr, "rankshim: this is a task of "+starter+" whose variables are gone.*--nnodes=1")
+			if r.Status == 0 || strings.Contains(r.Stdout, "started") {
+				t.Errorf("%s: want a refusal, got %s", launch, r)
+			}
 		}
 	}
-	wantOnce(t, c.Run(t, login, "srun -n1"+cleared+"true"), 0, "note: this is a task of srun")
 	for _, script := range []string{
 		"srun -n2" + cleared + "--launcher=none true",
 		"srun -n2" + cleared + "--nnodes=1 true",

@@ -111,8 +111,8 @@ func TestFrameworksOnTwoHosts(t *testing.T) {
 		{name: "torch", tools: clustertest.Torch},
 		{name: "lightning", tools: clustertest.Torch},
 		{name: "accelerate", tools: clustertest.Torch},
-		{name: "jax", tools: clustertest.JAX, mpiFlags: "--framework=jax"},
-		{name: "tensorflow", tools: clustertest.TensorFlow, srunFlags: "--framework=tensorflow", mpiFlags: "--framework=tensorflow"},
+		{name: "jax", tools: clustertest.JAX},
+		{name: "tensorflow", tools: clustertest.TensorFlow, mpiFlags: "--framework=tensorflow"},
 	} {
 		run := func(t *testing.T, launcher, flags string) {
 			r := c.Run(t, clustertest.Login, launcher+" rankshim "+flags+" -- "+frameworkScript(t, f.tools, f.name+"_sum.py"))

@@ -30,7 +30,7 @@ func TestPaddleCollective(t *testing.T) {
 	clustertest.Need(t, clustertest.Paddle)
 	c := clustertest.New(t, loopbackNames)
 	t.Run("data parallel", func(t *testing.T) {
-		r := c.Run(t, login, "srun -N2 -n3 -m cyclic rankshim --framework=paddle -- "+frameworkScript(t, clustertest.Paddle, "paddle_train.py"))
+		r := c.Run(t, login, "srun -N2 -n3 -m cyclic rankshim -- "+frameworkScript(t, clustertest.Paddle, "paddle_train.py"))
 		wantTrained(t, r, "node1", "node2", "node1")
 	})
 	t.Run("automatic parallelism joins the ranks", func(t *testing.T) {
@@ -43,14 +43,14 @@ func TestPaddleParameterServers(t *testing.T) {
 	launch := "srun -N2 rankshim --framework=paddle --servers=2 --grace=0.1 -- " + frameworkScript(t, clustertest.Paddle26, "paddle_ps.py")
 	t.Run("ends with its trainers", func(t *testing.T) {
 		c := clustertest.New(t, loopbackNames)
-		r := c.Run(t, login, launch)
+		r := c.Run(t, login, "PADDLE_WITH_GLOO=0 "+launch) // Gloo fails on such hosts
 		wantRankSum(t, r, "node1", "node2")
 		wantMessages(t, r, 0)
 		wantNothingLeft(t, c, "node1", "node2")
 	})
 	t.Run("trainers meet over gloo, and a killed server fails the job", func(t *testing.T) {
 		c := clustertest.New(t, options{})
-		job := c.Background(t, login, "PADDLE_WITH_GLOO=1 "+launch+" --forever")
+		job := c.Background(t, login, launch+" --forever")
 		job.AwaitOutput(t, "training with 2\n")
 		// Not killTrainer: with gloo the server has a child, which has the same variables.
 		must(t, c, "node2", `kill -KILL "$(<server1.pid)"`)

@@ -4,6 +4,7 @@ package test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -37,9 +38,13 @@ func TestTasksOfTwoJobsMeet(t *testing.T) {
 	run := func(before, after string) result {
 		return c.Run(t, login, byHand(c, before+" rankshim --nnodes=2 --node-rank=$R --master-addr=node1 "+after, "node1", "node2"))
 	}
-	must(t, c, login, "touch 0.sh 1.sh")
+	must(t, c, login, "echo echo started | tee 0.sh 1.sh")
 	wantOnce(t, run("USER=u$R", "true"), 0, `note: the user is "u0" on node1 but "u1" on node2; .*--master-port`)
-	wantOnce(t, run("", "sh $R.sh"), 0, `note: the program is "0.sh" on node1 but "1.sh" on node2`)
+	mixed := run("", "sh $R.sh")
+	wantMessages(t, mixed, mixed.Status, slices.Repeat([]string{`^rankshim: the program is "0.sh" on node1 but "1.sh" on node2; .*--master-port`}, 2)...)
+	if mixed.Stdout != "" {
+		t.Errorf("a trainer started: %s", mixed)
+	}
 	wantOnce(t, run("", "--strict sh 0.sh --lr=$R"), 0, "note: the trainer's arguments differ between node1 and node2")
 	wantMessages(t, run("USER=u$R", "--master-port=29500 sh $R.sh"), 0)
 }
@@ -47,8 +52,8 @@ func TestTasksOfTwoJobsMeet(t *testing.T) {
 func TestForgottenSrun(t *testing.T) {
 	onEachSlurm(t, options{}, func(t *testing.T, c *cluster) {
 		for _, size := range []string{"-N2", "-n2", "-N1 --ntasks-per-node=2", "--gpus=2 --ntasks-per-gpu=1", "-n1 : -n1"} {
-			r := c.Run(t, login, "printf '#!/bin/sh\nrankshim true' >job; "+batch+"batch "+size+" job")
-			wantOnce(t, r, 0, "warning: running alone in an allocation of 2 .*srun")
+			r := c.Run(t, login, "printf '#!/bin/sh\nrankshim echo started' >job; "+batch+"batch "+size+" job")
+			wantRefusal(t, r, 0, "^rankshim: running alone in an allocation of 2 .*srun.*--nnodes=1")
 		}
 		for _, launch := range []string{"rankshim --nnodes=2 --node-rank=0", "env RANK=0 WORLD_SIZE=2 rankshim"} {
 			r := c.Run(t, login, batch+`batch -N2 --wrap '`+launch+` --master-addr=node1 --timeout=0.5 true'`)
@@ -151,4 +156,14 @@ func TestAMDsGPUsAreCounted(t *testing.T) {
 		ROCR_VISIBLE_DEVICES=1,2 rankshim --nproc-per-node=gpu printenv WORLD_SIZE`))
 	wantOnce(t, r, 0, "warning: ROCR_VISIBLE_DEVICES=1,2 lists GPUs that the driver does not show")
 	wantMatch(t, r.Stdout, "^0\n1\n1\n$")
+}
+
+func TestLockedMemoryForInfiniBand(t *testing.T) {
+	c := newCluster(t, options{})
+	run := func(limit string) result {
+		return c.Run(t, login, "srun -N2 unshare --mount bash -ec "+quote(`mount -t tmpfs tmpfs /sys/class
+			[ $SLURM_PROCID = 0 ] || mkdir -p /sys/class/infiniband/mlx5_0; ulimit -S -l 64; `+limit+` exec rankshim true`))
+	}
+	wantOnce(t, run(""), 0, "warning: locked memory is limited to 64 KiB, too little for InfiniBand, on node2; run ulimit -l unlimited")
+	wantMessages(t, run("NCCL_IB_DISABLE=1"), 0)
 }

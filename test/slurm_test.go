@@ -78,6 +78,13 @@ func slurmShellsRunAlone(t *testing.T, c *cluster) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			r := c.Run(t, login, fmt.Sprintf("%sexport R='rankshim -- %s'; %s", batch, sum(t), tc.script))
+			if strings.HasPrefix(tc.name, "batch") { // nobody would read a warning
+				wantOnce(t, r, 0, `^rankshim: running alone in an allocation of \d tasks; .*srun`)
+				wantLines(t, r, nil)
+				r = c.Run(t, login, fmt.Sprintf("%sexport R='rankshim --nnodes=1 -- %s'; %s", batch, sum(t), tc.script))
+				wantSum(t, r, "127.0.0.1", tc.host)
+				return
+			}
 			wantLines(t, r, sumLines("127.0.0.1", tc.host))
 			wantOnce(t, r, 0, `warning: running alone in an allocation of \d tasks; .*srun`)
 		})

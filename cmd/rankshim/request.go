@@ -96,6 +96,10 @@ func (r request) resolve(l *start.Launch) (*config.Result, error) {
 	return resolved, cmp.Or(err, r.Validate())
 }
 
+// srunFlags are those that batch scripts most often have.
+var srunFlags = strings.Fields(`--wait --kill-on-bad-exit --label --unbuffered --ntasks --ntasks-per-node --nodes --cpus-per-task --cpu-bind
+	--gpus-per-node --gpus-per-task --gres --mpi --export --jobid --output --container-image -N -n -l -u -c -K`)
+
 // flagHint returns nil if arg is like no flag. asKey, if set, says why it is no override.
 func flagHint(arg string, asKey *config.UnknownKey) error {
 	shown, value, joined := strings.Cut(arg, "=")
@@ -111,6 +115,10 @@ func flagHint(arg string, asKey *config.UnknownKey) error {
 	case asKey != nil && asKey.Hinted && near != "":
 		return fmt.Errorf("%w\n  or did you mean rankshim's flag --%s?", asKey, near)
 	case asKey != nil && asKey.Hinted:
+	case slices.Contains(srunFlags, shown) && asKey != nil:
+		return fmt.Errorf("%w\n  if it is srun's flag, it goes before rankshim", asKey)
+	case slices.Contains(srunFlags, shown):
+		return fmt.Errorf("%s is srun's flag; it goes before rankshim, as in srun %s rankshim -- COMMAND", shown, arg)
 	case instead != "":
 		return fmt.Errorf("%s is torchrun's flag, and %s", shown, instead)
 	case near != "":

@@ -9,8 +9,8 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,9 +19,11 @@ import (
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/discover"
 	"github.com/rankshim/rankshim/internal/start/environ"
+	"github.com/rankshim/rankshim/internal/start/script"
 	"github.com/rankshim/rankshim/internal/start/spec"
 	"github.com/rankshim/rankshim/internal/sys/gpu"
 	"github.com/rankshim/rankshim/internal/sys/network"
+	"github.com/rankshim/rankshim/internal/sys/port"
 	"github.com/rankshim/rankshim/internal/sys/proc"
 	"github.com/rankshim/rankshim/internal/sys/slurm"
 	"github.com/rankshim/rankshim/internal/sys/waiting"
@@ -61,6 +63,9 @@ func (l *Launch) Identify() (err error) {
 	if l.Task, err = spec.Identify(l.Settings, self, id); err != nil {
 		return err
 	}
+	if outer := os.Getenv("RANKSHIM_PARENT"); l.ID.MasterPort != 0 && strings.HasSuffix(outer, ","+strconv.Itoa(l.ID.MasterPort)) {
+		port.Inherit(l.ID.MasterPort) // as when a front end gives the torchrun link its own MASTER_PORT
+	}
 	l.Trace("launcher %s, job %q, %d tasks", l.ID.Launcher, l.ID.Job, l.ID.Size)
 	if l.Hint != "" {
 		l.Notes = append(l.Notes, l.Hint)
@@ -78,15 +83,47 @@ func (l *Launch) Drives() bool {
 
 // Prepare finds all that this task needs to start. None of it may outlast the limit.
 func (l *Launch) Prepare(resolved *config.Result) (s *spec.Spec, err error) {
-	if l.ID.Note != "" { // before any wait
+	if l.ID.Note != "" && l.ID.Size > 1 { // before any wait
 		l.Tell(nil, []string{l.ID.Note})
 	}
 	if l.Task, err = l.Override(resolved); err != nil {
 		return nil, err
 	}
+	if err := l.readScripts(); err != nil {
+		return nil, err
+	}
 	task := l.Task // the work may be abandoned, and run on
 	task.Settings = new(*task.Settings)
 	return waiting.Steps(l.Limit, func(_ context.Context, doing func(string)) (*spec.Spec, error) { return prepare(task, doing) })
+}
+
+// readScripts may add a framework, for which the tasks stay in touch.
+func (l *Launch) readScripts() error {
+	if len(l.Command) == 0 || l.Traits.AlreadyBootstrapped && !l.Config.Changed {
+		return nil
+	}
+	before := l.Task
+	task, err := waiting.Steps(l.Limit, func(_ context.Context, doing func(string)) (spec.Task, error) {
+		read := func(path string) string {
+			doing("the script " + path + noAnswer)
+			return readStart(path, 256<<10)
+		}
+		doing(commandDoesNotAnswer(before.Command[0]))
+		program, _ := FindCommand(before.Command[0], before.Env) // NewSpec tells of a mistake
+		scripts := script.Read(before.Command, program, read)
+		return before.WithScripts(scripts, func() script.Python { return scripts.Imported(read) }), nil
+	})
+	if err != nil {
+		return err
+	}
+	if l.Task = task; l.Stays() {
+		l.Signals.catch()
+	}
+	return nil
+}
+
+func commandDoesNotAnswer(name string) string {
+	return fmt.Sprintf("the command %q, or a folder of PATH, does not answer; it may be on a file server that is down", name)
 }
 
 func prepare(task spec.Task, doing func(string)) (_ *spec.Spec, err error) {
@@ -99,16 +136,16 @@ func prepare(task spec.Task, doing func(string)) (_ *spec.Spec, err error) {
 	doing("") // a cold GPU driver is slow by right, and has a shorter limit of its own
 	machine := probeMachine(task)
 	machine.Find = func(name string, env *environ.Env) (string, error) {
-		doing(fmt.Sprintf("the command %q, or a folder of PATH, does not answer; it may be on a file server that is down", name))
+		doing(commandDoesNotAnswer(name))
 		return FindCommand(name, env)
 	}
-	find := func(name string) string {
-		file, _ := machine.Find(name, task.Env) // NewSpec tells of a mistake
-		return file
+	machine.ReadConfig = func(path string) (map[string]string, error) {
+		doing(path + noAnswer)
+		return task.Config.TopLevel(path)
 	}
-	for _, file := range task.ConfigReaders(find) {
-		doing(file + noAnswer)
-		machine.ConfigReaders = append(machine.ConfigReaders, readStart(file, 16<<20)) // it may be a compiled program
+	if task.Config.OnlyInFile && len(task.Command) > 0 && !script.IsPython(task.Command[0]) {
+		program, _ := machine.Find(task.Command[0], task.Env)
+		machine.Program = readStart(program, 64<<20) // a compiled trainer may name the variable
 	}
 	var runners []launchfile.Runner
 	if task.LaunchFile != "" {
@@ -155,7 +192,7 @@ func probeMachine(task spec.Task) spec.Machine {
 		driver.UUIDs()
 	}
 	m.DriverError = driver.Err
-	if task.CountsGPUs() { // if the driver fails only now, the list stands
+	if task.CountsGPUs(m) { // if the driver fails only now, the list stands
 		m.Devices, m.TooLong = bootstrap.Confirmed(self, driver.UUIDs)
 	}
 	if task.BindCPUs && m.Devices.Variable == "CUDA_VISIBLE_DEVICES" {
@@ -168,18 +205,13 @@ func probeMachine(task spec.Task) spec.Machine {
 	if !task.DryRun { // which may be on a login node
 		m.Interfaces = network.CheckSettings(task.Env.Get)
 	}
-	m.Script = readScript(task.Script(m.Devices), min(task.Timeout/4, waiting.FirstReport/2))
-	return m
-}
-
-// readScript gives up silently on a slow file server, since the text only serves notes.
-func readScript(path string, timeout time.Duration) string {
-	if path == "" {
-		return ""
+	if _, listed := task.Env.Lookup(m.Devices.Variable); len(m.Devices.Entries) == 0 && m.DriverError == nil {
+		m.NoAccelerator = task.Env.Get("PJRT_DEVICE") == "" && !gpu.HasAccelerator("/", listed)
 	}
-	limit := waiting.NewLimit(context.Background(), timeout, func(string) {})
-	text, _ := waiting.For(limit, path, func(context.Context) (string, error) { return readStart(path, 256<<10), nil })
-	return text
+	if limit, low := network.LowLockedMemory(); low && !task.DryRun && task.Env.Get("NCCL_IB_DISABLE") != "1" {
+		m.LockedMemory = fmt.Sprintf("%d KiB", limit.Cur>>10)
+	}
+	return m
 }
 
 // readStart reads only a plain file. Reading a FIFO would take the trainer's input.

@@ -110,6 +110,7 @@ func TestFilesAndReaders(t *testing.T) {
 	const slowly = ` | perl -e 'while (sysread STDIN, $b, $ARGV[0]) { $n += $b =~ tr/\n//; select undef, undef, undef, 0.1 } print "$n lines\n"' `
 	cases{
 		"the command does not answer": {lease + `echo true >train; chmod +x train; lease train; rankshim --timeout=1 ./train`, `timed out after 1s: the command "./train"`},
+		"the script does not answer":  {lease + `echo 'import mpi4py' >train.py; lease train.py; rankshim --timeout=1 true train.py`, `timed out after 1s: the script train.py does not answer`},
 		"--resolved-dir does not answer": {lease + `echo 'a: 1' >c.yaml; export RANKSHIM_CONFIG=c.yaml RANKSHIM_RESOLVED_DIR=out; rankshim true; lease out/*; rankshim --timeout=1 true`,
 			`timed out after 1s: --resolved-dir out does not answer`},
 		"the config's folder cannot be written": {`mkdir conf; echo 'a: 1' >conf/c.yaml; echo beside >conf/d; chmod 555 conf

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
+	"github.com/rankshim/rankshim/internal/sys/network"
 	"github.com/rankshim/rankshim/internal/sys/waiting"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
@@ -44,6 +45,9 @@ func (l *Launch) countNodes() error {
 	if l.has("standalone") && least <= 1 {
 		l.Nodes, least, most = 1, 1, 1
 	}
+	if least == 1 && l.step.Size <= 1 && l.meetsOnLoopback() { // no other node can join
+		l.Nodes, most = 1, min(most, 1)
+	}
 	allocation, _ := hostlist.Expand(os.Getenv("SLURM_JOB_NODELIST"))
 	switch size, usable := l.step.Size, len(allocation)-l.SpareNodes; {
 	case most < least:
@@ -65,6 +69,14 @@ func (l *Launch) countNodes() error {
 		l.Notes = append(l.Notes, fmt.Sprintf("with no --nnodes, each of srun's %d tasks runs a separate job; for one job, add --nnodes=%[1]d", size))
 	}
 	return nil
+}
+
+func (l *Launch) meetsOnLoopback() bool {
+	host := cmp.Or(l.line["rdzv-endpoint"].text, "localhost")
+	if name, _, err := net.SplitHostPort(host); err == nil {
+		host = name
+	}
+	return l.line["rdzv-backend"].text == "c10d" && (host == "localhost" || network.IsLoopback(strings.Trim(host, "[]")))
 }
 
 func (l *Launch) takeNodes() error {

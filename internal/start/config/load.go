@@ -13,6 +13,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -57,6 +58,22 @@ func Load(path string) (root *yaml.Node, warnings []string, err error) {
 		return nil, nil, err
 	}
 	return doc.values, doc.warnings, nil
+}
+
+// TopLevel returns the text of a file's top-level values, with the overrides if that file is the config.
+func (r *Result) TopLevel(path string) (map[string]string, error) {
+	root := r.after
+	if usesOf(r.File, []string{path}) == nil {
+		var err error
+		if root, _, err = Load(path); err != nil {
+			return nil, err
+		}
+	}
+	values := map[string]string{}
+	for pair := range slices.Chunk(root.Content, 2) {
+		values[pair[0].Value] = Text(pair[1])
+	}
+	return values, nil
 }
 
 func load(path string) (*document, error) {

@@ -182,7 +182,7 @@ func (s *Settings) Finish() (problem error) {
 //	line    unless the nodes are started one by one, each with a line of its own
 func (s *Settings) Shared(oneLine bool) (always string, settings []plan.Setting) {
 	if s.Overrides != "" {
-		settings = append(settings, plan.Setting{Variable: "RANKSHIM_OVERRIDES", Inherited: true})
+		settings = append(settings, plan.Setting{Variable: "RANKSHIM_OVERRIDES", Inherited: true, Vital: true})
 	}
 	for _, f := range All() {
 		g := s.given[f.index]
@@ -194,7 +194,7 @@ func (s *Settings) Shared(oneLine bool) (always string, settings []plan.Setting)
 			always += "--" + f.Name + " "
 		}
 		if (g.typed || on) && same != "" && (same != "line" || oneLine) {
-			settings = append(settings, plan.Setting{Variable: f.Twin(), Inherited: g.inherited})
+			settings = append(settings, plan.Setting{Variable: f.Twin(), Inherited: g.inherited, Vital: same != "line"})
 		}
 	}
 	return always, settings

@@ -15,7 +15,7 @@ import (
 )
 
 var table = []*Framework{
-	&launcherRanks, &pytorch, &lightning, &accelerate, &deepspeed, &megatron, &jax, &tensorflow, &paddle, &dmlc,
+	&launcherRanks, &pytorch, &lightning, &accelerate, &deepspeed, &megatron, &jax, &tensorflow, &paddle, &dmlc, &torchrunBelow,
 }
 
 // Framework is what one framework needs. Every field may be left out.
@@ -28,8 +28,9 @@ type Framework struct {
 	// Chief says that a job with servers ends with rank 0; the others only serve.
 	Chief bool
 
-	always func(*environ.Env, *Facts)       // for every worker
-	asked  func(*environ.Env, *Facts) error // for every process, under --framework
+	purpose string                           // for --dry-run, if it has no name
+	always  func(*environ.Env, *Facts)       // for every worker
+	asked   func(*environ.Env, *Facts) error // for every process, under --framework
 	// ports gives the ports that the user has fixed for a process, its own first.
 	ports func(*environ.Env, *Facts) ([]int, error)
 }
@@ -46,6 +47,10 @@ type Facts struct {
 	FanOut               bool     // the launcher's numbers are the task's, not this worker's
 	Nested               bool     // an outer rankshim has set variables for another job
 	HiddenRanks          bool     // the launcher's numbers do not fit this worker, or will not reach it
+	OnePerNode           bool     // the job has several nodes, and one worker on each
+	NoNNODES             bool     // that variable would make the trainer start workers of its own
+	OnCPUs               bool     // several ranks train, and the node has no accelerator of any make
+	PaddlesGloo          bool     // the script calls Paddle's collectives
 	Visible              int      // how many GPUs the task sees
 	LaunchFileVars       []string // the variables that a launch file has set
 	Endpoints            []roster.Endpoint
@@ -128,7 +133,7 @@ func (s Set) FixedPorts(env *environ.Env, facts *Facts) ([]int, error) {
 
 func (f *Framework) source() string {
 	if f.Name == "" {
-		return "the worker's place, not the task's"
+		return f.purpose
 	}
 	return "for " + f.Name
 }

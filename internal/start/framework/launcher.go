@@ -6,7 +6,7 @@ package framework
 
 import "github.com/rankshim/rankshim/internal/start/environ"
 
-var launcherRanks = Framework{always: func(env *environ.Env, f *Facts) {
+var launcherRanks = Framework{purpose: "the worker's place, not the task's", always: func(env *environ.Env, f *Facts) {
 	for _, pair := range f.Launcher.Aliases {
 		if theirs, ours := env.Get(pair[0]), env.Get(pair[1]); theirs != "" && theirs != ours {
 			env.Set(pair[0], ours)

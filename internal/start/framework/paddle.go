@@ -10,8 +10,8 @@ package framework
 //
 //   - PADDLE_MASTER agrees with MASTER_ADDR and MASTER_PORT, which Paddle prefers.
 //   - POD_NAME is an address, not a random name: Paddle asks only whether it is set.
-//   - PADDLE_WITH_GLOO is 0, as under the legacy launcher, and PADDLE_GLOO_FS_PATH,
-//     which is unused, is not a new directory.
+//   - PADDLE_WITH_GLOO is 0, as under the legacy launcher, unless the script needs it.
+//     PADDLE_GLOO_FS_PATH, which is unused, is not a new directory.
 //   - PADDLE_LOG_DIR and PADDLE_BACKUP_ENV_PATH are unset: --log-dir keeps the
 //     logs, and a list that is too long for a variable is refused.
 //   - PADDLE_AUTO_CLUSTER=0 and an empty PADDLE_COORDINATOR_ENDPOINTS mean unset.
@@ -99,6 +99,9 @@ func paddleServers(env *environ.Env, f *Facts) {
 		gloo.Port = start + f.paddleProcesses()
 	} else if gloo.Port > 0 {
 		gloo.Port++
+	}
+	if f.PaddlesGloo {
+		env.Default("PADDLE_WITH_GLOO", "1")
 	}
 	env.Default("PADDLE_WITH_GLOO", "0") // this gloo ignores GLOO_SOCKET_IFNAME, so it fails on some hosts
 	env.Set("PADDLE_GLOO_RENDEZVOUS", "3")

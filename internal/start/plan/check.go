@@ -57,7 +57,7 @@ func (p *Plan) Check(launcher string) CheckReport {
 	}
 
 	p.warnByNode(func(n *node) string {
-		if _, used, seen := n.gpuUse(); used < seen {
+		if _, used, seen := n.gpuUse(); used < seen && !n.tasks[0].OwnWorkers {
 			return fmt.Sprintf("no rank has %d of the %s", seen-used, count(seen, "GPU"))
 		}
 		return ""

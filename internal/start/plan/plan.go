@@ -5,6 +5,7 @@ package plan
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -27,6 +28,8 @@ type TaskResources struct {
 	Servers       int               `json:",omitempty"` // for this task to start, by a launch file
 	Scheduler     bool              `json:",omitempty"`
 	Settings      Agreement         `json:",omitzero"`
+	Inner         Inner             `json:",omitzero"`
+	OwnWorkers    bool              `json:",omitempty"` // the trainer uses several GPUs by its own means
 	Flags         string            `json:",omitempty"` // those that must be the same everywhere
 	Warnings      []string          `json:",omitempty"`
 	Notes         []string          `json:",omitempty"` // about a job that may be right, so --strict lets them pass
@@ -158,15 +161,11 @@ func (p *Plan) decide(tasks []*task, rules Rules) error {
 		}
 		shareCPUs(workers, chooseDevices(workers))
 	}
-	if err := p.judgeDevices(); err != nil {
-		return err
-	}
-	if err := p.compareAgreements(); err != nil {
+	if err := cmp.Or(p.judgeLaunchers(), p.judgeDevices(), p.compareCommands(tasks), p.compareAgreements(), p.compareSettings()); err != nil {
 		return err
 	}
 	p.judgeInterfaces(tasks)
-	p.compareSettings()
-	p.compareCommands(tasks)
+	p.judgeLockedMemory()
 	return p.addRoles(tasks, rules)
 }
 

@@ -4,6 +4,8 @@ package plan
 // work, settings that reached some nodes only, and tasks of two jobs that have mixed.
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -12,6 +14,8 @@ import (
 type Site struct {
 	Interfaces []BadInterface `json:",omitempty"`
 	Settings   []Setting      `json:",omitempty"`
+	// LockedMemory is the limit, if that is too low for the node's InfiniBand.
+	LockedMemory string `json:",omitempty"`
 	// These are given only where neither an id nor a port tells one job from another.
 	User, Program, Arguments string `json:",omitempty"`
 }
@@ -27,6 +31,7 @@ type BadInterface struct {
 type Setting struct {
 	Variable  string
 	Inherited bool // it was given by that variable
+	Vital     bool // without it, a node would train in another way, or lose its work
 }
 
 func (s Site) has(variable string) bool {
@@ -59,8 +64,20 @@ func (p *Plan) judgeInterfaces(tasks []*task) {
 	}
 }
 
+func (p *Plan) judgeLockedMemory() {
+	if len(p.nodes)+p.nodesBefore+p.nodesAfter == 1 {
+		return
+	}
+	p.warnByNode(func(n *node) string {
+		if limit := n.tasks[0].Site.LockedMemory; limit != "" {
+			return "locked memory is limited to " + limit + ", too little for InfiniBand,"
+		}
+		return ""
+	}, "; run ulimit -l unlimited before the launcher, or give srun --propagate=NONE. If the hard limit is that low too, ask the administrator")
+}
+
 // compareSettings looks at one task a node: under MPMD, tasks may differ on purpose.
-func (p *Plan) compareSettings() {
+func (p *Plan) compareSettings() (refusal error) {
 	var seen []Setting
 	for _, n := range p.nodes {
 		for _, s := range n.tasks[0].Site.Settings {
@@ -68,7 +85,11 @@ func (p *Plan) compareSettings() {
 				continue
 			}
 			seen = append(seen, s)
-			p.warnByNode(func(n *node) string {
+			tell := p.warn
+			if s.Vital {
+				tell = func(text string) { refusal = cmp.Or(refusal, errors.New(text)) }
+			}
+			p.tellByNode(tell, func(n *node) string {
 				if !n.tasks[0].Site.has(s.Variable) {
 					return s.Variable + " is set on some nodes, but not"
 				}
@@ -76,6 +97,7 @@ func (p *Plan) compareSettings() {
 			}, passOn(s.Variable))
 		}
 	}
+	return refusal
 }
 
 func passOn(name string) string {
@@ -94,8 +116,8 @@ func notPassedOn(a, b Site) string {
 	return ""
 }
 
-// compareCommands gives only notes: one job may have several users and programs.
-func (p *Plan) compareCommands(tasks []*task) {
+// compareCommands is for tasks that nothing identifies. One job may give its ranks different arguments.
+func (p *Plan) compareCommands(tasks []*task) error {
 	const cure = "; if these are two jobs, their ranks are mixed up; give each job a --master-port of its own"
 	first := tasks[0]
 	other := func(field func(Site) string) *task {
@@ -106,11 +128,14 @@ func (p *Plan) compareCommands(tasks []*task) {
 		}
 		return nil
 	}
+	if t := other(func(s Site) string { return s.Program }); t != nil {
+		return fmt.Errorf("the program is %q on %s but %q on %s%s. One job with several programs needs that flag too",
+			first.Site.Program, first.Node, t.Site.Program, t.Node, cure)
+	}
 	if t := other(func(s Site) string { return s.User }); t != nil {
 		p.note(fmt.Sprintf("the user is %q on %s but %q on %s%s", first.Site.User, first.Node, t.Site.User, t.Node, cure))
-	} else if t := other(func(s Site) string { return s.Program }); t != nil {
-		p.note(fmt.Sprintf("the program is %q on %s but %q on %s%s", first.Site.Program, first.Node, t.Site.Program, t.Node, cure))
 	} else if t := other(func(s Site) string { return s.Arguments }); t != nil {
 		p.note(fmt.Sprintf("the trainer's arguments differ between %s and %s%s", first.Node, t.Node, cure))
 	}
+	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/environ"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 // reliedOn are inherited variables without which ours would be wrong or missing.
@@ -55,12 +56,31 @@ func findContainer(argv []string, env *environ.Env) (c container) {
 	return c
 }
 
+// containerOf also looks into the command's scripts. Where one only mentions a container, as in
+// $SINGULARITY exec or ./train.sif, its flags are unknown, but the prefixed variables do no harm.
+func (s *Spec) containerOf(argv []string, env *environ.Env) container {
+	for _, command := range append([][]string{argv}, s.scripts.Commands...) {
+		if c := findContainer(command, env); c.prefixes != nil {
+			return c
+		}
+	}
+	if text := strings.ToLower(s.scripts.Shell + string(s.scripts.Python) + strings.Join(argv, " ")); words.ContainsAny(text, "apptainer", "singularity", ".sif") {
+		return findContainer([]string{"singularity", "exec"}, env)
+	}
+	return container{}
+}
+
 // passIntoContainer comes last. Where the user has a prefixed variable already, that
 // stands, unless the job depends on ours.
 func (s *Spec) passIntoContainer(env *environ.Env, argv []string) {
-	c := findContainer(argv, env)
+	c := s.containerOf(argv, env)
 	if c.prefixes == nil {
 		return
+	}
+	for _, l := range s.launchers { // one that starts the container gives each worker a rank, which ours would hide
+		if before, may := l.RunsPrograms(); may && findContainer(before, env).prefixes == nil {
+			return
+		}
 	}
 	names := slices.Clone(reliedOn)
 	for _, change := range env.Changes() {

@@ -5,15 +5,66 @@ package spec
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/rankshim/rankshim/internal/compat/launchfile"
 	"github.com/rankshim/rankshim/internal/start/flags"
+	"github.com/rankshim/rankshim/internal/start/inner"
 	"github.com/rankshim/rankshim/internal/start/plan"
 )
 
 // CountsGPUs says whether the number of GPUs is acted on, and so is worth asking the driver for.
-func (t *Task) CountsGPUs() bool {
-	return t.Workers == flags.OnePerGPU || t.Workers == flags.OnePerGPUOrOne || t.Workers == flags.OnePerGPUOrCPU || t.LaunchFile != "" || t.Check
+func (t *Task) CountsGPUs(m Machine) bool { return t.sizedByGPUs(m) || t.LaunchFile != "" || t.Check }
+
+// sizedByGPUs is true if a missing GPU would make the job smaller.
+func (t *Task) sizedByGPUs(m Machine) bool {
+	if t.Workers != flags.OnePerTask || t.Traits.AlreadyBootstrapped {
+		return t.Workers == flags.OnePerGPU || t.Workers == flags.OnePerGPUOrOne || t.Workers == flags.OnePerGPUOrCPU
+	}
+	return slices.ContainsFunc(inner.Find(t.Command, t.scripts, t.innerNode(m)), (*inner.Launcher).CountsGPUs)
+}
+
+// checkGPUCount refuses a job that a missing GPU would make smaller, and its batch with it.
+func (t *Task) checkGPUCount(m Machine) error {
+	_, listed := t.Env.Lookup(m.Devices.Variable)
+	shown := len(m.Devices.Entries)
+	given, _ := strconv.Atoi(t.Env.Get("SLURM_GPUS_ON_NODE"))
+	scheduled := t.Env.Get("PBS_JOBID")+t.Env.Get("LSB_JOBID")+t.Env.Get("FLUX_JOB_ID")+t.Env.Get("_CONDOR_SCRATCH_DIR") != ""
+	if given == 0 && t.Env.Get("SLURM_STEP_GPUS") != "" {
+		given = strings.Count(t.Env.Get("SLURM_STEP_GPUS"), ",") + 1
+	} else if given == 0 && scheduled && m.TooLong != "" {
+		given = strings.Count(t.Env.Get(m.TooLong), ",") + 1
+	}
+	const cure = "; check nvidia-smi there. To go on with fewer, give --nproc-per-node a number"
+	switch {
+	case !t.sizedByGPUs(m):
+	case shown < given && (m.TooLong != "" || !listed && shown > 0 && t.ID.LocalSize == 1):
+		return fmt.Errorf("the scheduler gave %d GPUs, but the driver shows %d on %s, so the job would be smaller%s", given, shown, t.ID.Node, cure)
+	case t.Workers == flags.OnePerGPUOrOne && m.DriverError != nil && !listed:
+		return fmt.Errorf("the GPUs on %s cannot be counted (%w)%s", t.ID.Node, m.DriverError, cure)
+	}
+	return nil
+}
+
+func (t *Task) driverWarnings(m Machine) (warnings []string) {
+	if m.DriverError != nil && m.NoDriver { // it names no node, so a job tells it once
+		t.Notes = append(t.Notes, "this rankshim was built without NVML, so it knows NVIDIA's GPUs only from CUDA_VISIBLE_DEVICES, and cannot see "+
+			"their health, load or nearby CPUs; use a release's default build, or install it again with gcc and without CGO_ENABLED=0")
+	} else if m.DriverError != nil {
+		warnings = append(warnings, "no GPUs are known on "+t.ID.Node+": "+m.DriverError.Error())
+	}
+	if m.TooLong == "" {
+		return warnings
+	}
+	text := fmt.Sprintf("%s=%.200s lists GPUs that the driver does not show on %s, so only %d are counted; "+
+		"correct it, or leave it to the scheduler", m.TooLong, t.Env.Get(m.TooLong), t.ID.Node, len(m.Devices.Entries))
+	if t.Workers < 0 { // the job has fewer ranks than it seems to
+		return append(warnings, text)
+	}
+	t.Notes = append(t.Notes, text)
+	return warnings
 }
 
 func (t *Task) countWorkers(file launchfile.Runner, gpus int, m Machine) (int, error) {

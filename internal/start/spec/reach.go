@@ -13,38 +13,13 @@ import (
 
 const resolvedConfig = "RANKSHIM_RESOLVED_CONFIG"
 
-// ConfigReaders lists the files that may say where a changed config is read from: the
-// command's scripts, and its program unless that is an interpreter. find looks in PATH.
-func (t *Task) ConfigReaders(find func(name string) string) (files []string) {
-	if !t.Config.Changed || len(t.Command) == 0 {
-		return nil
-	}
-	args := t.ConfigRequest().Args
-	first := slices.IndexFunc(args, func(arg string) bool { return !strings.HasPrefix(arg, "-") })
-	if !isInterpreter(t.Command[0]) {
-		files = append(files, find(t.Command[0]))
-	} else if first >= 0 && !isScript(args[first]) {
-		files = append(files, args[first])
-	}
-	for _, word := range strings.Fields(strings.Join(args, " ")) { // also within sh -c
-		if isScript(word) && !slices.Contains(files, word) && len(files) < 8 {
-			files = append(files, word)
-		}
-	}
-	return files
-}
-
-func isScript(path string) bool {
-	return strings.HasSuffix(path, ".py") || strings.HasSuffix(path, ".sh")
-}
-
 // checkReach refuses a change that the trainer has no way to see. It also sets byFolder.
 func (s *Spec) checkReach(m Machine) (warnings []string, _ error) {
 	c := s.Config
 	if !c.Changed || len(s.Command) == 0 {
 		return nil, nil
 	}
-	texts := slices.Concat(s.ConfigRequest().Args, s.ResumeArgs, m.ConfigReaders)
+	texts := slices.Concat(s.ConfigRequest().Args, s.ResumeArgs, []string{s.scripts.Text, m.Program})
 	for _, v := range s.overrides {
 		texts = append(texts, v.Value)
 	}
@@ -56,7 +31,7 @@ func (s *Spec) checkReach(m Machine) (warnings []string, _ error) {
 	case c.OnlyInFile && !mentioned:
 		return nil, fmt.Errorf("the overrides would not reach the trainer, since none of its arguments is %s; give it that file as an argument of its own, "+
 			"or have it read $%s. If it does that already, add --resolved-dir=DIR. For a plain variable, use --env", c.File, resolvedConfig)
-	case (c.OnlyInFile || s.byFolder) && findContainer(s.Command, s.Env).ownTmp:
+	case (c.OnlyInFile || s.byFolder) && s.containerOf(s.Command, s.Env).ownTmp:
 		warnings = append(warnings, "the changed config goes below TMPDIR, which this container may not see; give --resolved-dir a directory that it does")
 	}
 	return warnings, nil

@@ -1,63 +1,87 @@
 package spec
 
-// Three ways in which a library is silently wrong, found from what the trainer's
-// script imports. An import proves little, so these are notes.
+// Libraries with which each rank would silently train alone, found from what the trainer's script does.
 
 import (
+	"errors"
 	"slices"
-	"strings"
 
-	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/start/flags"
+	"github.com/rankshim/rankshim/internal/start/inner"
+	"github.com/rankshim/rankshim/internal/start/script"
 )
 
-// Script returns the file that is worth reading for the notes, or "".
-func (t *Task) Script(devices bootstrap.Devices) string {
-	at := slices.IndexFunc(t.Command, isScript)
-	switch {
-	case t.ID.Rank != 0 || len(t.Command) == 0:
-		return ""
-	case at < 0 || t.Traits.AlreadyBootstrapped || t.Workers == flags.OnePerTask && (t.ID.Size == 1 || len(devices.Entries) > 0):
-		return ""
+var lightningPackages = []string{"lightning", "pytorch_lightning", "lightning_fabric"}
+
+// WithScripts adds the frameworks that the scripts call for. imported returns the code of their own modules.
+func (t Task) WithScripts(scripts script.Scripts, imported func() script.Python) Task {
+	t.Settings, t.scripts = new(*t.Settings), scripts
+	if t.Traits.AlreadyBootstrapped {
+		return t
 	}
-	return t.Command[at]
+	if inner.Find(t.Command, scripts, inner.Node{Env: t.Env}) != nil {
+		if t.platformWorkers { // the launcher reads that count itself
+			t.Workers = flags.OnePerTask
+		}
+		return t
+	}
+	lone := t.ID.Size == 1 && t.Workers == flags.OnePerTask && t.LaunchFile == "" && t.Servers == 0
+	if lone || t.Servers > 0 {
+		t.scripts.Python += imported()
+	}
+	if lone {
+		usesLightning := slices.Contains(t.Frameworks, "lightning") || t.scripts.Python.Imports(lightningPackages...)
+		t.lightningStarts = usesLightning && !t.Traits.SlurmStep
+	} else if name := t.frameworkOfScript(); name != "" && !slices.Contains(t.Frameworks, name) {
+		t.Frameworks = append(slices.Clone(t.Frameworks), name)
+	}
+	return t
 }
 
-func (s *Spec) scriptNotes(m Machine) (notes []string) {
-	if s.ID.Rank != 0 || s.Traits.AlreadyBootstrapped {
-		return nil
+// frameworkOfScript leaves alone a job that the user has described to its framework in another way.
+func (t *Task) frameworkOfScript() string {
+	switch code := t.scripts.Python; {
+	case t.Needs().Endpoints || t.LaunchFile != "":
+	case code.Has("MultiWorkerMirroredStrategy(") && t.Env.Get("TF_CONFIG") == "":
+		return "tensorflow"
+	case code.Imports("paddle") && code.Has("init_parallel_env(", "fleet.init(") && t.Env.Get("PADDLE_TRAINERS_NUM")+t.Env.Get("TRAINING_ROLE") == "":
+		return "paddle"
+	case code.Has("jax.distributed.initialize()") && !t.Traits.SlurmStep && !code.Imports("mpi4py"):
+		return "jax"
 	}
-	fanOut := s.Runners[0].workers > 1
-	if fanOut && s.Traits.SlurmStep && (slices.Contains(s.Frameworks, "lightning") || imports(m.Script, "lightning", "pytorch_lightning")) {
+	return ""
+}
+
+// startsOwnWorkers is true of a task that uses several GPUs by its own means.
+func (s *Spec) startsOwnWorkers() bool {
+	return s.launchers != nil || s.lightningStarts || s.scripts.Python.Has(".spawn(", "start_processes(", "notebook_launcher(", "nn.DataParallel(")
+}
+
+// usesPaddlesGloo finds the calls in which, without it, each worker of a parameter-server job acts alone.
+func (s *Spec) usesPaddlesGloo() bool {
+	return s.scripts.Python.Has("barrier_worker(", "util.all_reduce(", "util.all_gather(", "util.barrier(", "fleet.metrics.")
+}
+
+func (s *Spec) judgeScript() (notes []string, refusal error) {
+	if s.Traits.AlreadyBootstrapped {
+		return nil, nil
+	}
+	code, fanOut := s.scripts.Python, s.Runners[0].workers > 1
+	alwaysMPI := code.AlwaysImports("mpi4py") || script.Module(s.Command) == "mpi4py"
+	switch {
+	case fanOut && alwaysMPI && s.StandIn == nil:
+		return nil, errors.New("the script imports mpi4py, which would give each of a task's workers a world of one; have srun or mpirun start every rank, " +
+			"and leave out --nproc-per-node. If each is meant to be alone in MPI, move that import into a function or a try")
+	case fanOut && (alwaysMPI || code.Imports("mpi4py")):
+		notes = append(notes, "with --nproc-per-node, mpi4py gives each worker a world of one; for MPI, have the launcher start every rank")
+	}
+	if s.onCPUs && code.Has("PartialState()") && !code.Has("Accelerator(", "TrainingArguments") {
+		return nil, errors.New("there is no accelerator, and accelerate's PartialState() would run each rank alone; write PartialState(cpu=True). " +
+			"To run alone, start one task, or add --launcher=none")
+	}
+	if fanOut && s.Traits.SlurmStep && (slices.Contains(s.Frameworks, "lightning") || code.Imports(lightningPackages...)) {
 		notes = append(notes, "with --nproc-per-node, Lightning does not handle SIGUSR1, which then kills it; "+
 			"for its checkpoint and requeue, start a task per GPU with srun --ntasks-per-node")
 	}
-	if fanOut && (slices.Contains(s.Command, "mpi4py") || imports(m.Script, "mpi4py")) {
-		notes = append(notes, "with --nproc-per-node, mpi4py gives each worker a world of one; for MPI, have the launcher start every rank")
-	}
-	if (fanOut || s.ID.Size > 1) && len(m.Devices.Entries) == 0 && imports(m.Script, "transformers") && strings.Contains(m.Script, "Trainer") &&
-		!strings.Contains(m.Script+strings.Join(s.Command, " "), "use_cpu") {
-		notes = append(notes, "no GPU is in sight, and on CPUs the Hugging Face Trainer trains each rank alone; give it use_cpu=True, or --use_cpu")
-	}
-	return notes
-}
-
-// imports finds "import os, lightning as L" and "from lightning.pytorch import Trainer".
-func imports(script string, packages ...string) bool {
-	for line := range strings.Lines(script) {
-		line, _, _ = strings.Cut(line, "#")
-		keyword, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if keyword == "from" {
-			rest, _, _ = strings.Cut(rest, " import")
-		} else if keyword != "import" {
-			continue
-		}
-		for module := range strings.SplitSeq(rest, ",") {
-			module, _, _ = strings.Cut(strings.TrimSpace(module), " ")
-			if top, _, _ := strings.Cut(module, "."); slices.Contains(packages, top) {
-				return true
-			}
-		}
-	}
-	return false
+	return notes, nil
 }

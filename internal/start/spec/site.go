@@ -15,7 +15,7 @@ import (
 )
 
 func (t *Task) site(m Machine) plan.Site {
-	site := plan.Site{}
+	site := plan.Site{LockedMemory: m.LockedMemory}
 	_, site.Settings = t.Shared(!t.Traits.SeparateLogs)
 	// NCCL is PyTorch's backend on GPUs, and Gloo elsewhere. A job may well use no other library.
 	read := "GLOO_SOCKET_IFNAME="

@@ -22,6 +22,7 @@ import (
 	"github.com/rankshim/rankshim/internal/start/environ"
 	"github.com/rankshim/rankshim/internal/start/flags"
 	"github.com/rankshim/rankshim/internal/start/framework"
+	"github.com/rankshim/rankshim/internal/start/inner"
 	"github.com/rankshim/rankshim/internal/start/plan"
 	"github.com/rankshim/rankshim/internal/start/roster"
 	"github.com/rankshim/rankshim/internal/sys/network"
@@ -40,9 +41,11 @@ type Machine struct {
 	// TooLong is the variable, if any, that lists more GPUs than the driver shows.
 	TooLong    string
 	Interfaces []network.BadSetting
-	Script     string // the text of [Task.Script]
-	// ConfigReaders has the text of each of [Task.ConfigReaders].
-	ConfigReaders []string
+	// NoAccelerator is true if the node has none of any make.
+	NoAccelerator bool
+	LockedMemory  string // its limit, if that is too low for the node's InfiniBand
+	Program       string // the bytes of the command's program, if the config is to reach it in another way than by an argument
+	ReadConfig    func(path string) (map[string]string, error)
 	// Find looks a command up in an environment's PATH.
 	Find func(name string, env *environ.Env) (string, error)
 }
@@ -57,6 +60,11 @@ type Spec struct {
 	nodeFiles map[string]string // by flag; see NodeCommand
 	workDir   string
 	byFolder  bool // see config.Delivery
+	onCPUs    bool // see framework.Facts
+
+	launchers   []*inner.Launcher // that the command may run
+	told        *inner.Launcher   // the one that is told the job's shape
+	startsTasks bool              // the command runs srun or the like, on purpose
 }
 
 var nodeFlags = []string{"--before", "--health-check"}
@@ -94,22 +102,10 @@ func NewSpec(t Task, stated []launchfile.Runner, m Machine) (*Spec, error) {
 			}
 		}
 	}
-	warnings := slices.Clone(t.Warnings)
-	if m.DriverError != nil && m.NoDriver { // it names no node, so a job tells it once
-		t.Notes = append(t.Notes, "this rankshim was built without NVML, so it knows NVIDIA's GPUs only from CUDA_VISIBLE_DEVICES, and cannot see "+
-			"their health, load or nearby CPUs; use a release's default build, or install it again with gcc and without CGO_ENABLED=0")
-	} else if m.DriverError != nil {
-		warnings = append(warnings, "no GPUs are known on "+t.ID.Node+": "+m.DriverError.Error())
+	if err := t.checkGPUCount(m); err != nil {
+		return nil, err
 	}
-	if m.TooLong != "" {
-		text := fmt.Sprintf("%s=%.200s lists GPUs that the driver does not show on %s, so only %d are counted; "+
-			"correct it, or leave it to the scheduler", m.TooLong, t.Env.Get(m.TooLong), t.ID.Node, len(m.Devices.Entries))
-		if t.Workers < 0 { // the job has fewer ranks than it seems to
-			warnings = append(warnings, text)
-		} else {
-			t.Notes = append(t.Notes, text)
-		}
-	}
+	warnings := slices.Concat(t.Warnings, t.driverWarnings(m))
 	var all []plan.TaskResources
 	for i, file := range stated {
 		file, err := t.completeRunner(file)
@@ -133,17 +129,25 @@ func NewSpec(t Task, stated []launchfile.Runner, m Machine) (*Spec, error) {
 	s.Resources.Later, s.Resources.Settings = all[1:], t.agreement()
 	s.Resources.Devices, s.Resources.Near, s.Resources.Cores = m.Devices, m.Near, m.Cores
 	s.Resources.Virtual, s.Resources.Bind = t.VirtualLocalRank, t.BindCPUs
-	unreached, err := s.checkReach(m)
+	s.Resources.Warnings, s.Resources.Notes, s.Resources.Site = warnings, t.Notes, t.site(m)
+	return s, s.judge(m)
+}
+
+// judge refuses a job that would be wrong, and adds to the warnings and notes of any other.
+func (s *Spec) judge(m Machine) error {
+	r := &s.Resources
+	described, misfit, err := s.findLaunchers(m)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	misspelt, err := s.checkPlaceholders()
-	if err != nil {
-		return nil, err
-	}
-	s.Resources.Warnings = slices.Concat(warnings, unreached, t.mistakes(m.Devices))
-	s.Resources.Notes, s.Resources.Site = slices.Concat(t.Notes, s.scriptNotes(m), misspelt), t.site(m)
-	return s, nil
+	r.Inner, r.OwnWorkers, s.onCPUs = described, s.startsOwnWorkers(), s.mayTrainOnCPUs(m, s.Env)
+	alone, maybeAlone, aloneErr := s.judgeAlone()
+	libraries, scriptErr := s.judgeScript()
+	unreached, reachErr := s.checkReach(m)
+	misspelt, placeholderErr := s.checkPlaceholders()
+	r.Warnings = slices.Concat(r.Warnings, misfit, alone, unreached, s.mistakes(m.Devices))
+	r.Notes = slices.Concat(r.Notes, maybeAlone, libraries, misspelt)
+	return cmp.Or(aloneErr, scriptErr, reachErr, placeholderErr)
 }
 
 func (t *Task) newRunner(file launchfile.Runner, m Machine) (r Runner, _ plan.TaskResources, err error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/environ"
 	"github.com/rankshim/rankshim/internal/start/flags"
+	"github.com/rankshim/rankshim/internal/start/script"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
@@ -38,6 +39,9 @@ type Task struct {
 
 	overrides              []config.Var
 	addrSource, portSource string // of the master
+	scripts                script.Scripts
+	platformWorkers        bool // Workers is the platform's count, not the user's
+	lightningStarts        bool // it is alone, and Lightning is to start whatever workers it wants
 }
 
 // Identify settles the task's rank. Without one, it cannot join the others.
@@ -57,8 +61,8 @@ func Identify(settings *flags.Settings, self bootstrap.Process, id bootstrap.Ide
 		}
 	}
 	inSlurm := t.Env.Get("SLURM_JOB_ID") != ""
-	if s.Nodes > 0 && !inSlurm { // it needs no launcher's variables
-		id.Warning, id.Note = "", ""
+	if s.Nodes == 1 || s.Nodes > 1 && !inSlurm { // it needs no launcher's variables
+		id.Warning, id.Note, id.Alone = "", "", bootstrap.AloneMayBeRight
 	}
 	switch {
 	case id.Size > 1:
@@ -79,7 +83,8 @@ func Identify(settings *flags.Settings, self bootstrap.Process, id bootstrap.Ide
 	t.ID, t.Traits = id, id.Traits()
 	t.adoptMaster("inherited", id.MasterAddr, id.MasterPort)
 	t.adoptMaster("flag", s.MasterAddr, s.MasterPort)
-	if name := t.Traits.WorkerCount; name != "" && s.Workers == flags.OnePerTask && !startsWorkers(s.Command) {
+	if name := t.Traits.WorkerCount; name != "" && s.Workers == flags.OnePerTask {
+		t.platformWorkers = true
 		return t, t.takeWorkerCount(name)
 	}
 	return t, nil

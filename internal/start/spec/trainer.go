@@ -12,6 +12,7 @@ import (
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/start/environ"
 	"github.com/rankshim/rankshim/internal/start/framework"
+	"github.com/rankshim/rankshim/internal/start/inner"
 	"github.com/rankshim/rankshim/internal/start/roster"
 )
 
@@ -63,6 +64,9 @@ func (s *Spec) build(t *Trainer, p Placement, process roster.Process) error {
 	}
 	s.setLaunch(env, p)
 	t.setDevice(r.devices)
+	if s.followsNVML(r.devices) {
+		env.From("the GPUs are numbered as NVML does").Default("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+	}
 	if s.VirtualLocalRank && worker {
 		env.From("--virtual-local-rank").SetInt("RANKSHIM_LOCAL_RANK", process.LocalRank)
 		env.Set("LOCAL_RANK", "0")
@@ -72,7 +76,7 @@ func (s *Spec) build(t *Trainer, p Placement, process roster.Process) error {
 		env.Set("RANKSHIM_DEVICE_INDEX", "0")
 	}
 	if s.Supervised() {
-		t.setSupervised()
+		t.setSupervised(s.launchers != nil || s.lightningStarts)
 	}
 
 	if worker && !s.Traits.AlreadyBootstrapped {
@@ -84,6 +88,7 @@ func (s *Spec) build(t *Trainer, p Placement, process roster.Process) error {
 	if err := r.frameworks.Apply(env, facts); err != nil {
 		return err
 	}
+	command := s.tellLauncher(t, p)
 	if err := s.setOverrides(env, p); err != nil {
 		return err
 	}
@@ -104,15 +109,14 @@ func (s *Spec) build(t *Trainer, p Placement, process roster.Process) error {
 	}
 	env.From("for a nested rankshim").Set(bootstrap.Mark(env.List()))
 
-	s.passIntoContainer(env, s.CommandOf(process.Role))
-	if err := s.setArguments(t, p); err != nil {
+	s.passIntoContainer(env, command)
+	if err := s.setArguments(t, p, slices.Clone(command)); err != nil {
 		return err
 	}
 	return env.Check()
 }
 
-func (s *Spec) setArguments(t *Trainer, p Placement) (err error) {
-	command := slices.Clone(s.CommandOf(t.Role))
+func (s *Spec) setArguments(t *Trainer, p Placement, command []string) (err error) {
 	if len(command) == 0 {
 		return nil
 	}
@@ -162,8 +166,10 @@ func (s *Spec) facts(p Placement, process roster.Process) *framework.Facts {
 		MasterAddr: p.MasterAddr, MasterPort: p.MasterPort, Endpoints: p.Endpoints,
 		Launcher: s.Traits, FanOut: p.Plan.WorldSize != s.ID.Size, Nested: s.Env.Get("RANKSHIM_PARENT") != "",
 		Visible: len(r.devices.Entries), HeterCounts: s.HeterCounts, HeterDevices: s.HeterDevices,
-		HiddenRanks: s.VirtualLocalRank || findContainer(s.CommandOf(process.Role), s.Env).cleared,
-		Restart:     p.Restart, MaxRestarts: s.MaxRestarts, Warn: func(string) {},
+		HiddenRanks: s.VirtualLocalRank || s.containerOf(s.CommandOf(process.Role), s.Env).cleared,
+		OnePerNode:  onePerNode(p) && s.StandIn == nil, NoNNODES: s.StandIn != nil || inner.IsSwift(s.Command, s.scripts),
+		OnCPUs: s.onCPUs, PaddlesGloo: p.Plan.Servers > 0 && s.usesPaddlesGloo(),
+		Restart: p.Restart, MaxRestarts: s.MaxRestarts, Warn: func(string) {},
 	}
 	for _, v := range r.vars {
 		f.LaunchFileVars = append(f.LaunchFileVars, v.Name)
@@ -203,6 +209,13 @@ func (s *Spec) setRanks(env *environ.Env, p Placement, process roster.Process) {
 	env.From(s.portSource).SetInt("MASTER_PORT", p.MasterPort)
 }
 
+// followsNVML is true if the GPUs' numbers are Slurm's, or have chosen a worker's CPUs. By default
+// CUDA puts the fastest GPU first, so on a node with several models it would take another.
+func (s *Spec) followsNVML(devices bootstrap.Devices) bool {
+	_, listed := s.Env.Lookup(devices.Variable)
+	return devices.Variable == "CUDA_VISIBLE_DEVICES" && len(devices.Entries) > 0 && (s.Env.Get("SLURM_STEP_GPUS") != "" || s.BindCPUs && !listed)
+}
+
 func (t *Trainer) setDevice(devices bootstrap.Devices) {
 	if t.Device < 0 {
 		t.Env.From("no GPU").Unset("RANKSHIM_DEVICE_INDEX")
@@ -216,8 +229,8 @@ func (t *Trainer) setDevice(devices bootstrap.Devices) {
 	}
 }
 
-func (t *Trainer) setSupervised() {
-	if len(t.CPUs) > 0 {
+func (t *Trainer) setSupervised(startsWorkers bool) {
+	if len(t.CPUs) > 0 && !startsWorkers { // each of those would take all
 		t.Env.From("its share of the CPUs").Default("OMP_NUM_THREADS", environ.Number(len(t.CPUs)))
 	}
 	// Or the last lines of a worker that we stop would die in its buffer.

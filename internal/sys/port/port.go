@@ -70,6 +70,13 @@ func Claim(port int) error {
 	return keep(claims.given, port, fd)
 }
 
+// Inherit has Claim pass a port that an outer rankshim has claimed for us.
+func Inherit(port int) {
+	claims.Lock()
+	defer claims.Unlock()
+	claims.given[port] = -1
+}
+
 // Release frees the ports from Pick. Those that the user chose are kept for the
 // next attempt.
 func Release() {

@@ -89,6 +89,8 @@ func Find(name, path string) (string, error) {
 
 func hint(name, path string) string {
 	switch {
+	case strings.HasPrefix(name, "-"):
+		return "; a flag of srun's or mpirun's goes before rankshim, and one of rankshim's before the --"
 	case strings.Contains(name, "="):
 		return fmt.Sprintf("; to set a variable, write --env %s", name)
 	case name == "" || strings.Contains(name, "/"):

@@ -59,13 +59,14 @@ const (
 
 // These are virtual environments there, with packages from PyPI.
 const (
-	Paddle    Component = "paddle"
-	Paddle26  Component = "paddle26" // the last release whose parameter servers work
-	PaddleRec Component = "paddlerec"
-	MXNet     Component = "mxnet"
-	DeepSpeed Component = "deepspeed" // with transformers, over Torch
-	Readers   Component = "readers"   // jsonargparse, OmegaConf, Hydra and HyperPyYAML, over Torch
-	Wheel     Component = "wheel"     // what pyproject.toml needs for a build
+	Paddle       Component = "paddle"
+	Paddle26     Component = "paddle26" // the last release whose parameter servers work
+	PaddleRec    Component = "paddlerec"
+	MXNet        Component = "mxnet"
+	DeepSpeed    Component = "deepspeed" // with transformers, over Torch
+	Readers      Component = "readers"   // jsonargparse, OmegaConf, Hydra and HyperPyYAML, over Torch
+	LLaMAFactory Component = "llamafactory"
+	Wheel        Component = "wheel" // what pyproject.toml needs for a build
 )
 
 const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

@@ -6,7 +6,7 @@ import sys
 import torch
 from accelerate import Accelerator
 
-accelerator = Accelerator(cpu=True)
+accelerator = Accelerator()
 rank = accelerator.process_index
 total = accelerator.reduce(torch.tensor(rank + 1), reduction="sum")
 sys.stdout.write(f"rank={rank} host={socket.gethostname()} sum={int(total)}\n")
