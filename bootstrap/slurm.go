@@ -14,7 +14,10 @@ import (
 
 // Step ids from here up name the batch, extern and interactive steps. Since
 // 26.05 they are written as negative numbers.
-const firstSpecialStep = 0xfffffff0
+const (
+	firstSpecialStep = 0xfffffff0
+	batchStep        = "-5"
+)
 
 // NoSrun is the note for a rank 0 that was numbered by hand in a Slurm job's script.
 const NoSrun = "this waits for other tasks, but srun did not start it; unless something else starts them, put srun before rankshim"
@@ -137,7 +140,9 @@ func slurmAllocation(r *reader) allocation {
 	nodes, parts := count("SLURM_JOB_NUM_NODES"), count("SLURM_HET_SIZE")
 	// salloc's shell is either on no node, or in a step of its own.
 	onNodeInNoStep := r.get("SLURMD_NODENAME") != "" && r.first("SLURM_STEP_ID", "SLURM_PTY_PORT") == ""
-	a := allocation{oneNode: nodes <= 1 && parts <= 1, batch: r.task != nil && r.task.batch || r.get("ENVIRONMENT") == "BATCH" || onNodeInNoStep}
+	inBatchStep := r.get("SLURM_STEP_ID") == batchStep
+	a := allocation{oneNode: nodes <= 1 && parts <= 1}
+	a.batch = r.task != nil && r.task.batch || r.get("ENVIRONMENT") == "BATCH" || onNodeInNoStep || inBatchStep
 	switch {
 	case parts > 1:
 		a.size = fmt.Sprintf("%d components", parts)
