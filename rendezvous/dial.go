@@ -112,10 +112,9 @@ func (m *member) dialServer(parent context.Context, local *server) (*transport.C
 				return a.conn, nil
 			}
 			d.retry(a)
-			if a.err == transport.ErrDenied && gaveUp == nil {
-				// It may be an impostor, with the real server on the next port.
-				gaveUp = fmt.Errorf("the rendezvous at %s refused rank %d: %w", a.target, cfg.Rank, transport.ErrDenied)
-				deadline = time.After(replyTimeout)
+			if refusal, ok := a.err.(*transport.Refusal); ok && gaveUp == nil {
+				gaveUp = fmt.Errorf("the rendezvous at %s refused rank %d: %w", a.target, cfg.Rank, refusal)
+				deadline = time.After(d.patience(refusal))
 			}
 		case l := <-d.lookups:
 			d.add(l)
@@ -149,6 +148,15 @@ func (m *member) dialServer(parent context.Context, local *server) (*transport.C
 		cfg.Report(fmt.Sprintf("still waiting after %s: %s", words.Span(progress), d.tried()), false)
 		progress += nextProgress
 	}
+}
+
+// patience is how long to go on after a refusal. It may be an impostor's, with the
+// real server on the next port, or come from a daemon that is being restarted.
+func (d *dialer) patience(refusal *transport.Refusal) time.Duration {
+	if refusal == transport.ErrWrongSecret {
+		return replyTimeout
+	}
+	return min(linger, d.cfg.Timeout-time.Since(d.began))
 }
 
 // follow looks a name up again and again: a pod's name resolves only some time after it starts.
@@ -205,7 +213,8 @@ func (d *dialer) idle() time.Duration {
 func (d *dialer) retry(a attempt) {
 	t := a.target
 	t.err = a.err
-	stranger := a.err == transport.ErrStranger || a.err == transport.ErrDenied
+	_, refused := a.err.(*transport.Refusal)
+	stranger := refused || a.err == transport.ErrStranger
 	if next := t.after; stranger && next != nil && !next.eager {
 		next.eager = true
 		if !next.due.IsZero() {
@@ -217,7 +226,7 @@ func (d *dialer) retry(a attempt) {
 		addrs := len(d.targets) / len(d.ports)
 		pause = time.Millisecond + pausePerRank*time.Duration(d.cfg.Size*addrs) + min(time.Since(d.began)/400, time.Second)
 	}
-	if a.err != transport.ErrDenied {
+	if a.err != transport.ErrWrongSecret {
 		t.due = time.Now().Add(pause/2 + rand.N(pause))
 	}
 }
@@ -242,7 +251,7 @@ func (d *dialer) try(t *target) {
 	if a.conn, a.err = d.cfg.network.Connect(d.ctx, net.JoinHostPort(t.addr, strconv.Itoa(t.port))); a.err == nil {
 		// No deadline: to disconnect from a server that is merely slow would fail the job.
 		keep := context.AfterFunc(d.ctx, a.conn.Close)
-		a.err = a.conn.Greet(d.hello, d.cfg.Secret)
+		a.err = a.conn.Greet(d.ctx, *d.hello, d.cfg.guard)
 		if !keep() || a.err != nil {
 			a.conn.Close()
 		}
@@ -266,6 +275,9 @@ func (t *target) answered() bool {
 func (t *target) String() string { return net.JoinHostPort(t.name, strconv.Itoa(t.port)) }
 
 func (d *dialer) tried() string {
+	if stalled := d.cfg.guard.Stalled(d.cfg.Node); stalled != "" {
+		return stalled
+	}
 	var tries []string
 	for i := 0; i < len(d.targets) && len(tries) < 3; i += len(d.ports) {
 		why := "no answer"

@@ -7,6 +7,7 @@ package rendezvous
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -34,8 +35,7 @@ func fromWire(f *transport.Failure) *Failure {
 func (s *server) conflict(m *transport.Hello) error {
 	switch {
 	case m.Version != transport.Version:
-		return fmt.Errorf("%s speaks protocol version %d, but %s speaks %d; install the same rankshim on every node",
-			name(m), m.Version, name(s.hello), transport.Version)
+		return errors.New(transport.OtherVersion(m, s.hello))
 	case m.Size != s.cfg.Size || m.Rank < 0 || m.Rank >= m.Size:
 		return fmt.Errorf("%s says the world size is %d, but %s says %d; give every rank the same size",
 			name(m), m.Size, name(s.hello), s.cfg.Size)
@@ -82,11 +82,8 @@ func (s *server) absent() (text string, short []string) {
 	if len(short) > 0 {
 		text += ", expected on " + clip(hostlist.Fold(short))
 	}
-	switch denied := s.listener.Denied(); {
-	case denied == 1:
-		text += "; 1 connection had the wrong RANKSHIM_SECRET"
-	case denied > 1:
-		text += fmt.Sprintf("; %d connections had the wrong RANKSHIM_SECRET", denied)
+	if trouble := s.listener.Trouble(); trouble != "" {
+		text += "; " + trouble
 	}
 	if s.cfg.Point.Hint != "" {
 		text += "; " + s.cfg.Point.Hint

@@ -29,7 +29,7 @@ type member struct {
 func runMember(ctx context.Context, cfg *settings, local *server) (*Group, error) {
 	m := &member{cfg: cfg, inbox: transport.NewInbox(1), hello: &transport.Hello{
 		Version: transport.Version, Job: cfg.tag, Rank: cfg.Rank, Size: cfg.Size, Node: cfg.Node, Nonce: rand.Text(),
-		Secret: cfg.Secret != "", Stay: cfg.Stay, SeparateLogs: cfg.SeparateLogs, LocalSize: cfg.LocalSize,
+		Stay: cfg.Stay, SeparateLogs: cfg.SeparateLogs, LocalSize: cfg.LocalSize,
 		MasterAddr: cfg.MasterAddr, MasterPort: cfg.MasterPort, Note: cfg.Note,
 	}}
 	own := cfg.Err
@@ -65,7 +65,7 @@ func (m *member) group(start *transport.Start, serves bool) *Group {
 	g := &Group{
 		LocalRank: start.LocalRank, LocalSize: start.LocalSize, NodeRank: start.NodeRank, NodeCount: start.NodeCount,
 		MasterAddr: start.MasterAddr, MasterPort: start.MasterPort, Addr: start.Addr, Reply: start.Reply,
-		Point: Point{Host: serves},
+		Point: Point{Host: serves}, Open: m.cfg.guard.Demand() == transport.ByNothing,
 	}
 	if !serves && m.cfg.LocalSize != m.cfg.Size {
 		g.Point.Hosts = []string{network.IP(m.server.RemoteAddr())}

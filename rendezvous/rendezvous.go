@@ -17,6 +17,7 @@ import (
 
 	"github.com/rankshim/rankshim/internal/sys/network"
 	"github.com/rankshim/rankshim/internal/sys/transport"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
 )
 
 // Config describes one member. Job, Rank, Size and Point are enough.
@@ -27,6 +28,11 @@ type Config struct {
 	Node       string        // ranks with equal names share a node; default: the host name
 	Secret     string        // if set, both sides prove that they know it
 	Timeout    time.Duration // for the whole rendezvous; default: 10 minutes
+
+	// Without a Secret, these say what can vouch that all ranks are one user's: the
+	// kernel, or else Slurm's daemon or a shared home. Each must be equal on all ranks.
+	OneNode   bool // all ranks share a network namespace
+	SlurmStep bool
 
 	MasterAddr string // keep and prove this address in place of choosing one
 	MasterPort int    // likewise
@@ -78,6 +84,8 @@ type Roll struct {
 	MasterAddr string
 	MasterPort int
 	Why        string // why that address
+	// ProtectedBy is what the server demanded: secret, kernel, munge, slurm, home or none.
+	ProtectedBy string
 }
 
 // Member is one rank in a [Roll].
@@ -97,6 +105,7 @@ type Group struct {
 	MasterPort           int    // claimed on rank 0's node until rank 0's process ends
 	Addr                 string // this node's address on the master's network
 	Reply                []byte
+	Open                 bool // nothing vouched for the server, which may be anybody's
 
 	Point     Point `json:"-"` // where the same processes can join again, as another Job
 	ToHost    *Link `json:"-"` // with Stay
@@ -150,7 +159,8 @@ const (
 type settings struct {
 	Config
 	system
-	tag string // the job on the wire
+	tag   string // the job on the wire
+	guard *transport.Guard
 }
 
 // Join waits for the job's other ranks. Its error is a [*Failure]. Ending ctx fails
@@ -208,6 +218,7 @@ func alone(_ context.Context, cfg *settings) (*Group, error) {
 	replies, err := cfg.decide(Roll{
 		Members:    []Member{{Node: cfg.Node, Addr: group.Addr, Note: cfg.Note}},
 		MasterAddr: group.MasterAddr, MasterPort: port, Why: whyAlone,
+		ProtectedBy: string(transport.ByKernel), // nothing listens
 	})
 	if err != nil {
 		return nil, err
@@ -220,6 +231,9 @@ func together(ctx context.Context, cfg *settings) (*Group, error) {
 	if cfg.serverIsLocal() && cfg.loopbackDown() {
 		return nil, cmp.Or[error](cfg.Err, &Failure{Common: cfg.LocalSize == cfg.Size && cfg.Size > 1, Reason: fmt.Sprintf(
 			"the loopback interface is down on %s, so its ranks cannot connect to each other; bring it up with: ip link set lo up", cfg.Node)})
+	}
+	if err := cfg.findGuard(ctx); err != nil {
+		return nil, cmp.Or(cfg.Err, err)
 	}
 	s, err := startServer(ctx, cfg)
 	if err != nil {
@@ -236,6 +250,22 @@ func together(ctx context.Context, cfg *settings) (*Group, error) {
 	}
 	group.ToMembers = toMembers
 	return group, nil
+}
+
+// findGuard has a deadline, because slurm.conf and the home may be on a file server.
+func (cfg *settings) findGuard(ctx context.Context) (err error) {
+	// A rank that is interrupted still tells the server, so it waits here too, but briefly.
+	patient, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer cancel(nil)
+	defer context.AfterFunc(ctx, func() {
+		waiting.Sleep(patient, cancelTimeout)
+		cancel(context.Cause(ctx))
+	})()
+	limit := waiting.NewLimit(patient, max(cfg.Timeout, cancelTimeout), func(text string) { cfg.Report(text, false) })
+	cfg.guard, err = waiting.For(limit, "slurm.conf or the home cannot be read on "+cfg.Node, func(context.Context) (*transport.Guard, error) {
+		return cfg.newGuard(cfg.Secret, cfg.OneNode || cfg.Size == 1, cfg.SlurmStep)
+	})
+	return err
 }
 
 // serverIsLocal reports whether the server is known to be on this host. Every

@@ -237,9 +237,9 @@ func TestOneMemberOnTwoAddressesIsOne(t *testing.T) {
 // So it can be done before its own member has even read the welcome.
 func TestServerOutrunsItsOwnMember(t *testing.T) {
 	simulate(t, 2, func(t *testing.T, j *simJob) {
-		cfg := &settings{Config: j.ranks[0].cfg, system: j.ranks[0].system()}
+		cfg := &settings{Config: j.ranks[0].cfg, system: j.ranks[0].system(), guard: &transport.Guard{}}
 		inbox := transport.NewInbox(0)
-		l, err := cfg.network.Serve("", 0, transport.Admission{MaxPending: 1, Inbox: inbox})
+		l, err := cfg.network.Serve("", 0, transport.Admission{MaxPending: 1, Inbox: inbox, Guard: cfg.guard, Self: &transport.Hello{}})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -69,7 +69,7 @@ func startServer(ctx context.Context, cfg *settings) (*server, error) {
 	}
 	var err error
 	for _, port := range ports {
-		s.listener, err = cfg.network.Serve(addr, port, transport.Admission{Job: cfg.tag, Secret: cfg.Secret, MaxPending: pending, Inbox: s.inbox})
+		s.listener, err = cfg.network.Serve(addr, port, transport.Admission{Job: cfg.tag, MaxPending: pending, Inbox: s.inbox, Guard: cfg.guard, Self: s.hello})
 		if err == nil {
 			go s.run(ctx, tooMany)
 			return s, nil
@@ -199,7 +199,7 @@ func (s *server) start(roll Roll, nodes int, replies [][]byte) {
 // roll numbers the nodes. Their leaders are their lowest ranks.
 func (s *server) roll() (roll Roll, leaders []*transport.Conn) {
 	nodeRanks := map[string]int{}
-	roll.Members = make([]Member, len(s.members))
+	roll.Members, roll.ProtectedBy = make([]Member, len(s.members)), string(s.cfg.guard.Demand())
 	for rank, c := range s.members {
 		node := c.Peer.Node
 		if _, known := nodeRanks[node]; !known {

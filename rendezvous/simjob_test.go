@@ -98,6 +98,7 @@ func (r *simRank) system() system {
 		addrs:        func(string) ([]string, error) { return []string{r.host.String()}, nil },
 		loopbackDown: func() bool { return false },
 		fileLimit:    func() int { return 4096 },
+		newGuard:     func(secret string, _, _ bool) (*transport.Guard, error) { return &transport.Guard{Secret: secret}, nil },
 		resolve: func(_ context.Context, name string) []string {
 			if addr, known := n.names[name]; known {
 				return []string{addr}

@@ -25,12 +25,13 @@ type system struct {
 	claimPort    func(chosen int, listening bool) (int, error)
 	lock         func(name string) (unlock func(), won bool)
 	fileLimit    func() int
+	newGuard     func(secret string, oneNode, slurmStep bool) (*transport.Guard, error)
 }
 
 func realSystem() system {
 	return system{
 		network: transport.TCP(), hostname: os.Hostname, resolve: network.Resolve, addrs: network.Addrs,
-		loopbackDown: loopbackDown, claimPort: claimMasterPort, lock: lock, fileLimit: fileLimit,
+		loopbackDown: loopbackDown, claimPort: claimMasterPort, lock: lock, fileLimit: fileLimit, newGuard: transport.NewGuard,
 	}
 }
 

@@ -81,7 +81,7 @@ func BenchmarkSrun(b *testing.B) {
 func BenchmarkRendezvous(b *testing.B) {
 	for _, size := range []int{1024, 4096, 16384} {
 		b.Run(strconv.Itoa(size), func(b *testing.B) {
-			c := clustertest.New(b, options{NoSlurm: true})
+			c := clustertest.New(b, options{}) // for its munged, which here serves both nodes
 			// With the default range, the kernel's search for a free source port would outweigh all else.
 			must(b, c, "node2", "echo 1024 65535 >/proc/sys/net/ipv4/ip_local_port_range")
 			s := measure(b, c, "node1", fmt.Sprintf(`crowd=%s usage=%s size=%d addr=%s rsh=%s
@@ -95,9 +95,14 @@ func BenchmarkRendezvous(b *testing.B) {
 					echo host $(RANK=0 WORLD_SIZE=$size MASTER_ADDR=$addr MASTER_PORT=$port rankshim $usage) & listening $port
 					echo members $($rsh node2 $crowd members $addr $port $size); wait
 					echo alone $(rankshim $usage)
+					port=$((32000 + round))
+					SLURM_JOB_UID=0 SLURM_STEP_NUM_TASKS=$size rankshim --launcher=none --nnodes=$size --node-rank=0 \
+						--master-addr=$addr --master-port=$port true & listening $port
+					echo proven $($rsh node2 SLURM_JOB_UID=0 $crowd proven $addr $port $size); wait
 				done`, clustertest.BuildGo(b, "./test/crowd"), clustertest.BuildC(b, "testdata/bench/usage.c"), size, c.Addr("node1"), c.RemoteShell()))
 			b.ReportMetric(s.median("members")*1000, "ms")
 			b.ReportMetric(s.median("members")/s.median("bare"), "rankshim/bare")
+			b.ReportMetric(s.median("proven")/s.median("members"), "proven/open")
 			b.ReportMetric(s.median("members")*1e6/float64(size), "µs/member")
 			b.ReportMetric((s.median("host")-s.median("alone"))/float64(size), "KiB/member")
 			b.ReportMetric((s.quantile("host", 1, 0.5)-s.quantile("alone", 1, 0.5))/float64(size), "bytes/member")

@@ -39,14 +39,13 @@ func TestTasksOfTwoJobsMeet(t *testing.T) {
 		return c.Run(t, login, byHand(c, before+" rankshim --nnodes=2 --node-rank=$R --master-addr=node1 "+after, "node1", "node2"))
 	}
 	must(t, c, login, "echo echo started | tee 0.sh 1.sh")
-	wantOnce(t, run("USER=u$R", "true"), 0, `note: the user is "u0" on node1 but "u1" on node2; .*--master-port`)
 	mixed := run("", "sh $R.sh")
 	wantMessages(t, mixed, mixed.Status, slices.Repeat([]string{`^rankshim: the program is "0.sh" on node1 but "1.sh" on node2; .*--master-port`}, 2)...)
 	if mixed.Stdout != "" {
 		t.Errorf("a trainer started: %s", mixed)
 	}
 	wantOnce(t, run("", "--strict sh 0.sh --lr=$R"), 0, "note: the trainer's arguments differ between node1 and node2")
-	wantMessages(t, run("USER=u$R", "--master-port=29500 sh $R.sh"), 0)
+	wantMessages(t, run("", "--master-port=29500 sh $R.sh"), 0)
 }
 
 func TestForgottenSrun(t *testing.T) {

@@ -49,8 +49,17 @@ func checkText(report *plan.CheckReport) string {
 			words.Cell(hostlist.Fold(names)), words.Cell(hostlist.Ranges(ranks)), words.Cell(hostlist.Fold(addrs)), shape(row[0]), late)
 	}
 	_ = table.Flush()
-	return text.String() + fmt.Sprintf("\nlauncher  %s\nranks     %d\nmaster    %s (%s)\n",
-		report.Launcher, report.WorldSize, environ.Endpoint(report.MasterAddr, report.MasterPort), report.MasterWhy)
+	return text.String() + fmt.Sprintf("\nlauncher  %s\nranks     %d\nmaster    %s (%s)\nprotected %s\n",
+		report.Launcher, report.WorldSize, environ.Endpoint(report.MasterAddr, report.MasterPort), report.MasterWhy, protection[report.ProtectedBy])
+}
+
+var protection = map[string]string{
+	"secret": "by a secret",
+	"kernel": "by the kernel, which admits only your own processes",
+	"munge":  "by MUNGE, which admits only your own processes",
+	"slurm":  "by Slurm's authentication, which admits only your own processes",
+	"home":   "by a private file in your home",
+	"none":   "by nothing: another user could join; set RANKSHIM_SECRET",
 }
 
 func shape(n plan.NodeReport) string {

@@ -8,7 +8,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
+	"strconv"
 	"sync"
 	"time"
 
@@ -161,8 +163,14 @@ func (l *Launch) findAndJoin(ctx context.Context, timeout time.Duration, cfg ren
 	return nil, err
 }
 
+// isSlurmStep also holds where srun started every task, but the user numbers them.
+func (l *Launch) isSlurmStep() bool {
+	return l.Traits.SlurmStep || os.Getenv("SLURM_STEP_NUM_TASKS") == strconv.Itoa(l.ID.Size)
+}
+
 func (l *Launch) joinAt(ctx context.Context, cfg rendezvous.Config, p *discover.Route, limit waiting.Limit) (_ *rendezvous.Group, stale bool, _ error) {
-	cfg.Job, cfg.Point, cfg.Secret = p.Job, p.Point, cmp.Or(l.Secret, p.Secret)
+	cfg.Job, cfg.Point = p.Job, p.Point
+	cfg.Secret, cfg.OneNode, cfg.SlurmStep = cmp.Or(l.Secret, p.Secret), p.OneNode, l.isSlurmStep()
 	cfg.Timeout = max(time.Until(limit.Deadline()), time.Millisecond)
 	l.Trace("joining by way of %s: hosts %v, may serve: %t, secret: %t", p.Way, p.Point.Hosts, p.Point.Host, cfg.Secret != "")
 	ctx, cancel := context.WithCancelCause(ctx)

@@ -79,10 +79,17 @@ func (l *loop) routeInput(from int, data []byte) bool {
 	return true
 }
 
+// sendsInput is false in an open job, where the asker may be anybody. The plan
+// refuses such a job, but a false server would not.
+func (l *loop) sendsInput() bool {
+	id := l.spec.ID
+	return l.spec.StdinRank >= 0 && !l.spec.Traits.SeparateLogs && (!l.Group.Open || id.LocalSize == id.Size)
+}
+
 // takeInput is the same for a message from the coordinator.
 func (l *loop) takeInput(data []byte) bool {
 	switch {
-	case len(data) > 0 && data[0] == wantInput:
+	case len(data) > 0 && data[0] == wantInput && l.sendsInput():
 		go func() {
 			piece := make([]byte, 64<<10)
 			n, _ := os.Stdin.Read(piece[1:])

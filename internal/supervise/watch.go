@@ -138,7 +138,7 @@ func (l *loop) look(purpose control.Purpose) {
 			if purpose == control.BeforeStop && len(summary.Stack) == 0 {
 				return nil
 			}
-			return os.WriteFile(path, []byte(words.Printable(sample.Stacks())), 0o666)
+			return os.WriteFile(path, []byte(words.Printable(sample.Stacks())), 0o600)
 		})
 	}
 }

@@ -2,6 +2,7 @@
 // many seconds they took to join.
 //
 //	crowd members HOST PORT N    ranks 1 to N-1, eight to a node, of a rankshim's job
+//	crowd proven HOST PORT N     the same, as the tasks of a Slurm step
 //	crowd bare HOST PORT N       as many sockets, which each exchange one small message
 //	crowd bare-host HOST PORT N  their server, which answers when all have come
 package main
@@ -45,7 +46,7 @@ func main() {
 				return
 			}
 			must(rendezvous.Join(context.Background(), rendezvous.Config{
-				Job: ":" + os.Args[3], Rank: rank, Size: size, Node: "n" + strconv.Itoa(rank/8), Note: note,
+				Job: ":" + os.Args[3], Rank: rank, Size: size, Node: "n" + strconv.Itoa(rank/8), Note: note, SlurmStep: mode == "proven",
 				Point: rendezvous.Point{Hosts: []string{host}, Port: port},
 			}))
 		})

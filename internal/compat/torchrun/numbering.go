@@ -42,14 +42,16 @@ type node struct {
 type search struct {
 	node
 	hello *transport.Hello
+	guard *transport.Guard
 	news  atomic.Value // a string: what a timeout should say
 }
 
 // takeNumber returns this node's number. The endpoint's port is then free again.
 func takeNumber(r node, limit waiting.Limit) (int, error) {
 	s := &search{node: r, hello: &transport.Hello{
-		Version: transport.Version, Job: transport.JobTag("numbering " + r.Job), Size: r.Nodes, Node: r.Node, Secret: r.Secret != "",
+		Version: transport.Version, Job: transport.JobTag("numbering " + r.Job), Size: r.Nodes, Node: r.Node,
 	}}
+	s.guard, _ = transport.NewGuard(r.Secret, false, false) // only a Slurm step's can fail
 	s.news.Store("its name does not resolve")
 	number, err := waiting.For(limit, fmt.Sprintf("not all %d nodes have come to %s", r.Nodes, s.endpoint()), s.run)
 	if errors.As(err, new(*waiting.Timeout)) {
@@ -65,7 +67,7 @@ func (s *search) run(ctx context.Context) (int, error) {
 		taken := ""
 		if s.isHost(ctx) {
 			inbox := transport.NewInbox(1)
-			l, err := transport.TCP().Serve("", s.Port, transport.Admission{Job: s.hello.Job, Secret: s.Secret, MaxPending: s.Nodes + strangers, Inbox: inbox})
+			l, err := transport.TCP().Serve("", s.Port, transport.Admission{Job: s.hello.Job, MaxPending: s.Nodes + strangers, Inbox: inbox, Guard: s.guard, Self: s.hello})
 			if err == nil {
 				return 0, s.serve(ctx, l)
 			}
@@ -73,7 +75,7 @@ func (s *search) run(ctx context.Context) (int, error) {
 		}
 		m, err := s.ask(ctx, taken)
 		switch {
-		case errors.Is(err, transport.ErrDenied):
+		case errors.As(err, new(*transport.Refusal)):
 			return 0, fmt.Errorf("%s refused this node: %w", s.endpoint(), err)
 		case err == nil && m.Kind == transport.KindStart && m.Start != nil:
 			return m.Start.NodeRank, nil
@@ -106,7 +108,7 @@ func (s *search) ask(ctx context.Context, taken string) (transport.Message, erro
 	defer c.Reset()
 	defer context.AfterFunc(ctx, c.Reset)()
 	s.news.Store(taken + "what listens there does not answer")
-	if err := c.Greet(s.hello, s.Secret); err != nil {
+	if err := c.Greet(ctx, *s.hello, s.guard); err != nil {
 		return transport.Message{}, err
 	}
 	s.news.Store(c.Peer.Node + " is there, and tells who else is")
@@ -172,7 +174,9 @@ func (s *search) gather(ctx context.Context, l *transport.Listener) (others []*t
 			e.From.Welcome(s.hello)
 			go l.Inbox.Read(e.From)
 			others = append(others, e.From)
-			if peer := e.From.Peer; peer.Size != s.Nodes {
+			if peer := e.From.Peer; peer.Version != transport.Version {
+				return others, fmt.Errorf("%s and %s speak different versions of the protocol; install the same rankshim on every node", peer.Node, s.Node)
+			} else if peer.Size != s.Nodes {
 				return others, fmt.Errorf("%s has --nnodes=%d, but %s has %d; give every node the same", peer.Node, peer.Size, s.Node, s.Nodes)
 			}
 		}

@@ -45,7 +45,8 @@ func TestNodesAreNumberedByNameAndOneMayLeave(t *testing.T) {
 			t.Fatal("nobody listens")
 		}
 	}
-	if err := c.Greet(&transport.Hello{Job: transport.JobTag("numbering " + r.Job), Size: r.Nodes, Node: "n0"}, ""); err != nil {
+	hello := transport.Hello{Version: transport.Version, Job: transport.JobTag("numbering " + r.Job), Size: r.Nodes, Node: "n0"}
+	if err := c.Greet(t.Context(), hello, &transport.Guard{}); err != nil {
 		t.Fatal(err)
 	}
 	c.Send(transport.Message{Kind: transport.KindPing})

@@ -186,7 +186,7 @@ func (p place) write(content []byte, onlyTry bool) error {
 	if present {
 		return nil
 	}
-	err := atomicfile.CreatePrivate(p.path, content)
+	err := atomicfile.Create(p.path, content)
 	switch {
 	case !errors.Is(err, fs.ErrExist):
 		return err

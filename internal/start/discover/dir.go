@@ -2,16 +2,19 @@ package discover
 
 // --rendezvous-dir. Rank 0 writes its contact info to a file. Nothing is taken on
 // trust from the file's age: a stale one leads to no rendezvous, and members keep
-// watching it until they are in one.
+// watching it until they are in one. A file of another user's is passed over.
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
+	"syscall"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/sys/atomicfile"
@@ -25,8 +28,26 @@ func (r Replaced) Error() string {
 	return fmt.Sprintf("another process, on %s, claims rank 0 too; give each job a --rendezvous-dir of its own", r.node)
 }
 
-func (s *search) contactFile() string {
-	return filepath.Join(s.Dir, "rankshim-"+s.ID.Launcher+"-"+url.PathEscape(s.ID.Job))
+// contactFiles lists the file's name, and others for when another user has taken that.
+func (s *search) contactFiles() []string {
+	name := filepath.Join(s.Dir, "rankshim-"+s.ID.Launcher+"-"+url.PathEscape(s.ID.Job))
+	return []string{name, name + "~1", name + "~2", name + "~3"}
+}
+
+// isOurs reports whether a file has the owner that our own files get there. On a
+// file server that maps users, that need not be our uid.
+func (s *search) isOurs(info fs.FileInfo) bool {
+	uid := func(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
+	if !info.Mode().IsRegular() || uid(info) == os.Geteuid() {
+		return info.Mode().IsRegular()
+	}
+	sample, err := os.CreateTemp(s.Dir, atomicfile.DraftPrefix)
+	if err != nil {
+		return false
+	}
+	defer func() { _, _ = sample.Close(), os.Remove(sample.Name()) }()
+	own, err := sample.Stat()
+	return err == nil && uid(own) == uid(info)
 }
 
 func viaDir(s *search) (*Route, error) {
@@ -36,14 +57,21 @@ func viaDir(s *search) (*Route, error) {
 	if s.ID.Rank != 0 {
 		return s.readDir()
 	}
-	c := newContactInfo(s.ID.Node)
-	if err := atomicfile.Replace(s.contactFile(), []byte(c.String())); err != nil {
+	c, files := newContactInfo(s.ID.Node), s.contactFiles()
+	free := slices.IndexFunc(files, func(file string) bool {
+		info, err := os.Lstat(file)
+		return err != nil || s.isOurs(info)
+	})
+	if free < 0 {
+		return nil, fmt.Errorf("%s and its other names are taken by other users; give --rendezvous-dir a directory of your own", files[0])
+	}
+	if err := atomicfile.Replace(files[free], []byte(c.String())); err != nil {
 		return nil, fmt.Errorf("cannot write to --rendezvous-dir: %w", err)
 	}
 	p := s.dirPoint(c, true)
 	p.Leave = func() error {
 		if now, _ := s.readContactInfo(); now.id == c.id {
-			_ = os.Remove(s.contactFile()) // if it stays, it is merely stale
+			_ = os.Remove(files[free]) // if it stays, it is merely stale
 		}
 		return nil
 	}
@@ -51,7 +79,7 @@ func viaDir(s *search) (*Route, error) {
 }
 
 func (s *search) readDir() (*Route, error) {
-	c, err := waiting.For(s.Limit, "rank 0 has not written "+s.contactFile()+"; check that it started and that all nodes share the directory",
+	c, err := waiting.For(s.Limit, "rank 0 has not written "+s.contactFiles()[0]+"; check that it started, as this user, and that all nodes share the directory",
 		func(ctx context.Context) (contactInfo, error) { return s.nextContactInfo(ctx, "") })
 	if err != nil {
 		return nil, err
@@ -60,7 +88,7 @@ func (s *search) readDir() (*Route, error) {
 }
 
 func (s *search) dirPoint(c contactInfo, mine bool) *Route {
-	p := c.route(s.contactFile(), s.ID.Node, mine)
+	p := c.route(s.contactFiles()[0], s.ID.Node, mine)
 	p.Next = s.readDir
 	p.Watch = func(ctx context.Context) error {
 		next, err := s.nextContactInfo(ctx, c.id)
@@ -95,7 +123,28 @@ func (s *search) readContactInfo() (contactInfo, error) {
 		_, _ = dir.Readdirnames(1)
 		_ = dir.Close()
 	}
-	text, err := os.ReadFile(s.contactFile())
+	for _, path := range s.contactFiles() {
+		info, err := os.Lstat(path)
+		if errors.Is(err, fs.ErrPermission) {
+			return contactInfo{}, err
+		} else if err == nil && s.isOurs(info) {
+			return readSame(path, info)
+		}
+	}
+	return contactInfo{}, fs.ErrNotExist
+}
+
+// readSame reads only the file that was judged, and not one that has taken its name since.
+func readSame(path string, judged fs.FileInfo) (contactInfo, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return contactInfo{}, err
+	}
+	defer func() { _ = file.Close() }()
+	if info, err := file.Stat(); err != nil || !os.SameFile(info, judged) {
+		return contactInfo{}, fs.ErrNotExist
+	}
+	text, err := io.ReadAll(file)
 	if err != nil {
 		return contactInfo{}, err
 	}

@@ -35,10 +35,11 @@ type Request struct {
 
 // Route is where, and as which job, to join the rendezvous.
 type Route struct {
-	Way    string // how it was found
-	Job    string
-	Secret string
-	Point  rendezvous.Point
+	Way     string // how it was found
+	Job     string
+	Secret  string
+	Point   rendezvous.Point
+	OneNode bool // the job is known to have no other
 
 	// Watch, if set, returns a Replaced error once the point has turned out to be
 	// stale. Next then gives the new one.
@@ -106,12 +107,19 @@ func Find(ctx context.Context, r Request) (*Route, error) {
 	// Ranks may spell the address differently, so only the port names the job.
 	p := &Route{
 		Way: "the master address", Job: id.Job + ":" + strconv.Itoa(id.MasterPort),
-		Point: rendezvous.Point{Hosts: []string{id.MasterAddr}, Host: id.Rank == 0},
+		Point: rendezvous.Point{Hosts: []string{id.MasterAddr}, Host: id.Rank == 0}, OneNode: isOneNode(id),
 	}
 	if !r.Stay { // or its connections would keep the trainer off the port
 		p.Point.Port = id.MasterPort
 	}
 	return p, nil
+}
+
+// isOneNode judges a job that is found by its master address.
+func isOneNode(id bootstrap.Identity) bool {
+	// Kubeflow tells rank 0 "localhost", and the others its name.
+	kubeflow := id.Rank == 0 && id.MasterAddr == "localhost" && os.Getenv("MASTER_ADDR") == "localhost"
+	return id.LocalSize == id.Size || id.LocalSize == 0 && network.IsLoopback(id.MasterAddr) && !kubeflow
 }
 
 // awaitOwnName is for a lone pod, whose name resolves only some time after it
@@ -141,7 +149,7 @@ func (w way) onOneNode(id bootstrap.Identity) *Route {
 	if id.Job == "" {
 		return nil
 	}
-	p := &Route{Way: "loopback", Job: id.Launcher + id.Job, Point: rendezvous.Point{Host: true}}
+	p := &Route{Way: "loopback", Job: id.Launcher + id.Job, Point: rendezvous.Point{Host: true}, OneNode: true}
 	if w.secret != nil {
 		p.Secret = w.secret()
 	}

@@ -102,7 +102,8 @@ func TestSlurmsOwnAddresses(t *testing.T) {
 		}
 	}
 	for node, want := range map[string]string{"a1": "10.0.0.7", "a3": "10.0.0.9", "b": "host-b", "c": "", "d": ""} {
-		if got := confAddr(filepath.Join(dir, "slurm.conf"), node, 0); got != want {
+		t.Setenv("SLURM_CONF", filepath.Join(dir, "slurm.conf"))
+		if got := confAddr(node); got != want {
 			t.Errorf("%s: want %q, got %q", node, want, got)
 		}
 	}

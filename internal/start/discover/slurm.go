@@ -8,11 +8,9 @@ package discover
 // node finds so too, and all move on to the next.
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -63,7 +61,7 @@ func findNode(ctx context.Context, node string) []string {
 func nodeAddrs(ctx context.Context, node string) []string {
 	for _, source := range []func() string{
 		func() string { return aliasAddr(os.Getenv("SLURM_NODE_ALIASES"), node) },
-		func() string { return confAddr(cmp.Or(os.Getenv("SLURM_CONF"), "/etc/slurm/slurm.conf"), node, 0) },
+		func() string { return confAddr(node) },
 		func() string { return scontrolAddr(ctx, node) },
 		func() string { return launchAddr(node) },
 	} {
@@ -96,18 +94,9 @@ func aliasAddr(aliases, node string) string {
 	return ""
 }
 
-func confAddr(path, node string, depth int) string {
-	text, _ := os.ReadFile(path)
-	for line := range strings.Lines(strings.ReplaceAll(string(text), "\\\n", " ")) {
-		line, _, _ = strings.Cut(line, "#")
-		addr := lineAddr(line, node)
-		if f := strings.Fields(line); len(f) == 2 && strings.EqualFold(f[0], "include") && depth < 4 {
-			if !filepath.IsAbs(f[1]) {
-				f[1] = filepath.Join(filepath.Dir(path), f[1])
-			}
-			addr = confAddr(f[1], node, depth+1)
-		}
-		if addr != "" {
+func confAddr(node string) string {
+	for line := range slurm.ConfLines() {
+		if addr := lineAddr(line, node); addr != "" {
 			return addr
 		}
 	}

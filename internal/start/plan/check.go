@@ -13,13 +13,14 @@ import (
 
 // CheckReport describes a job. Its JSON form is that of --check --json.
 type CheckReport struct {
-	Launcher   string       `json:"launcher"`
-	WorldSize  int          `json:"world_size"`
-	MasterAddr string       `json:"master_addr"`
-	MasterPort int          `json:"master_port"`
-	MasterWhy  string       `json:"master_why"`
-	Nodes      []NodeReport `json:"nodes"`
-	Warnings   []string     `json:"warnings"`
+	Launcher    string       `json:"launcher"`
+	WorldSize   int          `json:"world_size"`
+	MasterAddr  string       `json:"master_addr"`
+	MasterPort  int          `json:"master_port"`
+	MasterWhy   string       `json:"master_why"`
+	ProtectedBy string       `json:"protected_by"`
+	Nodes       []NodeReport `json:"nodes"`
+	Warnings    []string     `json:"warnings"`
 }
 
 // NodeReport describes one node.
@@ -38,7 +39,7 @@ type NodeReport struct {
 func (p *Plan) Check(launcher string) CheckReport {
 	report := CheckReport{
 		Launcher: launcher, WorldSize: p.Tasks[0].WorldSize,
-		MasterAddr: p.roll.MasterAddr, MasterPort: p.roll.MasterPort, MasterWhy: p.roll.Why,
+		MasterAddr: p.roll.MasterAddr, MasterPort: p.roll.MasterPort, MasterWhy: p.roll.Why, ProtectedBy: p.roll.ProtectedBy,
 	}
 	first := slices.MinFunc(p.roll.Members, func(a, b rendezvous.Member) int { return cmp.Compare(a.Late, b.Late) }).Late
 	most := 0

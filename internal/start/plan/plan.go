@@ -58,6 +58,7 @@ type Rules struct {
 	Runner    int   // which of a launch file's runners to plan, from 0
 	EndWith   []int `json:"-"` // the job ends with these ranks; every task has the flag
 	StdinRank int
+	OwnInput  bool  // each task was started with an input of its own, so none is sent
 	Chief     bool  // a job with servers ends with rank 0
 	Servers   int   // to spread over the nodes
 	Heter     []int // heterogeneous workers in each stage after the first
@@ -161,7 +162,7 @@ func (p *Plan) decide(tasks []*task, rules Rules) error {
 		}
 		shareCPUs(workers, chooseDevices(workers))
 	}
-	if err := cmp.Or(p.judgeLaunchers(), p.judgeDevices(), p.compareCommands(tasks), p.compareAgreements(), p.compareSettings()); err != nil {
+	if err := cmp.Or(p.judgeOpenJob(tasks, rules), p.judgeLaunchers(), p.judgeDevices(), p.compareCommands(tasks), p.compareAgreements(), p.compareSettings()); err != nil {
 		return err
 	}
 	p.judgeInterfaces(tasks)

@@ -16,8 +16,9 @@ type Site struct {
 	Settings   []Setting      `json:",omitempty"`
 	// LockedMemory is the limit, if that is too low for the node's InfiniBand.
 	LockedMemory string `json:",omitempty"`
+	User         string `json:",omitempty"` // by name, since one person may have another uid on each host
 	// These are given only where neither an id nor a port tells one job from another.
-	User, Program, Arguments string `json:",omitempty"`
+	Program, Arguments string `json:",omitempty"`
 }
 
 // A BadInterface is a variable, as NAME=value, that selects no usable interface on a node.
@@ -116,26 +117,42 @@ func notPassedOn(a, b Site) string {
 	return ""
 }
 
+// differing returns a task that has another value than the first, where both have one.
+func differing(tasks []*task, field func(Site) string) *task {
+	for _, t := range tasks {
+		if a, b := field(tasks[0].Site), field(t.Site); a != "" && b != "" && a != b {
+			return t
+		}
+	}
+	return nil
+}
+
 // compareCommands is for tasks that nothing identifies. One job may give its ranks different arguments.
 func (p *Plan) compareCommands(tasks []*task) error {
 	const cure = "; if these are two jobs, their ranks are mixed up; give each job a --master-port of its own"
 	first := tasks[0]
-	other := func(field func(Site) string) *task {
-		for _, t := range tasks {
-			if a, b := field(first.Site), field(t.Site); a != "" && b != "" && a != b {
-				return t
-			}
-		}
-		return nil
-	}
-	if t := other(func(s Site) string { return s.Program }); t != nil {
+	if t := differing(tasks, func(s Site) string { return s.Program }); t != nil {
 		return fmt.Errorf("the program is %q on %s but %q on %s%s. One job with several programs needs that flag too",
 			first.Site.Program, first.Node, t.Site.Program, t.Node, cure)
 	}
-	if t := other(func(s Site) string { return s.User }); t != nil {
-		p.note(fmt.Sprintf("the user is %q on %s but %q on %s%s", first.Site.User, first.Node, t.Site.User, t.Node, cure))
-	} else if t := other(func(s Site) string { return s.Arguments }); t != nil {
+	if t := differing(tasks, func(s Site) string { return s.Arguments }); t != nil {
 		p.note(fmt.Sprintf("the trainer's arguments differ between %s and %s%s", first.Node, t.Node, cure))
+	}
+	return nil
+}
+
+// judgeOpenJob is for a job in which nothing vouches for the tasks.
+func (p *Plan) judgeOpenJob(tasks []*task, rules Rules) error {
+	if p.roll.ProtectedBy != "none" {
+		return nil
+	}
+	if t := differing(tasks, func(s Site) string { return s.User }); t != nil {
+		return fmt.Errorf("the user is %q on %s but %q on %s; if these are two jobs, give each a --master-port of its own; "+
+			"if they are one, give every task the same RANKSHIM_SECRET", tasks[0].Site.User, tasks[0].Node, t.Site.User, t.Node)
+	}
+	if !rules.OwnInput && rules.StdinRank >= max(tasks[0].Workers, 1) && len(p.nodes) > 1 {
+		return fmt.Errorf("--stdin-rank=%d would send the input to whoever joins as that rank, since nothing here can prove a task's user; "+
+			"set RANKSHIM_SECRET before the launcher", rules.StdinRank)
 	}
 	return nil
 }

@@ -26,9 +26,10 @@ func (t *Task) site(m Machine) plan.Site {
 		needed := strings.HasPrefix(bad.Setting, read) || strings.HasPrefix(bad.Setting, "DMLC_") && t.Needs().Scheduler
 		site.Interfaces = append(site.Interfaces, plan.BadInterface{Setting: bad.Setting, Loopback: bad.Loopback, Needed: needed})
 	}
-	if t.Traits.SeparateLogs && t.ID.Size > 1 && t.ID.Job == "" && t.ID.MasterPort == 0 && t.RendezvousDir == "" && t.Secret == "" {
-		// By name, since one person may have another uid on each host.
+	if t.ID.Size > 1 {
 		site.User = fmt.Sprintf("%.100s", cmp.Or(t.Env.Get("USER"), t.Env.Get("LOGNAME")))
+	}
+	if t.Traits.SeparateLogs && t.ID.Size > 1 && t.ID.Job == "" && t.ID.MasterPort == 0 && t.RendezvousDir == "" && t.Secret == "" {
 		site.Program, site.Arguments = fmt.Sprintf("%.200s", program(t.Command)), hash(t.Command[min(1, len(t.Command)):])
 	}
 	return site

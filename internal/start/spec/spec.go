@@ -173,7 +173,7 @@ func (t *Task) newRunner(file launchfile.Runner, m Machine) (r Runner, _ plan.Ta
 	}
 	r.Rules = plan.Rules{
 		Servers: file.Servers, Heter: t.HeterCounts, JobWorkers: file.JobWorkers, JobServers: file.JobServers, Chief: r.frameworks.Needs().Chief,
-		EndWith: t.EndWith, StdinRank: max(t.StdinRank, 0),
+		EndWith: t.EndWith, StdinRank: max(t.StdinRank, 0), OwnInput: t.Traits.SeparateLogs,
 		Hosts: file.Hosts,
 	}
 	r.workers, err = t.countWorkers(file, len(r.devices.Entries), m)

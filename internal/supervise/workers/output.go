@@ -61,7 +61,7 @@ func (o *Output) Write(topic, path string, write func(path string) error) {
 }
 
 // openLog returns nil, which takes writes too, if there is no log.
-func (o *Output) openLog(path string) *sink {
+func (o *Output) openLog(path string, mode uint32) *sink {
 	if path == "" {
 		return nil
 	}
@@ -72,15 +72,15 @@ func (o *Output) openLog(path string) *sink {
 		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 			return -1, err
 		}
-		return syscall.Open(path, syscall.O_WRONLY|syscall.O_CREAT|syscall.O_APPEND|syscall.O_CLOEXEC, 0o666)
+		return syscall.Open(path, syscall.O_WRONLY|syscall.O_CREAT|syscall.O_APPEND|syscall.O_CLOEXEC, mode)
 	})
 	return k
 }
 
-// Append adds a line to the launch's record, which has one path.
+// Append adds a line to the launch's record, which has one path. The record is private, since it holds the command line.
 func (o *Output) Append(path string, line []byte) {
 	if o.record == nil {
-		o.record = o.openLog(path)
+		o.record = o.openLog(path, 0o600)
 	}
 	o.record.write(line, nil)
 }

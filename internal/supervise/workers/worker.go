@@ -49,7 +49,7 @@ func (s *Parent) spawn(w *worker) (err error) {
 		defer func() { _ = syscall.Close(null) }()
 		files[0] = uintptr(null)
 	}
-	w.log = s.openLog(w.Log)
+	w.log = s.openLog(w.Log, 0o666)
 	w.stderr = &stream{to: s.stderr, log: w.log, tag: *cmp.Or(w.ErrTag, &w.Tag)}
 	if w.HideErr {
 		w.stderr.to = nil

@@ -17,13 +17,8 @@ func Replace(path string, data []byte) error {
 	return publish(path, func(draft string) error { return os.WriteFile(draft, data, 0o600) }, os.Rename)
 }
 
-// Create fails with [fs.ErrExist] if another writer was first.
+// Create is Replace, but fails with [fs.ErrExist] if another writer was first.
 func Create(path string, data []byte) error {
-	return publish(path, func(draft string) error { return os.WriteFile(draft, data, 0o666) }, link)
-}
-
-// CreatePrivate is Create, for a file that only its owner may read.
-func CreatePrivate(path string, data []byte) error {
 	return publish(path, func(draft string) error { return os.WriteFile(draft, data, 0o600) }, link)
 }
 

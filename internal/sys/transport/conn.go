@@ -20,7 +20,7 @@ type Conn struct {
 
 	socket socket
 	reader *bufio.Reader
-	proof  string // on the server: its proof of the secret, for Welcome
+	proof  string // on the server: its own proof, for Welcome
 	closed atomic.Bool
 
 	mu      sync.Mutex

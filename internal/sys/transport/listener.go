@@ -6,7 +6,9 @@ package transport
 
 import (
 	"container/list"
+	"context"
 	"errors"
+	"fmt"
 	"net"
 	"strconv"
 	"sync"
@@ -20,9 +22,12 @@ const minPendingTime = time.Second
 // Admission says which connections a listener admits, and where they go.
 type Admission struct {
 	Job        string // see JobTag
-	Secret     string
 	MaxPending int
-	Inbox      *Inbox // nil if the listener only answers checks
+
+	// These are nil if the listener only answers checks.
+	Inbox *Inbox
+	Guard *Guard
+	Self  *Hello
 }
 
 // Listener accepts connections and runs the server's side of the handshake.
@@ -31,14 +36,16 @@ type Listener struct {
 	Port int
 
 	socket      net.Listener
-	denied      atomic.Int64
 	resumesOnly atomic.Bool
-	closing     chan struct{}
+	ctx         context.Context // ends on Close
+	cancel      context.CancelFunc
 	accepting   sync.WaitGroup
 	greeting    sync.WaitGroup
 
-	mu      sync.Mutex
-	pending list.List // of pendingConn, oldest first
+	mu          sync.Mutex
+	pending     list.List // of pendingConn, oldest first
+	refusals    int
+	lastRefusal *Refusal
 }
 
 type pendingConn struct {
@@ -52,13 +59,29 @@ func (n Network) Serve(addr string, port int, admission Admission) (*Listener, e
 	if err != nil {
 		return nil, err
 	}
-	l := &Listener{Admission: admission, Port: socket.Addr().(*net.TCPAddr).Port, socket: socket, closing: make(chan struct{})}
+	l := &Listener{Admission: admission, Port: socket.Addr().(*net.TCPAddr).Port, socket: socket}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.accepting.Go(l.accept)
 	return l, nil
 }
 
-// Denied returns the number of connections that had the wrong secret.
-func (l *Listener) Denied() int64 { return l.denied.Load() }
+// Trouble tells of a daemon that hangs, or of connections that were turned away, or is "".
+func (l *Listener) Trouble() string {
+	if stalled := l.Guard.Stalled(l.Self.Node); stalled != "" {
+		return stalled
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.refusals == 0:
+		return ""
+	case l.lastRefusal != ErrWrongSecret:
+		return "a connection was turned away: " + l.lastRefusal.reason
+	case l.refusals == 1:
+		return "1 connection had the wrong RANKSHIM_SECRET"
+	}
+	return fmt.Sprintf("%d connections had the wrong RANKSHIM_SECRET", l.refusals)
+}
 
 // AdmitOnlyResumes has the listener treat everything else as another job's.
 func (l *Listener) AdmitOnlyResumes() { l.resumesOnly.Store(true) }
@@ -68,7 +91,7 @@ func (l *Listener) Close() {
 	if l == nil || l.socket.Close() != nil {
 		return
 	}
-	close(l.closing)
+	l.cancel()
 	l.accepting.Wait()
 	l.mu.Lock()
 	for l.pending.Len() > 0 {
@@ -109,7 +132,7 @@ func (l *Listener) admit(c *Conn, entry *list.Element) {
 	}
 	select {
 	case l.Inbox.events <- Event{From: c, Message: m, New: true}:
-	case <-l.closing:
+	case <-l.ctx.Done():
 		c.Reset()
 	}
 }

@@ -1,10 +1,11 @@
 package transport
 
-// Frames and the handshake, on loopback. The tests of package rendezvous cover
+// Frames and the listener, on loopback. The tests of package rendezvous cover
 // links, in virtual time.
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"strconv"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 func serve(t *testing.T, admission Admission) (l *Listener, connect func() *Conn) {
 	t.Helper()
+	admission.Guard, admission.Self = cmp.Or(admission.Guard, &Guard{}), &Hello{Version: Version, Node: "n0"}
 	l, err := TCP().Serve("127.0.0.1", 0, admission)
 	if err != nil {
 		t.Fatal(err)
@@ -57,33 +59,6 @@ func TestIdleConnectionsAreEvicted(t *testing.T) {
 	}
 	if err := connect().Check("ours"); err != nil {
 		t.Errorf("the job's own check: %v", err)
-	}
-}
-
-func TestOnlyAFreshProofOfTheSecretAdmits(t *testing.T) {
-	inbox, h := NewInbox(0), &Hello{Version: Version, Job: "ours", Nonce: "n", Secret: true}
-	l, connect := serve(t, Admission{Job: "ours", Secret: "open sesame", MaxPending: 8, Inbox: inbox})
-	for name, proof := range map[string]func(challenge string) string{
-		"the secret itself": func(string) string { return "open sesame" },
-		"a replay":          func(string) string { return prove("open sesame", KindProof, h, "earlier") },
-		"the server's own":  func(challenge string) string { return prove("open sesame", KindWelcome, h, challenge) },
-		"of another secret": func(challenge string) string { return prove("open barley", KindProof, h, challenge) },
-	} {
-		c := connect()
-		c.Send(Message{Kind: KindHello, Hello: h})
-		challenge, _ := decode(c.reader, maxGreeting)
-		c.Send(Message{Kind: KindProof, Text: proof(challenge.Text)})
-		if reply, _ := decode(c.reader, maxGreeting); reply.Kind != KindDenied {
-			t.Errorf("%s as proof was answered with %+v", name, reply)
-		}
-	}
-	go func() {
-		c := (<-inbox.Events()).From
-		c.Welcome(&Hello{})
-		c.Close()
-	}()
-	if err := connect().Greet(h, "open sesame"); err != nil || l.Denied() != 4 {
-		t.Errorf("the right secret: %v, after %d denials", err, l.Denied())
 	}
 }
 

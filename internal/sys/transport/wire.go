@@ -18,8 +18,9 @@ import (
 	"time"
 )
 
-// Version is the protocol's version.
-const Version = 2
+// Version is the protocol's version. Raise it with any change to a message, or to
+// what the layers above put into one; TestMessagesChangeOnlyWithTheVersion insists.
+const Version = 3
 
 const (
 	magic = "RSHM"
@@ -37,10 +38,10 @@ type Kind string
 // Each kind's comment says who sends it, and which fields it uses.
 const (
 	KindHello     Kind = "hello"     // member: Hello
-	KindChallenge Kind = "challenge" // server: Text is a nonce
-	KindProof     Kind = "proof"     // member: Text proves the secret
-	KindWelcome   Kind = "welcome"   // server: Hello; Text proves the secret, if there is one
-	KindDenied    Kind = "denied"    // server: the secret is wrong
+	KindChallenge Kind = "challenge" // server: By; Text is a nonce; Proof, from a daemon
+	KindProof     Kind = "proof"     // member: Proof
+	KindWelcome   Kind = "welcome"   // server: Hello; Proof, of a secret
+	KindDenied    Kind = "denied"    // either: Text says why
 	KindCheck     Kind = "check"     // to the master port: Text is the job; the answer is welcome
 
 	KindProbe   Kind = "probe"   // server asks and member answers: Probe
@@ -60,6 +61,8 @@ const (
 type Message struct {
 	Kind    Kind          `json:"Kind"`
 	Text    string        `json:"Text,omitempty"`
+	By      Voucher       `json:"By,omitempty"`
+	Proof   string        `json:"Proof,omitempty"`
 	Hello   *Hello        `json:"Hello,omitempty"`
 	Probe   *Probe        `json:"Probe,omitempty"`
 	Start   *Start        `json:"Start,omitempty"`
@@ -76,8 +79,9 @@ type Hello struct {
 	Rank         int      `json:"Rank"`
 	Size         int      `json:"Size,omitempty"`
 	Node         string   `json:"Node"`
-	Nonce        string   `json:"Nonce,omitempty"` // also tells one process on two addresses from two processes
-	Secret       bool     `json:"Secret,omitempty"`
+	Nonce        string   `json:"Nonce,omitempty"`  // also tells one process on two addresses from two processes
+	Demand       Voucher  `json:"Demand,omitempty"` // see Guard
+	AsksKernel   bool     `json:"AsksKernel,omitempty"`
 	Stay         bool     `json:"Stay,omitempty"`
 	SeparateLogs bool     `json:"SeparateLogs,omitempty"`
 	LocalSize    int      `json:"LocalSize,omitempty"`

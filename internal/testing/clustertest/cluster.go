@@ -37,6 +37,7 @@ type Options struct {
 	NoSlurm       bool             // for tests of mpirun alone
 	NoRace        bool             // for thousands of launches, which the race detector makes several times slower
 	Slurm         Component        // Slurm2411, in place of the machine's own
+	SlurmAuth     bool             // auth/slurm in place of MUNGE, which takes Slurm 24.11
 	SlurmConf     []string         // more lines for slurm.conf
 	IPv6          bool             // no IPv4 but on loopback
 	SecondNetwork bool             // all hosts share eth1 as well as eth0
@@ -70,6 +71,11 @@ func New(t testing.TB, options Options) *Cluster {
 	Need(t, Namespaces)
 	if !options.NoSlurm {
 		Need(t, Slurm, cmp.Or(options.Slurm, Slurm))
+	}
+	if options.SlurmAuth { // no second version here, but the only one that has it
+		if options.Slurm = Slurm2411; Slurm2411.check() != nil {
+			Lacks(t, Slurm2411.check())
+		}
 	}
 	c, err := Start(options)
 	if err != nil {

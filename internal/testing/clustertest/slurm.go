@@ -4,6 +4,7 @@
 package clustertest
 
 import (
+	"crypto/rand"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -69,6 +70,12 @@ func (c *Cluster) startSlurm() error {
 	for _, h := range nodes {
 		conf = append(conf, fmt.Sprintf("NodeName=%s NodeHostname=%s NodeAddr=%s CPUs=8 Gres=gpu:4", h.name, h.hostname(), c.addr(h, 0)))
 	}
+	if c.options.SlurmAuth {
+		conf = append(conf, "AuthType=auth/slurm", "CredType=cred/slurm")
+		if err := c.prepareSlurmAuth(); err != nil {
+			return err
+		}
+	}
 	cgroups := "cgroup/v1" // 22.05 cannot do without a plugin
 	if c.slurmRoot() != "" {
 		cgroups = "disabled"
@@ -102,6 +109,16 @@ func (c *Cluster) startSlurm() error {
 		return fmt.Errorf("the nodes did not all join Slurm\n%s", c.SlurmLogs())
 	}
 	return nil
+}
+
+// prepareSlurmAuth makes the key, and gives each host a /run of its own for its daemon's socket.
+func (c *Cluster) prepareSlurmAuth() error {
+	for _, h := range c.hosts {
+		if _, err := output(c.Command(h.name, "mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/run")); err != nil {
+			return err
+		}
+	}
+	return os.WriteFile(c.file("etc/slurm.key"), []byte(rand.Text()+rand.Text()), 0o600)
 }
 
 var submits = regexp.MustCompile(`\b(srun|sbatch|salloc)\b`)
