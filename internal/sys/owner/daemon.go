@@ -25,11 +25,13 @@ import (
 )
 
 const (
-	maxCalls = 8 // in flight; the daemons have few threads, and Slurm needs them too
 	maxReply = 64 << 10
 	// slowCall is how long a call is under way before Stalled tells of it.
 	slowCall = 500 * time.Millisecond
 )
+
+// slots bounds the calls in flight. The daemons have few threads, and Slurm needs them too.
+var slots = make(chan struct{}, 8)
 
 // Cure ends a message about a daemon that does not work.
 const Cure = "; tell the administrator, or do without it by setting RANKSHIM_SECRET"
@@ -50,11 +52,10 @@ type Daemon struct {
 
 	protocol protocol
 	socket   string
-	slots    chan struct{}
 	uid      atomic.Pointer[uint32] // ours, as the daemon sees it
 
 	mu       sync.Mutex
-	calls    int       // in flight
+	calls    int       // under way
 	progress time.Time // when one last ended, or the first began
 }
 
@@ -89,7 +90,7 @@ func mungeSocket(authInfo string) string {
 func firstDaemon(name string, p protocol, sockets ...string) *Daemon {
 	for _, socket := range sockets {
 		if info, err := os.Stat(socket); err == nil && info.Mode().Type() == fs.ModeSocket {
-			return &Daemon{Name: name, protocol: p, socket: socket, slots: make(chan struct{}, maxCalls)}
+			return &Daemon{Name: name, protocol: p, socket: socket}
 		}
 	}
 	return nil
@@ -167,14 +168,14 @@ func (d *Daemon) Stalled() bool {
 
 // call has ctx's deadline.
 func (d *Daemon) call(ctx context.Context, exchange func(net.Conn) error) error {
+	d.count(1)
+	defer d.count(-1)
 	select {
-	case d.slots <- struct{}{}:
-		defer func() { <-d.slots }()
+	case slots <- struct{}{}:
+		defer func() { <-slots }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	d.count(1)
-	defer d.count(-1)
 
 	c, err := net.Dial("unix", d.socket)
 	for errors.Is(err, syscall.EAGAIN) && waiting.Sleep(ctx, 5*time.Millisecond) { // its backlog is full

@@ -3,7 +3,6 @@ package transport
 // Who is admitted. Package test has real daemons and real second users.
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net"
@@ -145,8 +144,6 @@ func TestAProofCannotBeRelayed(t *testing.T) {
 
 func TestNoServerCanLowerTheDemand(t *testing.T) {
 	guards := []*Guard{{Secret: "a"}, {OneNode: true, Kernel: says(owner.OtherUser)}, {Home: home("a")}, {Daemon: &owner.Daemon{Name: "munge"}}}
-	ended, cancel := context.WithCancel(t.Context()) // so that no daemon is called
-	cancel()
 	for _, g := range guards {
 		for _, by := range []Voucher{"no challenge", "", ByNothing, ByKernel, BySecret, ByHome, "munge", "slurm"} {
 			c := listen(t, func(raw net.Conn) {
@@ -159,7 +156,7 @@ func TestNoServerCanLowerTheDemand(t *testing.T) {
 				c.Send(Message{Kind: KindWelcome, Proof: keyless, Hello: &Hello{Version: Version}})
 				_, _ = io.Copy(io.Discard, raw)
 			})
-			if c.Greet(ended, member, g) == nil {
+			if c.Greet(t.Context(), member, g) == nil {
 				t.Errorf("a member that demands %q was content with %q", g.Demand(), by)
 			}
 		}

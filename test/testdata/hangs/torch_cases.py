@@ -14,6 +14,7 @@ import sys
 import tempfile
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterable
 
 import torch
@@ -96,7 +97,11 @@ def timeout() -> None:
                 group.set_timeout(datetime.timedelta(seconds=args.timeout))
             yield batch
 
-    train(batches(), group)
+    try:
+        train(batches(), group)
+    except RuntimeError:
+        traceback.print_exc()
+        os._exit(1)  # Gloo's threads still run, and can abort the process while Python shuts down
 
 
 def read() -> None:

@@ -1,6 +1,7 @@
 """Trains with a config that OmegaConf reads, and that includes another by a relative path."""
 
 import argparse
+import os
 import socket
 import sys
 from pathlib import Path
@@ -26,5 +27,5 @@ dist.all_reduce(total)
 values = f"lr={optimizer.param_groups[0]['lr']} seed={torch.initial_seed()} tag={config.tag}"
 sys.stdout.write(f"rank={dist.get_rank()} host={socket.gethostname()} sum={int(total)} {values}\n")
 dist.barrier()
-del model
-dist.destroy_process_group()
+sys.stdout.flush()
+os._exit(0)  # Gloo's threads still run, and can abort the process while Python shuts down
