@@ -156,7 +156,7 @@ func (d *dialer) patience(refusal *transport.Refusal) time.Duration {
 	if refusal == transport.ErrWrongSecret {
 		return replyTimeout
 	}
-	return min(linger, d.cfg.Timeout-time.Since(d.began))
+	return min(linger, d.cfg.timeLeft())
 }
 
 // follow looks a name up again and again: a pod's name resolves only some time after it starts.
@@ -246,7 +246,6 @@ func (d *dialer) dialDue() time.Duration {
 }
 
 func (d *dialer) try(t *target) {
-	transport.GrowStack()
 	a := attempt{target: t}
 	if a.conn, a.err = d.cfg.network.Connect(d.ctx, net.JoinHostPort(t.addr, strconv.Itoa(t.port))); a.err == nil {
 		// No deadline: to disconnect from a server that is merely slow would fail the job.
@@ -259,7 +258,7 @@ func (d *dialer) try(t *target) {
 	select {
 	case d.attempts <- a:
 		if a.err == nil {
-			d.inbox.Read(a.conn) // on this goroutine, whose stack has grown already
+			d.inbox.Read(a.conn)
 		}
 	case <-d.ctx.Done():
 		if a.conn != nil {

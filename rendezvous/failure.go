@@ -119,7 +119,7 @@ func (s *server) fail(ctx context.Context, err error) *Failure {
 			tell(c)
 		}
 	}
-	idle := time.NewTimer(min(linger, s.cfg.Timeout-time.Since(s.opened)))
+	idle := time.NewTimer(min(linger, s.cfg.timeLeft()))
 	interrupted := ctx.Done()
 	var cutoff <-chan time.Time
 	for waiting := !s.expired; waiting && len(processes) < s.cfg.Size; {
@@ -130,7 +130,7 @@ func (s *server) fail(ctx context.Context, err error) *Failure {
 			} else if e.New {
 				s.welcome(e.From)
 				tell(e.From)
-				idle.Reset(min(linger, s.cfg.Timeout-time.Since(s.opened)))
+				idle.Reset(min(linger, s.cfg.timeLeft()))
 			}
 		case <-interrupted:
 			interrupted, cutoff = nil, time.After(cancelGrace(ctx))

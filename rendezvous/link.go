@@ -1,11 +1,9 @@
 package rendezvous
 
 import (
-	"errors"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/sys/transport"
-	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 const (
@@ -13,19 +11,15 @@ const (
 	minNodeTimeout     = time.Second
 )
 
-// ErrSilent matches, by [errors.Is], the error of a [Message] about a rank that
-// stopped answering. That error's text names the [Config.NodeTimeout] in force.
-var ErrSilent = errors.New(silence(defaultNodeTimeout).Error())
-
-// ErrDropped is the error of a [Message] about a rank that gave up on this
-// process, because this process was frozen or cut off.
-var ErrDropped = transport.ErrDropped
-
-// A silence is ErrSilent for another timeout than the default.
-type silence time.Duration
-
-func (s silence) Error() string        { return "no word from it for " + words.Span(time.Duration(s)) }
-func (s silence) Is(target error) bool { return target == ErrSilent }
+// These are the errors of a [Message].
+var (
+	// ErrSilent means that nothing has come from the rank for [Config.NodeTimeout].
+	ErrSilent = transport.ErrSilent
+	// ErrDropped means that the rank gave up on this process, which was frozen or cut off.
+	ErrDropped = transport.ErrDropped
+	// ErrQuiet and ErrHeard come only after [Link.AskFirst]. The rank is still on the link.
+	ErrQuiet, ErrHeard = transport.ErrQuiet, transport.ErrHeard
+)
 
 // Link is the connections that stay open after a rendezvous. Messages arrive in
 // order and exactly once. Its methods may be called from any goroutine.
@@ -44,16 +38,9 @@ type Message struct {
 
 func newLink(cfg transport.LinkConfig) *Link {
 	l := &Link{link: transport.NewLink(cfg), messages: make(chan Message)}
-	silent := ErrSilent
-	if cfg.Timeout != defaultNodeTimeout {
-		silent = silence(cfg.Timeout)
-	}
 	go func() {
 		defer close(l.messages)
 		for d := range l.link.Receive() {
-			if d.Err == transport.ErrSilent {
-				d.Err = silent
-			}
 			select {
 			case l.messages <- Message{Rank: d.From.Rank, Node: d.From.Node, Data: d.Data, Err: d.Err}:
 			case <-l.link.Closing():
@@ -69,6 +56,19 @@ func (l *Link) Send(data []byte) { l.link.Send(data) }
 
 // SendTo is Send for one rank. It does nothing if that rank is not on the link.
 func (l *Link) SendTo(rank int, data []byte) { l.link.SendTo(rank, data) }
+
+// AskFirst has the link tell of a silent rank by [ErrQuiet], and keep it until GiveUp is called.
+func (l *Link) AskFirst() { l.link.AskFirst() }
+
+// GiveUp drops a quiet rank, unless that has just been heard. [ErrSilent] follows.
+func (l *Link) GiveUp(rank int) { l.link.GiveUp(rank) }
+
+// Lease is for [Group.ToHost] with [Config.Replaceable]. A member that stops its work when this
+// runs out has stopped within Fence of the moment at which the server finds it silent.
+func (l *Link) Lease() time.Duration { return l.link.Lease() }
+
+// Fence is the margin of Lease.
+func (l *Link) Fence() time.Duration { return l.link.Fence() }
 
 // Receive returns the link's messages, in the order of their arrival. Close
 // closes the channel, and discards what has not been received.

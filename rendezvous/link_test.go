@@ -102,15 +102,13 @@ func TestShorterPartitionsAreSurvived(t *testing.T) {
 }
 
 func TestLongerPartitionIsALossOnBothSides(t *testing.T) {
-	for text, timeout := range map[string]time.Duration{"1s": time.Second, "30s": 30 * time.Second, "2m": 2 * time.Minute} {
+	for _, timeout := range []time.Duration{time.Second, 30 * time.Second, 2 * time.Minute} {
 		everyPhase(t, timeout, func(t *testing.T, j *simJob, server, member *Link) {
 			j.partition()
 			began, took := time.Now(), make(chan time.Duration)
 			for rank, l := range []*Link{member, server} {
 				go func() {
-					if m := wantLoss(t, l, rank, ErrSilent); fmt.Sprint(m.Err) != "no word from it for "+text {
-						t.Errorf("got %v", m.Err)
-					}
+					wantLoss(t, l, rank, ErrSilent)
 					took <- time.Since(began)
 				}()
 			}

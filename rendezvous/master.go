@@ -69,7 +69,6 @@ func offerMaster(cfg *settings, local *server, h *transport.Hello) (l *transport
 
 // probeMaster is a leader's part, and leaves the result in p.
 func probeMaster(ctx context.Context, cfg *settings, p *transport.Probe) {
-	transport.GrowStack()
 	err := probeHost(ctx, cfg, p, p.Addr)
 	if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsTimeout { // a dead name server used up the time
 		for _, addr := range cfg.resolve(ctx, p.Addr) {

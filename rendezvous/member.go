@@ -39,7 +39,7 @@ func runMember(ctx context.Context, cfg *settings, local *server) (*Group, error
 	} else if own == nil && cfg.Interface != "" {
 		_, own = cfg.addrs(cfg.Interface)
 	}
-	timeout := cfg.Timeout
+	timeout := cfg.timeLeft()
 	if own != nil {
 		m.hello.Failure, timeout = toWire(own), min(timeout, linger)
 	}
@@ -72,8 +72,8 @@ func (m *member) group(start *transport.Start, serves bool) *Group {
 	}
 	if m.cfg.Stay {
 		g.ToHost = newLink(transport.LinkConfig{
-			Network: m.cfg.network, Timeout: start.NodeTimeout, Inbox: m.inbox,
-			Conns: []*transport.Conn{m.server}, Tokens: []string{start.Token}, Self: m.hello,
+			Network: m.cfg.network, Timeout: start.NodeTimeout, Size: m.cfg.Size, Replaceable: m.cfg.Replaceable,
+			Inbox: m.inbox, Conns: []*transport.Conn{m.server}, Tokens: []string{start.Token}, Self: m.hello,
 		})
 	}
 	return g

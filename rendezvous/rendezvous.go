@@ -28,6 +28,7 @@ type Config struct {
 	Node       string        // ranks with equal names share a node; default: the host name
 	Secret     string        // if set, both sides prove that they know it
 	Timeout    time.Duration // for the whole rendezvous; default: 10 minutes
+	Began      time.Time     // when Timeout began to run; default: now
 
 	// Without a Secret, these say what can vouch that all ranks are one user's: the
 	// kernel, or else Slurm's daemon or a shared home. Each must be equal on all ranks.
@@ -52,6 +53,8 @@ type Config struct {
 	// NodeTimeout is how long, with Stay, a rank may be silent before it is lost.
 	// The server's value holds for all. Default: 30 seconds; at least one second.
 	NodeTimeout time.Duration
+	// Replaceable says that a silent rank's work will go to another; see [Link.Lease]. Give all ranks the same.
+	Replaceable bool
 
 	// Report is given news of a long wait. On the server it is also given the reason
 	// for a failure, before any member hears of it, and forAll is true.
@@ -185,6 +188,9 @@ func join(ctx context.Context, config Config, sys system) (*Group, error) {
 		cfg.Seen = func(int, Member, error) {}
 	}
 	cfg.Timeout = cmp.Or(cfg.Timeout, 10*time.Minute)
+	if cfg.Began.IsZero() {
+		cfg.Began = time.Now()
+	}
 	cfg.NodeTimeout = cmp.Or(cfg.NodeTimeout, defaultNodeTimeout)
 	if cfg.NodeTimeout < minNodeTimeout && cfg.Err == nil {
 		cfg.Err = fmt.Errorf("its node timeout of %s is under the minimum of %s", cfg.NodeTimeout, minNodeTimeout)
@@ -261,12 +267,14 @@ func (cfg *settings) findGuard(ctx context.Context) (err error) {
 		waiting.Sleep(patient, cancelTimeout)
 		cancel(context.Cause(ctx))
 	})()
-	limit := waiting.NewLimit(patient, max(cfg.Timeout, cancelTimeout), func(text string) { cfg.Report(text, false) })
+	limit := waiting.NewLimit(patient, max(cfg.timeLeft(), cancelTimeout), func(text string) { cfg.Report(text, false) })
 	cfg.guard, err = waiting.For(limit, "slurm.conf or the home cannot be read on "+cfg.Node, func(context.Context) (*transport.Guard, error) {
 		return cfg.newGuard(cfg.Secret, cfg.OneNode || cfg.Size == 1, cfg.SlurmStep)
 	})
 	return err
 }
+
+func (cfg *Config) timeLeft() time.Duration { return cfg.Timeout - time.Since(cfg.Began) }
 
 // serverIsLocal reports whether the server is known to be on this host. Every
 // address of this host is then reached through the loopback interface.

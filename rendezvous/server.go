@@ -58,7 +58,7 @@ func startServer(ctx context.Context, cfg *settings) (*server, error) {
 		inbox: transport.NewInbox(64), unlock: sync.OnceFunc(unlock), opened: time.Now(),
 		members: make([]*transport.Conn, cfg.Size), late: make([]time.Duration, cfg.Size),
 		abort: make(chan error, 1), finished: make(chan struct{}),
-		deadline: time.NewTimer(cfg.Timeout), progress: time.NewTimer(firstProgress),
+		deadline: time.NewTimer(cfg.timeLeft()), progress: time.NewTimer(firstProgress),
 	}
 	pending, tooMany := maxPending(cfg)
 	addr, ports := "", serverPorts(&cfg.Config)
@@ -191,7 +191,8 @@ func (s *server) start(roll Roll, nodes int, replies [][]byte) {
 	}
 	if s.cfg.Stay {
 		s.link = newLink(transport.LinkConfig{
-			Network: s.cfg.network, Timeout: s.cfg.NodeTimeout, Inbox: s.inbox, Conns: s.members, Tokens: tokens, Listener: s.listener,
+			Network: s.cfg.network, Timeout: s.cfg.NodeTimeout, Size: s.cfg.Size, Replaceable: s.cfg.Replaceable,
+			Inbox: s.inbox, Conns: s.members, Tokens: tokens, Listener: s.listener,
 		})
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/environ"
 	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/supervise"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
@@ -54,7 +55,7 @@ func showDryRun(l *start.Launch, spec *spec.Spec) error {
 			return err
 		}
 		if spec.Checkpoint != "" {
-			if placement.Checkpoint, _, err = start.NewestCheckpoint(spec, placement); err != nil {
+			if placement.Checkpoint, _, err = supervise.NewestCheckpoint(spec, placement); err != nil {
 				return fmt.Errorf("--checkpoint %w", err)
 			}
 		}
@@ -75,7 +76,7 @@ func showDryRun(l *start.Launch, spec *spec.Spec) error {
 	}
 	text := words.Printable(d.String())
 	if l.JSON {
-		text = strings.ReplaceAll(words.JSON(d), `"source": "the rendezvous"`, `"source": "the meeting"`) // as released
+		text = words.JSON(d)
 	}
 	if err := output(text); err != nil {
 		return err

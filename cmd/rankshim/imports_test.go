@@ -16,9 +16,8 @@ func TestImportsRunOneWay(t *testing.T) {
 		"internal/start/...":         `/internal/(supervise|hang|testing)`,
 		"bootstrap":                  `/internal/(start|supervise|hang|compat|testing|sys/proc)`,
 		"rendezvous":                 `/internal/(start|supervise|hang|compat|testing|sys/proc)`,
-		"internal/supervise/workers": `/internal/supervise/control`,
 		"internal/supervise/control": io,
-		"internal/supervise/spares":  io,
+		"internal/supervise/policy":  io,
 		"internal/hang/stall":        io,
 		"cmd/rankshim":               `/internal/testing`,
 	} {

@@ -5,12 +5,6 @@
 // It works out this process's rank, waits for the other ranks, and becomes the
 // trainer, or supervises several. This package has the flags, the text of the
 // messages and the exit status.
-//
-// Sizing the runtime by the cgroup costs every rank time, and gains nothing here.
-//
-//go:debug containermaxprocs=0
-//go:debug updatemaxprocs=0
-//go:debug decoratemappings=0
 package main
 
 import (
@@ -33,16 +27,17 @@ import (
 func init() { runtime.LockOSThread() }
 
 func main() {
-	runtime.GOMAXPROCS(1) // fewer threads start sooner
-	switch os.Args[0] {   // rankshim's four helpers are this program under other names
+	switch os.Args[0] { // rankshim's helpers are this program under other names
 	case gpu.HelperName:
 		os.Exit(gpu.Helper(os.Stdout))
 	case discover.RelayName:
 		os.Exit(discover.Relay(os.Args[1:]))
 	case workers.GuardName:
 		os.Exit(workers.Guard())
-	case workers.ShieldName:
-		os.Exit(workers.Shield(os.Args[1:]))
+	case workers.StarterName:
+		os.Exit(workers.Starter(os.Args[1:]))
+	case workers.DrainName:
+		os.Exit(workers.Drain(os.Args[1:]))
 	}
 	os.Exit(run(os.Args))
 }
@@ -52,7 +47,7 @@ func run(argv []string) int {
 	r := read(argv)
 	l := start.Begin(r.Settings, say)
 	if r.print != "" || l.Help || l.Version || l.Status {
-		return exit(l, r.answer())
+		return answer(l, r)
 	}
 	l.Hint = pasted(argv[1:], l.Command)
 
@@ -98,6 +93,18 @@ func run(argv []string) int {
 		return exit(l, showCheck(l, joined.Report))
 	}
 	return exit(l, l.Exec(s, placement))
+}
+
+// answer is for all that starts no job. --status can take long, and a signal ends it at once.
+func answer(l *start.Launch, r request) int {
+	done := make(chan error)
+	go func() { done <- r.answer() }()
+	select {
+	case err := <-done:
+		return exit(l, err)
+	case sig := <-l.Signals.C:
+		return 128 + int(sig)
+	}
 }
 
 func drive(l *start.Launch, problem error) int {

@@ -58,6 +58,12 @@ func notice(l *start.Launch, n control.Notice) string {
 		return n.Text
 	case control.MovesAgain:
 		return "the job is moving again"
+	case control.AwaitingQuiet:
+		return fmt.Sprintf("warning: no word from %s for %s; the job goes on for as long as its workers make progress", n.Who, l.NodeTimeout)
+	case control.HeardAgain:
+		return "every node answers again"
+	case control.AwaitingWriter:
+		return fmt.Sprintf("the workers on %s have ended, but a child of theirs (%s) is still writing; it has until the end of --grace", l.ID.Node, n.Who)
 	case control.FilterStopped:
 		return "warning: a process that reads a worker's pipe on " + l.ID.Node + " has not finished, and is being stopped; " +
 			"its output may be cut short, so raise --grace"

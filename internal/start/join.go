@@ -9,9 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/start/discover"
@@ -19,14 +17,10 @@ import (
 	"github.com/rankshim/rankshim/internal/start/plan"
 	"github.com/rankshim/rankshim/internal/start/roster"
 	"github.com/rankshim/rankshim/internal/start/spec"
-	"github.com/rankshim/rankshim/internal/sys/transport"
 	"github.com/rankshim/rankshim/internal/sys/waiting"
 	"github.com/rankshim/rankshim/internal/sys/words"
 	"github.com/rankshim/rankshim/rendezvous"
 )
-
-// bigJob is the size from which the rendezvous's server gains from several threads.
-const bigJob = 256
 
 // Joined is a task whose job is complete.
 type Joined struct {
@@ -38,7 +32,7 @@ type Joined struct {
 }
 
 // Join waits for the other tasks.
-func (l *Launch) Join(s *spec.Spec) (joined *Joined, err error) {
+func (l *Launch) Join(s *spec.Spec) (*Joined, error) {
 	decide := func(roll rendezvous.Roll) (*Decision, error) {
 		d, err := Decide(s, roll, 0, NewRunID(l.ID))
 		switch {
@@ -50,20 +44,13 @@ func (l *Launch) Join(s *spec.Spec) (joined *Joined, err error) {
 		}
 		return d, l.Warn(d.Plan.Warnings, d.Plan.Notes)
 	}
-	// The caller is locked to its thread, so each of its waits would cost two switches of thread.
-	var joining sync.WaitGroup
-	joining.Go(func() {
-		transport.GrowStack()
-		joined, err = l.JoinAs(l.Signals.Context, s, nil, decide)
-	})
-	joining.Wait()
-	return joined, err
+	return l.JoinAs(l.Signals.Context, s, nil, decide)
 }
 
 // JoinAs is Join with a part of one's own as the server; see [rendezvous.Config] for seen.
 func (l *Launch) JoinAs(ctx context.Context, s *spec.Spec, seen func(int, rendezvous.Member, error), decide func(rendezvous.Roll) (*Decision, error)) (*Joined, error) {
 	joined, iface := new(Joined), l.findInterface()
-	group, err := l.findAndJoin(ctx, l.Timeout, rendezvous.Config{Note: l.note(s), Seen: seen, Decide: func(roll rendezvous.Roll) ([][]byte, error) {
+	group, err := l.findAndJoin(ctx, l.Limit, rendezvous.Config{Note: l.note(s), Seen: seen, Decide: func(roll rendezvous.Roll) ([][]byte, error) {
 		d, err := decide(roll)
 		if err != nil {
 			return nil, err
@@ -117,15 +104,13 @@ func (l *Launch) note(s *spec.Spec) []byte {
 // not wait for it, and a problem that all have is told once.
 func (l *Launch) Fail(problem error) error {
 	failure := &rendezvous.Failure{Reason: words.WithHint(problem.Error(), l.Hint), Status: Status(problem)}
-	// The error is not held back for long if there is no server.
-	_, err := l.findAndJoin(l.Signals.Context, min(l.Timeout, waiting.FirstReport), rendezvous.Config{Err: failure})
+	// The error is not held back for long if there is no server. If the time is up, it still gets a moment.
+	patience := min(max(time.Until(l.Limit.Deadline()), time.Second), l.Timeout, waiting.FirstReport)
+	_, err := l.findAndJoin(l.Signals.Context, waiting.NewLimit(l.Signals.Context, patience, l.Say), rendezvous.Config{Err: failure})
 	return cmp.Or(err, problem)
 }
 
-func (l *Launch) findAndJoin(ctx context.Context, timeout time.Duration, cfg rendezvous.Config) (*rendezvous.Group, error) {
-	if l.ID.Size >= bigJob {
-		runtime.GOMAXPROCS(min(runtime.NumCPU(), 4))
-	}
+func (l *Launch) findAndJoin(ctx context.Context, limit waiting.Limit, cfg rendezvous.Config) (*rendezvous.Group, error) {
 	cfg.Rank, cfg.Size, cfg.Node, cfg.Nodes, cfg.LocalSize = l.ID.Rank, l.ID.Size, l.ID.Node, l.ID.Nodes, l.ID.LocalSize
 	cfg.MasterAddr, cfg.MasterPort, cfg.Interface = l.ID.MasterAddr, l.ID.MasterPort, l.Interface
 	cfg.Stay, cfg.NodeTimeout, cfg.SeparateLogs = l.Stays(), l.NodeTimeout, l.Traits.SeparateLogs
@@ -134,7 +119,8 @@ func (l *Launch) findAndJoin(ctx context.Context, timeout time.Duration, cfg ren
 			l.Say(words.WithHint(text, l.Hint))
 		}
 	}
-	limit := waiting.NewLimit(ctx, timeout, func(text string) { cfg.Report(text, false) })
+	cfg.Began, cfg.Timeout, cfg.Replaceable = limit.Began, limit.Timeout, l.Route != nil
+	limit = limit.With(ctx, func(text string) { cfg.Report(text, false) })
 	first, err := l.Route, error(nil)
 	if first == nil {
 		first, err = discover.Find(ctx, discover.Request{ID: l.ID, Dir: l.RendezvousDir, Stay: cfg.Stay, Limit: limit, SpokePMI: l.spokePMI})
@@ -144,7 +130,7 @@ func (l *Launch) findAndJoin(ctx context.Context, timeout time.Duration, cfg ren
 	var group *rendezvous.Group
 	for point := first; err == nil; {
 		var stale bool
-		if group, stale, err = l.joinAt(ctx, cfg, point, limit); !stale {
+		if group, stale, err = l.joinAt(ctx, cfg, point); !stale {
 			break
 		}
 		point, err = point.Next()
@@ -168,10 +154,9 @@ func (l *Launch) isSlurmStep() bool {
 	return l.Traits.SlurmStep || os.Getenv("SLURM_STEP_NUM_TASKS") == strconv.Itoa(l.ID.Size)
 }
 
-func (l *Launch) joinAt(ctx context.Context, cfg rendezvous.Config, p *discover.Route, limit waiting.Limit) (_ *rendezvous.Group, stale bool, _ error) {
+func (l *Launch) joinAt(ctx context.Context, cfg rendezvous.Config, p *discover.Route) (_ *rendezvous.Group, stale bool, _ error) {
 	cfg.Job, cfg.Point = p.Job, p.Point
 	cfg.Secret, cfg.OneNode, cfg.SlurmStep = cmp.Or(l.Secret, p.Secret), p.OneNode, l.isSlurmStep()
-	cfg.Timeout = max(time.Until(limit.Deadline()), time.Millisecond)
 	l.Trace("joining by way of %s: hosts %v, may serve: %t, secret: %t", p.Way, p.Point.Hosts, p.Point.Host, cfg.Secret != "")
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

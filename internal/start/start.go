@@ -21,6 +21,7 @@ import (
 	"github.com/rankshim/rankshim/internal/start/discover"
 	"github.com/rankshim/rankshim/internal/start/flags"
 	"github.com/rankshim/rankshim/internal/start/spec"
+	"github.com/rankshim/rankshim/internal/sys/port"
 	"github.com/rankshim/rankshim/internal/sys/proc"
 	"github.com/rankshim/rankshim/internal/sys/waiting"
 	"github.com/rankshim/rankshim/internal/sys/words"
@@ -31,7 +32,7 @@ import (
 type Launch struct {
 	spec.Task // only its Settings before Identify
 	Signals   *Signals
-	Limit     waiting.Limit // of all that comes before the rendezvous
+	Limit     waiting.Limit // of the rendezvous, and all that comes before it
 	Say       func(text string)
 	Hint      string // on pasted text, for any report of a failure
 	// Route is set in a step that a driver has started, and in that driver. The
@@ -149,5 +150,6 @@ func (l *Launch) Become(file string, argv, env []string) error {
 	if err := l.Signals.release(); err != nil {
 		return err
 	}
+	port.KeepOnExec()
 	return proc.Exec(file, argv, env)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/rankshim/rankshim/internal/start/discover"
 	"github.com/rankshim/rankshim/internal/start/spec"
 	"github.com/rankshim/rankshim/internal/supervise/control"
-	"github.com/rankshim/rankshim/internal/supervise/spares"
+	"github.com/rankshim/rankshim/internal/supervise/policy"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 	"github.com/rankshim/rankshim/internal/sys/slurm"
 	"github.com/rankshim/rankshim/rendezvous"
@@ -28,30 +28,29 @@ import (
 // driver lasts from one step to the next.
 type driver struct {
 	*Session
-	pool    *spares.Pool
+	past    *policy.Past
 	next    control.Relaunch
 	fenced  time.Time // when next.Wait is over
 	runners []spec.Runner
-	proven  []string       // the nodes of the last step that passed its checks
 	told    []string       // warnings and notes
 	ending  sync.WaitGroup // of earlier steps
 }
 
 // Drive runs the job on the allocation's nodes, and returns its status.
 func Drive(l *start.Launch, text Text) (int, error) {
-	nodes, err := l.Allocation()
+	nodes, err := allocation(&l.Task)
 	if err != nil {
 		return 0, start.Common(err)
 	}
 	if l.Check { // one step on all nodes, so that the spares are checked too. It has no driver.
-		argv, env := l.Srun(nodes)
+		argv, env := srunCommand(&l.Task, nodes)
 		file, err := start.FindCommand(argv[0], l.Env)
 		if err == nil {
 			err = l.Become(file, argv, append(env, discover.DriverVariable+"=none"))
 		}
 		return 0, err
 	}
-	d := &driver{Session: newSession(l, text, true), pool: spares.NewPool(nodes, l.SpareNodes), runners: make([]spec.Runner, 1)}
+	d := &driver{Session: newSession(l, text, true), past: policy.NewPast(nodes, l.SpareNodes), runners: make([]spec.Runner, 1)}
 	defer d.close()
 	defer d.ending.Wait()
 	l.Signals.Supervise()
@@ -61,13 +60,13 @@ func Drive(l *start.Launch, text Text) (int, error) {
 	stopDropping := func() {}
 	defer func() { stopDropping() }()
 	for {
-		lost := len(d.pool.Lost)
+		lost := len(d.past.Lost)
 		outcome := d.runStep()
 		if outcome.Relaunch == nil {
 			return outcome.Status, nil
 		}
 		d.next, d.fenced = *outcome.Relaunch, time.Now().Add(outcome.Relaunch.Wait)
-		if len(d.pool.Lost) > lost {
+		if len(d.past.Lost) > lost {
 			stopDropping()
 			stopDropping = d.dropLost()
 		}
@@ -77,7 +76,7 @@ func Drive(l *start.Launch, text Text) (int, error) {
 // dropLost works in the background, since Slurm can take many seconds over it.
 func (d *driver) dropLost() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	lost, done := slices.Clone(d.pool.Lost), make(chan struct{})
+	lost, done := slices.Clone(d.past.Lost), make(chan struct{})
 	go func() {
 		defer close(done)
 		if err := slurm.Own().Drop(ctx, lost); err != nil && ctx.Err() == nil {
@@ -91,25 +90,25 @@ func (d *driver) dropLost() (stop func()) {
 }
 
 func (d *driver) runStep() Outcome {
-	tasks, _ := d.StepSize(len(d.pool.Active))
-	own, lost := d.DriverSpec(tasks), len(d.pool.Lost)
+	tasks, _ := stepSize(&d.Task, len(d.past.Active))
+	own, lost := driverSpec(d.Task, tasks), len(d.past.Lost)
 	var contact string
 	d.Route, contact = discover.NewDriver(own.ID.Node)
 	d.Route.Point.Hint = fmt.Sprintf("rank %d is the rankshim that started the step", tasks)
-	d.doing.Store(new("starting a step on " + hostlist.Fold(d.pool.Active)))
+	d.doing.Store(new("starting a step on " + hostlist.Fold(d.past.Active)))
 	s := d.startStep(contact)
 	joined, failed := s.join(own)
 	own.Runners = d.runners
 	loop := d.newLoop(own, joined)
-	loop.cfg.Pool, loop.cfg.From, loop.cfg.Failed, loop.queue = d.pool, d.next, failed, s.signals
+	loop.cfg.Past, loop.cfg.From, loop.cfg.Failed, loop.queue = d.past, d.next, failed, s.signals
 	loop.cfg.From.Wait = max(time.Until(d.fenced), 0)
 	outcome := loop.run()
-	s.end(failed != nil || len(d.pool.Lost) > lost)
+	s.end(failed != nil || len(d.past.Lost) > lost)
 	return outcome
 }
 
 // decide plans a step as any server would, and checks it against the earlier ones.
-func (d *driver) decide(own *spec.Spec, roll rendezvous.Roll) (_ *start.Decision, faults []spares.Fault, err error) {
+func (d *driver) decide(own *spec.Spec, roll rendezvous.Roll) (_ *start.Decision, _ []policy.Finding, err error) {
 	var first struct{ Outline spec.Outline }
 	if json.Unmarshal(roll.Members[0].Note, &first) != nil || len(first.Outline.Runners) <= d.next.Attempt.Runner {
 		return nil, nil, errors.New("rank 0 does not describe the job; give every node the same rankshim and launch file")
@@ -122,15 +121,17 @@ func (d *driver) decide(own *spec.Spec, roll rendezvous.Roll) (_ *start.Decision
 	if err != nil {
 		return nil, nil, err
 	}
-	if faults = d.pool.Misfits(d.next.Attempt.Runner, decision.Plan.Shapes()); faults != nil {
-		return nil, faults, errors.New(faults[0].Why)
+	shapes := decision.Plan.Shapes()
+	if misfits := d.past.Misfits(d.next.Attempt.Runner, shapes); misfits != nil {
+		return nil, misfits, errors.New(misfits[0].What)
 	}
 	untold := func(texts []string) []string {
 		return slices.DeleteFunc(slices.Clone(texts), func(text string) bool { return slices.Contains(d.told, text) })
 	}
 	if err := d.Warn(untold(decision.Plan.Warnings), untold(decision.Plan.Notes)); err != nil {
-		return nil, d.pool.Newcomers(d.proven, err.Error()), err
+		return nil, d.past.Newcomers(err.Error()), err
 	}
-	d.proven, d.told = slices.Clone(d.pool.Active), slices.Concat(d.told, decision.Plan.Warnings, decision.Plan.Notes)
+	d.past.Accept(d.next.Attempt.Runner, shapes)
+	d.told = slices.Concat(d.told, decision.Plan.Warnings, decision.Plan.Notes)
 	return decision, nil, nil
 }

@@ -1,9 +1,11 @@
 package supervise
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/rendezvous"
@@ -22,10 +24,30 @@ func newLinks(group *rendezvous.Group) (l links) {
 		return l
 	}
 	l.toCoordinator, l.fromCoordinator = group.ToHost, group.ToHost.Receive()
-	if l.toTasks = group.ToMembers; l.toTasks != nil {
-		l.fromTasks = l.toTasks.Receive()
+	l.toCoordinator.AskFirst()
+	if group.ToMembers != nil {
+		l.toTasks, l.fromTasks = group.ToMembers, group.ToMembers.Receive()
+		l.toTasks.AskFirst()
 	}
 	return l
+}
+
+func (l links) giveUp(task int) { cmp.Or(l.toTasks, l.toCoordinator).GiveUp(task) }
+
+// renewLease tells the guard how long it is, at least, until the coordinator may give up
+// on this task. It returns when to do so again.
+func (l *loop) renewLease() time.Duration {
+	switch {
+	case l.task.Fenced():
+		left := max(l.links.toCoordinator.Lease(), time.Millisecond)
+		l.leased = true
+		l.parent.Lease(left)
+		return max(left/4, 20*time.Millisecond)
+	case l.leased:
+		l.leased = false
+		l.parent.Lease(0)
+	}
+	return clockTick
 }
 
 // close ends both at once, since each waits for the other.
@@ -62,6 +84,10 @@ func (l *loop) messageEvent(m rendezvous.Message) control.Event {
 	switch {
 	case m.Rank == l.cfg.Task: // control delivers these itself
 		return control.Tick{}
+	case errors.Is(m.Err, rendezvous.ErrQuiet):
+		return control.Quiet{Task: m.Rank}
+	case errors.Is(m.Err, rendezvous.ErrHeard):
+		return control.Heard{Task: m.Rank}
 	case errors.Is(m.Err, rendezvous.ErrSilent):
 		return control.Lost{Task: m.Rank, Loss: control.Silent}
 	case errors.Is(m.Err, rendezvous.ErrDropped):

@@ -1,7 +1,6 @@
 package supervise
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,12 +22,13 @@ import (
 
 // openRecord is for every task, since the folder may be on each node's own disk.
 func (s *Session) openRecord(coordinates bool) {
-	if s.recording = s.LogDir != ""; !s.recording {
+	s.recording = s.LogDir != ""
+	if !s.recording {
 		return
 	}
 	dir := s.RunDir(s.runID)
 	// Before any trainer starts, since it may write there. If it fails, so do the logs, and they say why.
-	_, _ = waiting.For(patience(), "", func(context.Context) (bool, error) {
+	_, _ = waiting.Within(control.Patience, func() (bool, error) {
 		if err := os.MkdirAll(dir, 0o777); err != nil || !coordinates {
 			return false, err
 		}
@@ -56,7 +56,8 @@ func (s *Session) keepConfig(c *config.Result) {
 	if !s.recording || s.ID.Rank != 0 || c.File == "" && c.Overrides == nil {
 		return
 	}
-	if keep("overrides.json", []byte(words.JSON(append([]config.Override{}, c.Overrides...)))); c.File != "" {
+	keep("overrides.json", []byte(words.JSON(append([]config.Override{}, c.Overrides...))))
+	if c.File != "" {
 		keep(filepath.Join("config", filepath.Base(c.File)), c.Content)
 	}
 }
@@ -71,9 +72,14 @@ func (l *loop) save(a control.Save) {
 		if _, err := os.Stat(path); err != nil && a.Verdict.Restart {
 			path = filepath.Join(filepath.Dir(path), fmt.Sprintf("verdict.attempt%d.json", a.Attempt.Restart))
 		}
-		err := atomicfile.Create(path, []byte(words.JSON(a.Verdict)))
+		write := atomicfile.Create
+		if a.Amends {
+			write = atomicfile.Replace
+		}
+		err := write(path, []byte(words.JSON(a.Verdict)))
 		taken := errors.Is(err, fs.ErrExist)
-		if l.answers <- (control.Saved{Save: a, Taken: taken}); taken {
+		l.answers <- control.Saved{Save: a, Taken: taken}
+		if taken {
 			return nil
 		}
 		return err

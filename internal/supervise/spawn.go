@@ -4,6 +4,7 @@ package supervise
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"fmt"
 	"os"
@@ -21,7 +22,7 @@ import (
 	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/supervise/workers"
 	"github.com/rankshim/rankshim/internal/sys/port"
-	"github.com/rankshim/rankshim/internal/sys/proc"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
 )
 
 func (l *loop) placement(start control.Start) spec.Placement {
@@ -32,9 +33,7 @@ func (l *loop) placement(start control.Start) spec.Placement {
 }
 
 func (l *loop) claim(c control.Claim) (ports control.Claimed) {
-	if !l.cfg.Exec {
-		defer port.CloseOnExec()
-	}
+	defer port.CloseOnExec()
 	var err error
 	if l.spec.ID.Rank == 0 && c.Master {
 		var chosen []int
@@ -86,63 +85,93 @@ func (l *loop) takePMI() {
 	}
 }
 
+// spawn has the workers built beside the loop, since that touches files.
 func (l *loop) spawn(start control.Start) {
-	if err := l.startWorkers(l.placement(start)); err != nil {
-		for worker := range start.Plan.Processes {
-			l.queue = append(l.queue, l.exitEvent(workers.Exit{Worker: worker, Err: err}))
+	p := l.placement(start)
+	ctx, cancel := context.WithCancel(context.Background())
+	l.abortStart = func(e control.Exited) {
+		cancel()
+		l.abortStart = nil
+		for e.Worker = range p.Plan.Processes {
+			l.queue = append(l.queue, e)
 		}
 	}
+	l.aside(ctx, func() (then func()) {
+		a, err := l.build(p)
+		return func() {
+			if err == nil {
+				err = l.startWorkers(a)
+			}
+			if err != nil {
+				l.abortStart(workers.NotStarted(0, err))
+			}
+			cancel()
+			l.abortStart = nil
+		}
+	})
 }
 
-func (l *loop) startWorkers(p spec.Placement) (err error) {
-	var trainers []spec.Trainer
-	if len(p.Plan.Processes) > 0 {
-		if p, err = l.deliver(p); err != nil {
-			return err
-		}
-		if trainers, err = l.spec.Trainers(p); err != nil {
-			return err
-		}
+// stopsStart reports whether the workers had yet to be started. Then sig has ended them all.
+func (l *loop) stopsStart(sig, sent control.Signal) bool {
+	if l.abortStart == nil {
+		return false
 	}
-	if l.spec.Config.Placeholders != nil && p.Config != nil {
-		l.keepConfig(p.Config)
+	l.abortStart(control.Exited{Failed: true, Status: 128 + int(sig), Sent: sent, Detail: sig.String() + " came first"})
+	return true
+}
+
+// built is all that an attempt's workers need.
+type built struct {
+	spec.Placement
+	trainers []spec.Trainer
+	tempDir  string // "" if it cannot be used
+}
+
+func (l *loop) build(p spec.Placement) (b built, err error) {
+	if b.Placement, err = l.deliver(p); err != nil {
+		return b, err
 	}
-	children := make([]workers.Child, len(trainers))
-	for i, t := range trainers {
-		children[i] = l.child(p, t)
-		if i == stdinWorker(l.spec, p.Plan) {
+	if b.trainers, err = l.spec.Trainers(b.Placement); err != nil {
+		return b, err
+	}
+	b.tempDir, _ = waiting.Within(time.Second, func() (string, error) {
+		dir, err := filepath.Abs(os.TempDir())
+		if err != nil || unix.Access(dir, unix.W_OK) != nil {
+			return "", err
+		}
+		return dir, nil
+	})
+	return b, nil
+}
+
+func (l *loop) startWorkers(b built) error {
+	if l.spec.Config.Placeholders != nil && b.Config != nil {
+		l.keepConfig(b.Config)
+	}
+	children := make([]workers.Child, len(b.trainers))
+	for i, t := range b.trainers {
+		children[i] = l.child(b, t)
+		if i == stdinWorker(l.spec, b.Plan) {
 			children[i].Stdin, children[i].Input = true, l.openInput()
 		}
-		if p.Restart == 0 {
+		if b.Restart == 0 {
 			l.Tell(t.Warnings, nil)
 		}
 	}
-	if err := l.parent.Spawn(children); err != nil {
+	if err := l.parent.Spawn(children, l.Timeout); err != nil {
 		return err
 	}
-	l.watch.Store(l.newWatch(p, trainers))
+	l.watch.Store(l.newWatch(b.Placement, b.trainers))
 	return nil
 }
 
-func (l *loop) exitEvent(exit workers.Exit) control.Exited {
-	l.watch.Load().drop(exit.Worker)
-	if exit.Err != nil {
-		return control.Exited{Worker: exit.Worker, Failed: true, Status: proc.StatusOf(exit.Err), Detail: exit.Err.Error()}
-	}
-	e := control.Exited{
-		Worker: exit.Worker, Status: exit.Status.ExitStatus(), Sent: control.Signal(exit.Sent), Detail: exit.Memory, Age: time.Since(exit.At),
-		GPU: exit.GPU, Log: exit.Log, Words: control.LastWords(exit.Words), UsedMPI: l.mpi.Used(),
-	}
-	if exit.Status.Signaled() {
-		e.Status, e.Signal = 128+int(exit.Status.Signal()), proc.SignalName(exit.Status.Signal())
-	}
-	return e
-}
-
 func (l *loop) forward(a control.Forward) {
+	if l.stopsStart(a.Signal, 0) {
+		return
+	}
 	switch sig := syscall.Signal(a.Signal); a.To {
-	case control.Workers:
-		l.parent.SignalWorkers(sig)
+	case control.Handlers:
+		l.parent.SignalHandlers(sig)
 	case control.Trainers:
 		l.parent.SignalTrainers(sig)
 	case control.Groups:
@@ -162,12 +191,9 @@ func (l *loop) rankFile(p spec.Placement, process roster.Process, extension stri
 	return filepath.Join(folder, fmt.Sprintf("%s.attempt%d.%s", strings.ReplaceAll(process.String(), " ", ""), p.Restart, extension))
 }
 
-func (l *loop) child(p spec.Placement, t spec.Trainer) workers.Child {
-	s := l.spec
-	c := workers.Child{GPU: t.GPU, File: t.File, Argv: t.Argv}
-	if s.SaveSignal != 0 {
-		c.File, c.Argv = workers.Shielded(s.SaveSignal, t.File, t.Argv)
-	}
+func (l *loop) child(b built, t spec.Trainer) workers.Child {
+	s, p := l.spec, b.Placement
+	c := workers.Child{Command: workers.Command{File: t.File, Argv: t.Argv, SaveSignal: s.SaveSignal}, GPU: t.GPU}
 	// With several processes, stdout is read too: under 2>&1 it has the evidence for the blame.
 	c.Direct = p.Plan.WorldSize+p.Plan.Servers == 1
 	c.Hide = s.ShowRanks != nil && (t.Role != roster.Worker || !slices.Contains(s.ShowRanks, t.Index))
@@ -188,9 +214,8 @@ func (l *loop) child(p spec.Placement, t spec.Trainer) workers.Child {
 	}
 	c.Log = l.rankFile(p, t.Process, "log")
 	// Not in a folder of our own, which a container with its own /tmp would lack.
-	temp, _ := filepath.Abs(os.TempDir())
-	if t.Role == roster.Worker && t.Env.Get("TORCHELASTIC_ERROR_FILE") == "" && unix.Access(temp, unix.W_OK) == nil {
-		c.ErrorFile = filepath.Join(temp, "rankshim-error-"+rand.Text()+".json")
+	if t.Role == roster.Worker && t.Env.Get("TORCHELASTIC_ERROR_FILE") == "" && b.tempDir != "" {
+		c.ErrorFile = filepath.Join(b.tempDir, "rankshim-error-"+rand.Text()+".json")
 		t.Env.Set("TORCHELASTIC_ERROR_FILE", c.ErrorFile)
 	}
 	c.Env = t.Env.List()

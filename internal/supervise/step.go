@@ -18,47 +18,57 @@ import (
 	"github.com/rankshim/rankshim/internal/start/discover"
 	"github.com/rankshim/rankshim/internal/start/spec"
 	"github.com/rankshim/rankshim/internal/supervise/control"
-	"github.com/rankshim/rankshim/internal/supervise/spares"
+	"github.com/rankshim/rankshim/internal/supervise/policy"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 	"github.com/rankshim/rankshim/internal/sys/slurm"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
-// One of a driver's steps: its srun, and what package spares needs to know of its start.
+// One of a driver's steps: its srun, and what package policy needs to know of its start.
 
 const (
 	// stepEnd is how long srun gets to end by itself, once its tasks are told to.
 	stepEnd = 10 * time.Second
+	// srunsEnd is how long it gets after our TERM.
+	srunsEnd = time.Second
 	// askAtOnce bounds the small steps that ask after nodes.
 	askAtOnce = 64
 )
 
 type step struct {
 	*driver
-	srun    *exec.Cmd
-	exited  chan struct{}
-	why     error           // srun has ended, once it has
-	signals []control.Event // that came during the rendezvous
-	began   time.Time
+	terminate func() // srun
+	exited    chan struct{}
+	why       error           // srun has ended, once it has
+	signals   []control.Event // that came during the rendezvous
+	began     time.Time
 
-	mu     sync.Mutex
-	id     string // Slurm's, once a task has told it
-	policy *spares.Start
+	mu       sync.Mutex
+	id       string // Slurm's, once a task has told it
+	arrivals *policy.Step
 }
 
+// startStep does not wait for srun to start, which may be on a file server.
 func (d *driver) startStep(contact string) *step {
-	argv, env := d.Srun(d.pool.Active)
+	argv, env := srunCommand(&d.Task, d.past.Active)
 	d.Trace("running %v", argv)
-	s := &step{driver: d, srun: exec.Command(argv[0], argv[1:]...), exited: make(chan struct{}), began: time.Now(), policy: d.pool.Start(d.NodeTimeout)}
-	s.srun.Env, s.srun.Stdin, s.srun.Stdout, s.srun.Stderr = append(env, discover.DriverVariable+"="+contact), os.Stdin, os.Stdout, os.Stderr
-	// Out of Ctrl-C's reach: signals go to the workers through us.
-	s.srun.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	s.why = s.srun.Start()
+	s := &step{driver: d, exited: make(chan struct{}), began: time.Now(), arrivals: policy.NewStep(*d.past, d.NodeTimeout)}
+	ctx, cancel := context.WithCancel(context.Background())
+	s.terminate = cancel
 	go func() {
 		defer close(s.exited)
+		srun := exec.CommandContext(ctx, argv[0], argv[1:]...)
+		srun.Env = append(env, discover.DriverVariable+"="+contact)
+		srun.Stdin, srun.Stdout, srun.Stderr = os.Stdin, os.Stdout, os.Stderr
+		// Out of Ctrl-C's reach: signals go to the workers through us.
+		srun.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+		// At TERM, srun has Slurm kill the step. KILL follows.
+		srun.Cancel, srun.WaitDelay = func() error { return srun.Process.Signal(syscall.SIGTERM) }, srunsEnd
+		s.why = srun.Start()
 		if s.why == nil {
-			_ = s.srun.Wait() // after a lost node, srun's status means nothing
-			s.why = fmt.Errorf("srun ended with %s before the step had started", s.srun.ProcessState)
+			_ = srun.Wait() // after a lost node, srun's status means nothing
+			s.why = fmt.Errorf("srun ended with %s before the step had started", srun.ProcessState)
 		}
 	}()
 	return s
@@ -74,8 +84,8 @@ func (s *step) join(own *spec.Spec) (*start.Joined, *control.StartFailure) {
 	}()
 	member := *s.Launch
 	// Under a name of its own it would count as a node, and have to reach the master port.
-	member.Task = own.Task
-	member.ID.Node, member.ID.Nodes = s.pool.Active[0], slices.Clone(s.pool.Active)
+	member.Task, member.Limit = own.Task, waiting.NewLimit(ctx, s.Timeout, s.Say) // each step has the whole time
+	member.ID.Node, member.ID.Nodes = s.past.Active[0], slices.Clone(s.past.Active)
 	member.Say = func(text string) {
 		if s.Verbose || strings.HasPrefix(text, "still waiting") { // a failure gets a verdict
 			s.Say(text)
@@ -91,12 +101,13 @@ func (s *step) join(own *spec.Spec) (*start.Joined, *control.StartFailure) {
 			}
 		}
 	}, func(roll rendezvous.Roll) (decision *start.Decision, err error) {
-		decision, failed.Faults, err = s.decide(own, roll)
+		decision, failed.Findings, err = s.decide(own, roll)
 		return decision, err
 	})
 	cause := context.Cause(ctx)
 	cancel(nil)
-	if <-watched; err == nil {
+	<-watched
+	if err == nil {
 		return joined, nil
 	}
 	var missed []string
@@ -104,11 +115,12 @@ func (s *step) join(own *spec.Spec) (*start.Joined, *control.StartFailure) {
 		missed, _ = hostlist.Expand(f.Nodes)
 	}
 	if cause != nil && cause != errHopeless || time.Since(s.began) >= s.Timeout {
-		err, missed = cmp.Or(cause, err), append(missed, s.policy.Late()...)
+		err, missed = cmp.Or(cause, err), append(missed, s.arrivals.Late()...)
 	}
 	failed.Reason, failed.Status, failed.Passed = err.Error(), start.Status(err), true
-	if failed.Signal = control.SignalOf(failed.Status); failed.Signal == 0 && failed.Faults == nil {
-		failed.Faults, failed.Passed = s.policy.Judge(ask(s.policy.Suspects(missed), ""), missed, failed.Reason)
+	failed.Signal = control.SignalOf(failed.Status)
+	if failed.Signal == 0 && failed.Findings == nil {
+		failed.Findings, failed.Passed = s.arrivals.Findings(ask(s.arrivals.Suspects(missed), ""), missed, failed.Reason)
 	}
 	return new(start.Joined), failed
 }
@@ -121,10 +133,12 @@ func (s *step) seen(rank int, m rendezvous.Member, err error) {
 	s.id = cmp.Or(s.id, note.Outline.Step)
 	died := errors.Is(err, rendezvous.ErrDied)
 	if !died {
-		s.policy.Arrived(time.Since(s.began), m.Node, note.Outline.Tasks)
+		s.arrivals.Arrived(time.Since(s.began), m.Node, note.Outline.Tasks)
 	}
 	if err != nil && control.SignalOf(start.Status(err)) == 0 {
-		s.policy.Failed(spares.Fault{Name: fmt.Sprint("rank ", rank), Node: m.Node, Why: err.Error(), Status: start.Status(err)}, died)
+		s.arrivals.Failed(policy.Finding{
+			Kind: policy.FailedStart, Name: fmt.Sprint("rank ", rank), Node: m.Node, What: err.Error(), Status: start.Status(err),
+		}, died)
 	}
 }
 
@@ -132,11 +146,11 @@ var errHopeless = errors.New("a node has failed")
 
 // watch returns why the rendezvous should end, if it does not by itself.
 func (s *step) watch(ctx context.Context, changed <-chan struct{}) error {
-	found, asking := make(chan []spares.Finding, 1), false
+	found, asking := make(chan []policy.Answer, 1), false
 	for {
 		s.mu.Lock()
-		at, nodes := s.policy.NextLook()
-		hopeless, id := s.policy.Hopeless(), s.id
+		at, nodes := s.arrivals.NextLook()
+		hopeless, id := s.arrivals.Hopeless(), s.id
 		s.mu.Unlock()
 		if hopeless {
 			return errHopeless
@@ -155,9 +169,9 @@ func (s *step) watch(ctx context.Context, changed <-chan struct{}) error {
 		case <-time.After(at - time.Since(s.began)):
 			asking = true
 			go func() { found <- ask(nodes, id) }()
-		case findings := <-found:
+		case answers := <-found:
 			s.mu.Lock()
-			s.policy.Looked(time.Since(s.began), findings)
+			s.arrivals.Looked(time.Since(s.began), answers)
 			s.mu.Unlock()
 			asking = false
 		}
@@ -165,20 +179,21 @@ func (s *step) watch(ctx context.Context, changed <-chan struct{}) error {
 }
 
 // ask finds which nodes Slurm reaches, and how many tasks of a step they have, if one is given.
-func ask(nodes []string, step string) []spares.Finding {
-	findings, turns := make([]spares.Finding, len(nodes)), make(chan struct{}, askAtOnce)
+func ask(nodes []string, step string) []policy.Answer {
+	answers, turns := make([]policy.Answer, len(nodes)), make(chan struct{}, askAtOnce)
 	var asking sync.WaitGroup
 	for i, node := range nodes {
 		turns <- struct{}{}
 		asking.Go(func() {
 			defer func() { <-turns }()
-			if findings[i] = (spares.Finding{Node: node, Reached: slurm.Own().Reaches(node), Tasks: -1}); findings[i].Reached && step != "" {
-				findings[i].Tasks = slurm.Own().Tasks(step, node)
+			answers[i] = policy.Answer{Node: node, Reached: slurm.Own().Reaches(node), Tasks: -1}
+			if answers[i].Reached && step != "" {
+				answers[i].Tasks = slurm.Own().Tasks(step, node)
 			}
 		})
 	}
 	asking.Wait()
-	return findings
+	return answers
 }
 
 // end does not wait for a broken step, since srun would wait for its lost or late nodes.
@@ -188,22 +203,26 @@ func (s *step) end(broken bool) {
 		patience = time.Second // for the other nodes' last output
 	}
 	s.ending.Go(func() {
-		for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} { // at the first, srun has Slurm kill the step
-			select {
-			case <-s.exited:
-				if sig == syscall.SIGTERM {
-					return
-				}
-			case <-time.After(patience):
-				_ = s.srun.Process.Signal(sig)
-			}
-			patience = time.Second
+		defer s.terminate()
+		if s.exitsWithin(patience) {
+			return
 		}
+		s.terminate()
+		s.exitsWithin(2 * srunsEnd)
 		if s.id != "" {
 			_, _ = slurm.Run("scancel", s.id) // it may have ended meanwhile
 		}
 	})
 	if !broken {
 		s.ending.Wait()
+	}
+}
+
+func (s *step) exitsWithin(limit time.Duration) bool {
+	select {
+	case <-s.exited:
+		return true
+	case <-time.After(limit):
+		return false
 	}
 }

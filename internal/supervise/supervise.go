@@ -19,7 +19,7 @@ import (
 	"github.com/rankshim/rankshim/internal/start/discover"
 	"github.com/rankshim/rankshim/internal/start/spec"
 	"github.com/rankshim/rankshim/internal/supervise/control"
-	"github.com/rankshim/rankshim/internal/supervise/spares"
+	"github.com/rankshim/rankshim/internal/supervise/policy"
 	"github.com/rankshim/rankshim/internal/supervise/workers"
 	"github.com/rankshim/rankshim/internal/sys/gpu"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
@@ -73,9 +73,9 @@ func Run(l *start.Launch, text Text, own *spec.Spec, joined *start.Joined) Outco
 	loop := s.newLoop(own, joined)
 	s.runID = joined.Placement.RunID
 	defer status.Serve(s.status)()
+	port.CloseOnExec() // or a check's daemon would keep the claim
 	if !loop.cfg.Exec {
 		debug.SetGCPercent(25) // the samples are garbage, and memory matters more than this CPU time
-		port.CloseOnExec()
 		l.Signals.Supervise()
 		s.jobControl = make(chan os.Signal, 8)
 		signal.Notify(s.jobControl, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH)
@@ -103,7 +103,9 @@ func Abort(l *start.Launch, text Text, err error) {
 	missed, _ := hostlist.Expand(f.Nodes)
 	if missed != nil && l.Traits.SlurmStep && (!f.Common || start.IsReporter(l.ID)) && slurm.Own().Reaches(l.ID.Node) {
 		for _, found := range ask(missed[:min(len(missed), askAtOnce)], "") {
-			failed.Faults = append(failed.Faults, spares.Fault{Node: found.Node, Lost: !found.Reached})
+			if !found.Reached {
+				failed.Findings = append(failed.Findings, policy.Unreachable(found.Node))
+			}
 		}
 	}
 	s := newSession(l, text, true)
@@ -125,25 +127,40 @@ type loop struct {
 	mpi         *discover.MPIUse
 	input       input
 	stopCommand func()
+	abortStart  func(control.Exited) // nil unless the workers are being built
+	leased      bool                 // see renewLease
 	gpus        gpu.Health
 
 	clock   clock
 	queue   []control.Event    // answers to actions that finish at once
 	answers chan control.Event // answers to actions that run in the background
+	resumed chan func()        // see aside
 	outcome *Outcome
 }
 
 func (s *Session) newLoop(own *spec.Spec, joined *start.Joined) *loop {
-	return &loop{
-		Session: s, Joined: joined, spec: own, links: newLinks(joined.Group), stopCommand: func() {}, answers: make(chan control.Event, 8),
-		cfg: control.Config{
-			Task: own.ID.Rank, Node: own.ID.Node, FirstOnNode: joined.Group != nil && joined.Group.LocalRank == 0, Coordinator: joined.Coordinator, Job: joined.Job,
-			Grace: s.Grace, NodeTimeout: s.NodeTimeout, HangTimeout: s.HangTimeout, MaxRestarts: s.MaxRestarts, SaveSignal: control.Signal(s.SaveSignal),
-			Before: s.Before != nil, HealthCheck: s.HealthCheck != nil, Checkpoint: s.Checkpoint != "", Timeout: s.Timeout,
-			Requeue: s.Requeue && !s.Check, SeparateLogs: own.Traits.SeparateLogs, Exec: !s.Supervised() || s.Check, InSlurm: s.Env.Get("SLURM_JOB_ID") != "",
-			OwnsStep: own.Traits.SlurmStep, Wrapped: s.Env.Get("SLURM_TASK_PID") != strconv.Itoa(os.Getpid()), Driven: s.Route != nil,
-		},
+	l := &loop{
+		Session: s, Joined: joined, spec: own, links: newLinks(joined.Group),
+		stopCommand: func() {}, answers: make(chan control.Event, 8), resumed: make(chan func()),
 	}
+	l.cfg = control.Config{
+		Task: own.ID.Rank, Node: own.ID.Node, Coordinator: joined.Coordinator, Job: joined.Job,
+
+		Before: s.Before != nil, HealthCheck: s.HealthCheck != nil, Checkpoint: s.Checkpoint != "", Timeout: s.Timeout,
+		Grace: s.Grace, NodeTimeout: s.NodeTimeout, Patient: !s.Given("node-timeout"), HangTimeout: s.HangTimeout,
+		MaxRestarts: s.MaxRestarts, Requeue: s.Requeue && !s.Check, SaveSignal: control.Signal(s.SaveSignal),
+
+		Exec:         !s.Supervised() || s.Check,
+		Driven:       s.Route != nil,
+		SeparateLogs: own.Traits.SeparateLogs,
+		InSlurm:      s.Env.Get("SLURM_JOB_ID") != "",
+		OwnsStep:     own.Traits.SlurmStep,
+		Wrapped:      s.Env.Get("SLURM_TASK_PID") != strconv.Itoa(os.Getpid()),
+	}
+	if joined.Group != nil {
+		l.cfg.FirstOnNode, l.cfg.Fence = joined.Group.LocalRank == 0, joined.Group.ToHost.Fence()
+	}
+	return l
 }
 
 func (l *loop) run() Outcome {
@@ -178,7 +195,7 @@ func (l *loop) next(alarm *time.Timer) control.Event {
 		l.queue = l.queue[1:]
 		return event
 	}
-	wait := clockTick
+	wait := min(clockTick, l.renewLease())
 	if at, ok := l.task.Deadline(); ok {
 		wait = min(wait, at-l.clock.now)
 	}
@@ -202,9 +219,13 @@ func (l *loop) next(alarm *time.Timer) control.Event {
 	case event := <-l.answers:
 		return event
 	case trouble := <-l.parent.Troubles:
-		return control.Warned(trouble)
-	case exit := <-l.parent.Exits:
-		return l.exitEvent(exit)
+		return trouble
+	case then := <-l.resumed:
+		then()
+	case e := <-l.parent.Exits:
+		l.watch.Load().drop(e.Worker)
+		e.UsedMPI = l.mpi.Used()
+		return e
 	case e := <-l.watch.Load().answers():
 		e.UsedMPI = l.mpi.Used()
 		return e
@@ -219,6 +240,7 @@ func (l *loop) next(alarm *time.Timer) control.Event {
 func (l *loop) passOn(sig syscall.Signal) {
 	if sig == syscall.SIGTSTP { // the kernel discards TSTP for a group that has no terminal
 		l.parent.SignalAll(syscall.SIGSTOP)
+		l.parent.Lease(0)
 		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
 		return
 	}
@@ -234,6 +256,8 @@ func (l *loop) perform(actions []control.Action) {
 		switch a := action.(type) {
 		case control.Send:
 			l.send(a)
+		case control.GiveUp:
+			l.links.giveUp(a.Task)
 		case control.Claim:
 			l.queue = append(l.queue, l.claim(a))
 		case control.Do:
@@ -254,12 +278,14 @@ func (l *loop) perform(actions []control.Action) {
 			l.forward(a)
 		case control.Stop:
 			l.mpi.Used() // while their connections are open
-			l.parent.Stop(syscall.Signal(a.Signal))
+			if !l.stopsStart(a.Signal, a.Signal) {
+				l.parent.Stop(syscall.Signal(a.Signal))
+			}
 		case control.Look:
 			l.look(a.Purpose)
 		case control.Sweep:
 			l.stopCommand()
-			l.queue = append(l.queue, control.Swept(l.parent.Sweep(syscall.Signal(a.Signal))))
+			l.queue = append(l.queue, l.parent.Sweep(syscall.Signal(a.Signal)))
 		case control.Abandon:
 			l.parent.Abandon()
 		case control.Release:

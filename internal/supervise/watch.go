@@ -5,6 +5,7 @@ package supervise
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"os"
 	"slices"
@@ -99,6 +100,10 @@ func (w *watched) summary() stall.Summary {
 
 func (l *loop) look(purpose control.Purpose) {
 	w := l.watch.Load()
+	if w == nil { // the workers have not been started, or could not be
+		l.queue = append(l.queue, control.Looked{Purpose: purpose})
+		return
+	}
 	workers := w.running()
 	var followers []*inspect.Follower
 	for _, worker := range workers {
@@ -145,7 +150,7 @@ func (l *loop) look(purpose control.Purpose) {
 
 // status answers --status, on a goroutine of its own. It takes samples of its
 // own, so that asking has no bearing on whether the job is judged hung.
-func (s *Session) status(q status.Query) (ranks []status.Rank) {
+func (s *Session) status(ctx context.Context, q status.Query) (ranks []status.Rank) {
 	job, w := status.Job{RunID: s.runID, SlurmJob: os.Getenv("SLURM_JOB_ID")}, s.watch.Load()
 	if !q.Matches(job) {
 		return nil
@@ -160,7 +165,7 @@ func (s *Session) status(q status.Query) (ranks []status.Rank) {
 	if ranks == nil {
 		return []status.Rank{{Job: job, Doing: *s.doing.Load(), Summary: stall.Summary{Rank: stall.Rank{Node: s.ID.Node}}}}
 	}
-	status.Observe(ranks, q.Sample)
+	status.Observe(ctx, ranks, q.Sample)
 	for i := range ranks {
 		if r := &ranks[i]; r.Still >= status.Window {
 			r.Still, r.Raised = max(r.Still, known[i].Still), cmp.Or(known[i].Raised, r.Raised)
@@ -177,7 +182,7 @@ func (s *Session) noteDoing(action control.Action) {
 	case control.Do:
 		s.doing.Store(new("running " + string(a.Chore)))
 	case control.AskGPUs:
-		s.doing.Store(new("asking the GPUs' driver"))
+		s.doing.Store(new("asking NVML about the GPUs"))
 	case control.Claim:
 		s.doing.Store(new(awaitsOthers))
 	case control.Spawn:

@@ -1,10 +1,11 @@
 package status
 
-// A supervisor's socket, @rankshim/status/UID/RANDOM. Whoever connects may send a
+// A supervisor's socket, @rankshim/status/UID/RANDOM. Whoever connects sends a
 // Query, and gets its ranks, both as JSON. Abstract sockets have no permissions, so
 // each side checks the other's user.
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -22,14 +23,13 @@ import (
 
 const (
 	socketPrefix = "@rankshim/status/"
-	answerLimit  = 5 * time.Second        // beyond the time for samples
-	queryLimit   = 500 * time.Millisecond // an older rankshim sends none
+	answerLimit  = 5 * time.Second // for the query, and for the answer beyond the time for samples
 	maxAnswer    = 32 << 20
 )
 
-// Serve answers with ranks() until stop is called. If it cannot listen, the
+// Serve answers with ranks() until stop is called. The context ends when the asker has gone. If it cannot listen, the
 // workers are read directly, like exec'd trainers.
-func Serve(ranks func(Query) []Rank) (stop func()) {
+func Serve(ranks func(context.Context, Query) []Rank) (stop func()) {
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: fmt.Sprintf("%s%d/%s", socketPrefix, os.Geteuid(), rand.Text())})
 	if err != nil {
 		return func() {}
@@ -49,16 +49,25 @@ func Serve(ranks func(Query) []Rank) (stop func()) {
 	return func() { _ = listener.Close() }
 }
 
-func serve(conn *net.UnixConn, ranks func(Query) []Rank) {
+func serve(conn *net.UnixConn, ranks func(context.Context, Query) []Rank) {
 	defer func() { _ = conn.Close() }()
-	if uid := peerUID(conn); uid == os.Geteuid() || uid == 0 {
-		var q Query
-		_ = conn.SetDeadline(time.Now().Add(queryLimit))
-		_ = json.NewDecoder(conn).Decode(&q)
-		answer := ranks(q)
-		_ = conn.SetDeadline(time.Now().Add(answerLimit))
-		_ = json.NewEncoder(conn).Encode(answer)
+	if uid := peerUID(conn); uid != os.Geteuid() && uid != 0 {
+		return
 	}
+	var q Query
+	_ = conn.SetReadDeadline(time.Now().Add(answerLimit))
+	if json.NewDecoder(conn).Decode(&q) != nil {
+		return
+	}
+	_ = conn.SetReadDeadline(time.Time{})
+	asked, gone := context.WithCancel(context.Background())
+	go func() {
+		defer gone()
+		_, _ = io.Copy(io.Discard, conn)
+	}()
+	answer := ranks(asked, q)
+	_ = conn.SetWriteDeadline(time.Now().Add(answerLimit))
+	_ = json.NewEncoder(conn).Encode(answer)
 }
 
 // peerUID returns -1 if the kernel does not say.

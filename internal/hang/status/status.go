@@ -7,6 +7,7 @@ package status
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"slices"
 	"strconv"
@@ -70,7 +71,7 @@ func Local(q Query) []Rank {
 			seen[r.key()], direct = true, append(direct, r)
 		}
 	}
-	Observe(direct, q.Sample)
+	Observe(context.Background(), direct, q.Sample)
 	answered := slices.DeleteFunc(<-answers, func(r Rank) bool { return !q.Matches(r.Job) })
 	ranks := append(answered, slices.DeleteFunc(direct, func(r Rank) bool {
 		// Where a supervisor has no worker, what has a rank's variables is a leftover.
@@ -149,7 +150,7 @@ func identify(p inspect.Found) Rank {
 
 // Observe samples the ranks, of which it needs the name and pid, for about a second.
 // Before that, it takes their profiles for as long as sample says.
-func Observe(ranks []Rank, sample time.Duration) {
+func Observe(ctx context.Context, ranks []Rank, sample time.Duration) {
 	if len(ranks) == 0 {
 		return
 	}
@@ -158,9 +159,12 @@ func Observe(ranks []Rank, sample time.Duration) {
 		followers[i], pids[i] = inspect.Follow(r.PID, r.Rank), r.PID
 	}
 	if sample > 0 {
-		for i, profile := range inspect.Profiles(pids, sample) {
+		for i, profile := range inspect.Profiles(ctx, pids, sample) {
 			ranks[i].Profile = profile
 		}
+	}
+	if ctx.Err() != nil {
+		return
 	}
 	inspect.SampleAll(followers, true)
 	for range 3 {

@@ -167,12 +167,18 @@ func (f Flag) needsValue() error {
 func (s *Settings) Finish() (problem error) {
 	s.MasterAddr = strings.Trim(s.MasterAddr, "[]")
 	for _, f := range All() {
-		g := s.given[f.index]
-		if problem = cmp.Or(problem, g.mistake); f.Name == "max-restarts" && !g.typed && !g.inherited {
-			s.MaxRestarts = max(s.SpareNodes, 0)
-		}
+		problem = cmp.Or(problem, s.given[f.index].mistake)
+	}
+	if !s.Given("max-restarts") {
+		s.MaxRestarts = max(s.SpareNodes, 0)
 	}
 	return problem
+}
+
+// Given reports whether the user has set a flag, or its variable.
+func (s *Settings) Given(name string) bool {
+	f, _ := Find(name)
+	return s.given[f.index].typed || s.given[f.index].inherited
 }
 
 // Shared lists the settings that were given and that nodes should agree on having:

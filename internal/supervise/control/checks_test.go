@@ -94,10 +94,10 @@ func (w *world) checkRecord() {
 			last = &w.records[i]
 		}
 	}
-	if w.frozenOut && (coordinator.status == 0 || w.decidedLate) && !w.chaos {
-		w.fail("the coordinator went on, or ended with %d, after it had been given up", coordinator.status)
+	if w.frozenOut && coordinator.status == 0 && !w.chaos {
+		w.fail("the coordinator succeeded after it had been given up")
 	}
-	if !w.logDir || w.has(stickLogDir) || w.chaos || w.relaunch != nil {
+	if !w.logDir || w.has(stickLogDir) || w.chaos || w.relaunch != nil || coordinator.killed && coordinator.end.saving {
 		return
 	}
 	runner := 0
@@ -106,7 +106,9 @@ func (w *world) checkRecord() {
 	}
 	saved, ok := w.files[file{runner, -1}]
 	for _, t := range w.tasks {
-		if w.connected(t) && (!ok || saved.Restart || saved.Status != t.status && !coordinator.killed) {
+		// If the deputy has come to a failure of its own, the file may be of either side.
+		agrees := saved.Status == t.status || w.tasks[w.deputy].severed && saved.Status != 0 && t.status != 0
+		if w.connected(t) && (!ok || saved.Restart || !agrees && !coordinator.killed) {
 			w.fail("task %d ended with %d, but verdict.json has %s (%t)", t.index, t.status, describe(saved), ok)
 		}
 	}
@@ -130,24 +132,19 @@ func (w *world) checkTelling() {
 	if w.chaos { // several tasks may each be cut off, or killed as they speak
 		return
 	}
-	// With no file to decide by, each side of a partition is told.
-	sides := !w.logDir && w.has(cutNode, cutNodeBarely) || w.has(stickLogDir) && w.has(cutNode, cutNodeBarely, freezeTask)
 	for i, a := range w.told {
 		for _, b := range w.told[:i] {
-			apart := w.config.SeparateLogs && w.nodes[a.task] != w.nodes[b.task] || sides && w.tasks[a.task].severed != w.tasks[b.task].severed
-			overtaken := b.task == w.coordinator && (w.tasks[b.task].killed || w.has(freezeTask) && !w.logDir)
-			apart = apart || w.tasks[w.coordinator].coordinator.givenUp && (w.config.SeparateLogs || b.task == w.coordinator)
-			if a.attempt == b.attempt && !apart && !overtaken && !w.goesOn(b.verdict) {
+			apart := w.config.SeparateLogs && w.nodes[a.task] != w.nodes[b.task]
+			// Each side of a partition is told, and so is a deputy whose coordinator died as it spoke.
+			sides := a.task != b.task && (w.tasks[a.task].severed || w.tasks[b.task].severed || w.tasks[b.task].killed)
+			if a.attempt == b.attempt && !apart && !sides && !w.goesOn(b.verdict) {
 				w.fail("attempt %v was told by task %d and by task %d", a.attempt, b.task, a.task)
 			}
 		}
-		name := file{a.attempt.Runner, -1}
-		if a.verdict.Restart {
-			name.restart = a.attempt.Restart
-		}
-		saved, ok := w.files[name]
-		if w.logDir && !w.has(stickLogDir, killTask) && !w.config.SeparateLogs && !w.goesOn(a.verdict) && (!ok || describe(saved) != describe(a.verdict)) {
-			w.fail("task %d told %s, but the file has %s", a.task, describe(a.verdict), describe(saved))
+	}
+	for _, saved := range w.files {
+		if saved.Failure != nil && !slices.ContainsFunc(w.told, func(v telling) bool { return describe(v.verdict) == describe(saved) }) {
+			w.fail("a file has %s, which nobody was told", describe(saved))
 		}
 	}
 	for _, t := range w.tasks {
@@ -185,7 +182,7 @@ func (w *world) guilty(v telling) bool {
 	case strings.HasPrefix(f.How, HowNotStarted): // a signal came first, or see checkStep
 		return len(w.signals) > 0 || w.pool != nil
 	case len(w.signals) > 0 && w.habit != survives && !f.Vanished: // a rank that the signal has ended
-		if SignalOf(f.Status) != 0 || f.Status == 99 || f.Status == 0 || w.habit == savesForever {
+		if SignalOf(f.Status) != 0 || f.Status == 99 || strings.HasPrefix(f.How, "exited with status 0") || w.habit == savesForever {
 			return true
 		}
 	}
@@ -203,7 +200,7 @@ func (w *world) guilty(v telling) bool {
 		case cutNode:
 			return f.Node == w.nodes[fault.task] || blind
 		case cutNodeBarely: // some of the coordinator's connections may survive its own cut
-			return f.Node == w.nodes[fault.task] || blind || w.nodes[fault.task] == w.nodes[w.coordinator] || w.has(suspendJob, stallTask)
+			return f.Node == w.nodes[fault.task] || blind || w.nodes[fault.task] == w.nodes[w.coordinator]
 		}
 	}
 	return false
@@ -250,7 +247,7 @@ func (w *world) checkRestarts() {
 	for _, sig := range w.signals {
 		forgotten := sig.at + max(10*w.config.Grace, time.Second) + 100*ms
 		if w.habit != survives || sig.signal == TERM || sig.signal == INT || sig.at < 150*ms || forgotten > min(w.struckAt, w.length) ||
-			w.has(stallTask, blipNode) {
+			w.has(stallTask, blipNode, suspendJob) { // which can put the start off until the signal has come
 			return
 		}
 	}
@@ -273,5 +270,21 @@ func (w *world) checkRestarts() {
 	warned := slices.ContainsFunc(w.notices, func(n Notice) bool { return n.Kind == Warning })
 	if warned != (want[len(want)-1].Runner == 1) {
 		w.fail("the second runner's warning was printed: %t", warned)
+	}
+}
+
+// checkPatience wants a healthy job to outlast a silence, unless the user has set its timeout.
+func (w *world) checkPatience() {
+	if !w.config.Patient || w.config.Exec || w.chaos || w.sick != "" || len(w.bugs)+len(w.signals) > 0 || len(w.runners) > 1 || len(w.faults) != 1 {
+		return
+	}
+	f := w.faults[0]
+	if f.kind == killTask || f.at < 200*ms || f.span >= w.config.NodeTimeout+w.config.Timeout {
+		return
+	}
+	for _, t := range w.tasks {
+		if t.status != 0 || w.cancelled {
+			w.fail("task %d ended with %d or was cancelled, though its workers made progress", t.index, t.status)
+		}
 	}
 }

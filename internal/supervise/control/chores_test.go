@@ -31,6 +31,9 @@ func (w *world) doChore(t *simTask, chore Chore) {
 
 func (w *world) askGPUs(t *simTask, first bool) {
 	node, e := w.nodes[t.index], GPUs{Held: t.busy() && w.frees > 0 || w.now < t.heldUntil}
+	if first && w.pool != nil && slices.Contains(w.faulty, node) {
+		e.Fault = "GPU GPU-of-" + node + " is lost"
+	}
 	if !first && len(t.workers) > 0 && w.struckAt < w.now && (w.badGPU == node || w.badGPU == everywhere) {
 		if e.Fault = "GPU GPU-of-" + node + " is lost"; t.supervisor.phase == running && w.hasBadGPU(node) {
 			w.faulty = append(w.faulty, node)

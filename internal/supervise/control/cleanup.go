@@ -6,19 +6,25 @@ package control
 //  2. If an outside signal killed a wrapper script, the trainer below it is
 //     awaited, as the worker itself would have been.
 //  3. Filters, such as the gzip of `> >(gzip >out.gz)`, get to finish.
-//  4. Other leftovers get TERM, and KILL after the grace period.
-//  5. The output is written, for as long as somebody takes it.
-//  6. Before a restart, the GPUs' memory gets time to be freed.
+//  4. After a success, so does a child that is still writing, such as the copy of a checkpoint.
+//  5. Other leftovers get TERM, and KILL after the grace period.
+//  6. The output is written, for as long as somebody takes it.
+//  7. Before a restart, the GPUs' memory gets time to be freed.
 //
 // The kernel announces none of this, so the supervisor looks again and again.
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 const (
 	// Patience is the least that filters and a stalled reader get, whatever the grace period.
 	Patience = 5 * time.Second
 	// impatience is what a stalled reader gets once a signal has come.
 	impatience = 2 * time.Second
+	// watchForWriter is how long leftovers are watched before they count as idle.
+	watchForWriter = time.Second
 )
 
 type cleanupStep int
@@ -39,7 +45,9 @@ type cleanup struct {
 	sent       Signal        // to the leftovers
 	output     int
 	unkillable bool
-	said       bool // that leftovers are awaited
+	said       bool   // that leftovers are awaited
+	writer     string // the last leftover that was seen writing
+	wroteAt    time.Duration
 }
 
 func (s *supervisor) conclude(m verdictMessage) {
@@ -66,8 +74,14 @@ func (s *supervisor) clean() {
 		s.do(Sweep{})
 	case c.sweep.fires(s.now):
 		s.do(Sweep{c.sent})
-	case c.step == released && s.alone && s.leave(s.status):
-		s.phase = finished
+	case c.step == released && s.alone && s.status == 0 && s.spoiled != "" && s.next == nil: // the coordinator was lost before it could say so
+		s.status = StatusOwn
+		s.tell(s.attempt, spoiled(s.spoiled))
+		fallthrough
+	case c.step == released && s.alone:
+		if s.leave(s.status) {
+			s.phase = finished
+		}
 	}
 }
 
@@ -77,13 +91,16 @@ func (s *supervisor) swept(e Swept) {
 		return
 	}
 	pause := min(max((s.now-c.began)/4, time.Millisecond), 100*time.Millisecond)
+	if s.end.saving {
+		e.Output++
+	}
 	switch {
 	case len(s.forwards) > 0: // the leftovers may have yet to get the signal
 	case e.Leftovers:
 		if s.endLeftovers(e) {
 			pause = 0
 		}
-	case s.end.saving != nil:
+	case s.end.turn.on:
 		c.since = s.now
 	case e.Output > 0 && s.outputMoves(e.Output):
 	case s.awaitsMemory():
@@ -92,9 +109,15 @@ func (s *supervisor) swept(e Swept) {
 		if e.Output > 0 {
 			s.do(Notice{Kind: OutputDiscarded})
 		}
-		c.step = released
+		if e.Unwritten {
+			e.LostOutput = cmp.Or(e.LostOutput, "nothing reads it")
+		}
+		if e.LostOutput != "" {
+			s.spoiled = "its standard output on " + s.Node + " is not complete: " + e.LostOutput
+		}
+		c.step, s.end.saving = released, false
 		s.do(Release{})
-		s.report(Message{Clean: &cleanMessage{c.unkillable}})
+		s.report(Message{Clean: &cleanMessage{c.unkillable, s.spoiled}})
 		return
 	}
 	c.sweep.start(s.now + pause)
@@ -104,6 +127,9 @@ func (s *supervisor) swept(e Swept) {
 func (s *supervisor) endLeftovers(e Swept) bool {
 	c := &s.cleanup
 	waited := s.now - c.since
+	if e.Writer != "" {
+		c.writer, c.wroteAt = e.Writer, s.now
+	}
 	switch {
 	case c.sent == KILL && waited >= killLimit:
 		s.do(Notice{Kind: Unkillable})
@@ -125,14 +151,37 @@ func (s *supervisor) endLeftovers(e Swept) bool {
 		return false
 	case e.Filters && waited < max(s.Grace, Patience):
 		return false
+	case s.mayBeWriting() && waited < max(s.Grace, watchForWriter):
+		if !c.said && waited >= firstProgress {
+			c.said = true
+			s.do(Notice{Kind: AwaitingWriter, Who: c.writer})
+		}
+		return false
 	default:
 		if e.Filters {
 			s.do(Notice{Kind: FilterStopped})
 		}
 		c.sent = TERM
 	}
+	first := c.sent == TERM || s.interrupts > 1 // else it has had its TERM already
+	if first && s.status == 0 && s.spoiled == "" && c.writer != "" && s.mayBeWriting() {
+		s.spoiled = "a worker's child on " + s.Node + " (" + c.writer + ") was stopped while it was still writing; " +
+			"have the trainer wait for that child or end it, or raise --grace"
+	}
 	c.since = s.now
 	return true
+}
+
+// mayBeWriting is false once the leftovers have been idle for a while, and for workers that we had to stop.
+func (s *supervisor) mayBeWriting() bool {
+	c := &s.cleanup
+	if s.status != 0 && s.level != await {
+		return false
+	}
+	if c.writer == "" {
+		return s.now-c.began < watchForWriter
+	}
+	return s.now-c.wroteAt < Patience
 }
 
 func (s *supervisor) outputMoves(pending int) bool {

@@ -1,24 +1,28 @@
 package control
 
 // The coordinator: it starts each attempt, hears how every process ends, and
-// decides what follows. Its phases are in prepare.go, stopping.go and finish.go.
+// comes to a verdict. Its phases are in prepare.go, stopping.go and sequel.go.
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
 	"github.com/rankshim/rankshim/internal/start/roster"
-	"github.com/rankshim/rankshim/internal/supervise/spares"
+	"github.com/rankshim/rankshim/internal/supervise/policy"
 )
+
+// thawTime is how long a coordinator that was frozen decides nothing. The others may have
+// given up on it, and the news of that comes after all their older messages.
+const thawTime = time.Second
 
 type phase int
 
 const (
-	preparing  phase = iota // ports are being claimed
-	running                 // the workers have been told to start
-	concluding              // the verdict is being saved
-	cleaning                // the verdict is out, and leftovers and output are being dealt with
+	preparing phase = iota // ports are being claimed
+	running                // the workers have been told to start
+	cleaning               // the verdict is out, and leftovers and output are being dealt with
 	finished
 )
 
@@ -35,10 +39,10 @@ type coordinator struct {
 	verdict Verdict
 	next    *Attempt // after the verdict: what follows, if anything
 	cancel  *Exit    // why that cannot start after all
-	givenUp bool     // by the deputy
-	thaws   int      // of which the deputy has yet to hear; see held
 	preparation
-	steering
+	sequel
+	relays   []delayed    // signals that the driver has had
+	thawed   timer        // see thawTime
 	late     timer        // a warning that the workers have acted on may reach us after their exit
 	recorded recentSignal // the last signal, for a moment
 	giveUp   timer        // after a silence, on hearing of every exit; see coordinatorTurn
@@ -60,31 +64,34 @@ type attemptRecord struct {
 	running   int // processes that have not ended
 	needed    int // those that the job waits for, and that have not succeeded
 	gpusAsked bool
+	spoiled   string // what was lost after the workers' end
 	stopping
 	hangRecord
 }
 
 type taskAttempt struct {
-	ended    []bool // by worker
-	signal   recentSignal
-	told     stopLevel
-	relayed  bool
-	gpuFault string
+	ended      []bool // by worker
+	signal     recentSignal
+	told       stopLevel
+	relayed    bool
+	toldOfGPUs bool
+	stalled    bool // see noteProgress
 	// Its running workers: while one does not move, and just before they were stopped.
 	still, survivors []stall.Summary
 }
 
 func newCoordinator(s *shared) *coordinator {
 	c := &coordinator{shared: s, tasks: make([]taskRecord, len(s.Job.Nodes))}
-	if c.pool = s.Pool; c.pool == nil {
-		c.pool = spares.NewPool(slices.Compact(slices.Sorted(slices.Values(s.Job.Nodes))), 0)
+	if s.Past == nil {
+		s.Past = policy.NewPast(slices.Compact(slices.Sorted(slices.Values(s.Job.Nodes))), 0)
 	}
 	seen := map[string]bool{s.Node: true}
 	for task, node := range s.Job.Nodes {
 		c.tasks[task].echo = s.SeparateLogs && !seen[node]
 		seen[node] = true
 	}
-	if c.begin(s.From.Attempt); s.Failed != nil {
+	c.begin(s.From.Attempt)
+	if s.Failed != nil {
 		c.failStart(*s.Failed)
 		return c
 	}
@@ -94,6 +101,9 @@ func newCoordinator(s *shared) *coordinator {
 }
 
 func (c *coordinator) plans() []roster.TaskPlan { return c.Job.Runners[c.attempt.Runner].Tasks }
+
+// isDriver is true of the task that starts the steps. It has no workers, whatever node it is on.
+func (c *coordinator) isDriver(task int) bool { return c.Driven && task == c.Task }
 
 // first stands for a whole task.
 func (c *coordinator) first(task int) Exit {
@@ -136,45 +146,29 @@ func (c *coordinator) step(event Event) {
 	case Lost:
 		c.lose(e)
 	case Thawed:
-		if deputy := c.Coordinator.Deputy; c.Pool == nil && deputy != c.Task && !c.tasks[deputy].lost {
-			c.thaws++
-			c.send(deputy, Message{Thawed: true})
-		}
+		c.thawed = timer{c.now + thawTime, len(c.tasks) > 1}
 	}
 	c.relaySignals()
 	c.late.fires(c.now)
+	c.thawed.fires(c.now)
 	switch {
-	case c.held():
-	case c.end.overruled && (c.phase < concluding || c.phase == cleaning && c.next != nil):
-		if c.phase == running {
-			c.stopAll()
-			c.sayWhoIsAwaited()
-		}
-		if c.publish(); c.SeparateLogs {
-			c.tell(c.attempt, c.verdict)
-		}
+	case c.thawed.on:
 	case c.phase == preparing:
 		c.advancePreparing()
 	case c.phase == running:
 		c.advance()
-	case c.phase == concluding && c.end.saving == nil:
-		c.publish()
 	case c.phase == cleaning && c.pending == 0 && !c.late.on:
 		c.proceed()
 	}
 }
 
-// held is true after a suspension, until the deputy has answered. It may have ended
-// the job meanwhile, and the news of that comes after all the older messages.
-func (c *coordinator) held() bool { return c.thaws > 0 && !c.tasks[c.Coordinator.Deputy].lost }
-
 func (c *coordinator) deadline() time.Duration {
-	at := earliest(c.late)
+	at := earliest(c.late, c.thawed)
 	if len(c.relays) > 0 {
 		at = min(at, c.relays[0].due)
 	}
 	switch {
-	case c.held():
+	case c.thawed.on:
 	case c.phase == preparing:
 		return min(at, c.preparation.deadline(), earliest(c.giveUp))
 	case c.phase == running && c.run.gpusAsked: // each task answers or is lost
@@ -193,58 +187,31 @@ func (c *coordinator) receive(task int, m Message) {
 		c.exited(task, *m.Exited)
 	case m.Looked != nil && c.phase == running:
 		c.looked(task, *m.Looked)
+	case m.GPUs != nil && c.phase == preparing:
+		c.heardGPUs(task, *m.GPUs)
 	case m.GPUs != nil && c.phase == running:
 		c.answer(task)
-		c.run.tasks[task].gpuFault = m.GPUs.Fault
-	case m.Here:
-		c.thaws--
+		c.heardGPUs(task, *m.GPUs)
+	case m.Stalled != nil:
+		c.run.tasks[task].stalled = *m.Stalled
 	case m.Signal != nil:
 		c.signalled(task, *m.Signal)
-	case m.Warned != nil && !slices.Contains(c.warned, m.Warned.Topic):
-		c.warned = append(c.warned, m.Warned.Topic)
-		c.do(Notice{Kind: Trouble, Text: m.Warned.Text})
+	case m.Warned != nil:
+		c.warnOnce(*m.Warned)
 	case m.Clean != nil && c.phase == cleaning:
 		c.answer(task)
+		c.run.spoiled = cmp.Or(c.run.spoiled, m.Clean.Spoiled)
 		if m.Clean.Unkillable {
-			c.condemnIfSpares(c.first(task).with(StatusOwn, howUnkillable))
+			c.find(policy.Unkillable, "", c.first(task).with(StatusOwn, howUnkillable))
 		}
 	}
 }
 
-// conclude takes the attempt's verdict, and decides what follows.
-func (c *coordinator) conclude(v Verdict) {
-	c.next = nil
-	switch {
-	case v.Restart:
-		c.next = &Attempt{c.attempt.Runner, c.attempt.Restart + 1}
-	case v.Failure == nil && c.attempt.Runner+1 < len(c.Job.Runners):
-		c.next = &Attempt{Runner: c.attempt.Runner + 1}
-		if sig := c.run.signal; sig.active(c.now) && (!sig.signal.IsWarning() || c.warningEnds()) {
-			c.refuse(nobody(StatusOwn, "was asked to end by "+sig.signal.String()+", so nothing more starts"))
-		}
+func (c *coordinator) warnOnce(w Warned) {
+	if !slices.Contains(c.warned, w.Topic) {
+		c.warned = append(c.warned, w.Topic)
+		c.do(Notice{Kind: Trouble, Text: w.Text})
 	}
-	if c.next == nil && v.Failure != nil {
-		c.listBad(&v)
-	}
-	if c.next == nil && c.Requeue && !c.end.warned {
-		c.late.start(c.now + signalSpread)
-	}
-	c.verdict, c.phase = v, concluding
-	c.announce(c.attempt, v, 0)
-}
-
-func (c *coordinator) publish() {
-	if c.end.overruled {
-		c.verdict, c.next = givenUp(c.Node, c.NodeTimeout), nil
-	}
-	c.enter(cleaning)
-	brief := Verdict{Status: c.verdict.Status, Restart: c.verdict.Restart}
-	c.toEach(func(task int) Message {
-		if c.tasks[task].echo && c.verdict.Failure != nil && !c.end.overruled {
-			return Message{Verdict: &verdictMessage{Attempt: c.attempt, Verdict: c.verdict, Next: c.next, Report: c.verdict.Report, Echo: true}}
-		}
-		return Message{Verdict: &verdictMessage{Attempt: c.attempt, Verdict: brief, Next: c.next}}
-	})
 }
 
 func (c *coordinator) toEach(message func(task int) Message) {

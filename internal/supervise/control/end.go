@@ -4,20 +4,19 @@ package control
 // The verdict is saved, told and recorded. Once nothing runs, the job is requeued if
 // it was warned, and its step is cancelled if srun would wait for a lost node.
 //
-// When a connection falls silent, neither end knows which is cut off, and each
-// comes to a verdict. The first file stands, and its author alone records it. So
-// whoever can see more saves sooner.
+// When a connection falls silent, neither end knows which is cut off, and each comes
+// to a verdict. Both are told. The first file stands, and its author alone records it.
 
-import "time"
+import (
+	"time"
+
+	"github.com/rankshim/rankshim/internal/supervise/policy"
+)
 
 const (
-	// How long each waits after a silence. A coordinator that has lost every other
-	// node is probably the one that is cut off.
+	// How long each waits after a silence. The coordinator sees more, so it goes first.
 	coordinatorTurn = 2 * time.Second
 	deputyTurn      = 5 * time.Second
-	isolatedTurn    = 8 * time.Second
-	// saveLimit is how long a verdict waits to learn whether its file was the first.
-	saveLimit = 2 * time.Second
 
 	// When a node is lost, srun waits until Slurm finds so too, minutes later. So
 	// the step is cancelled, but not before it has had time to end by itself.
@@ -27,12 +26,9 @@ const (
 
 type jobEnd struct {
 	Finish
-	saving      *Save // the verdict, until it is told
-	turn        timer // to save it
-	limit       timer // to tell it in any case
-	uncontested bool
-	// overruled says that another task has ended the job.
-	overruled bool
+	deputys *Save // the deputy's verdict, until its turn
+	turn    timer
+	saving  bool
 
 	warned   bool // USR1 or USR2 has come, with --requeue
 	warnedAt time.Duration
@@ -51,53 +47,37 @@ const (
 	done
 )
 
-func (e *jobEnd) deadline() time.Duration { return earliest(e.turn, e.limit, e.linger) }
+func (e *jobEnd) deadline() time.Duration { return earliest(e.turn, e.linger) }
 
-// announce takes an attempt's verdict. Until saving is nil again, nothing may follow from it.
-func (s *shared) announce(attempt Attempt, v Verdict, after time.Duration) {
-	if s.end.saving = (&Save{attempt, v}); after > 0 {
-		s.end.turn.start(s.now + after)
-	} else {
-		s.save()
-	}
-}
-
-func (s *shared) save() {
-	s.do(*s.end.saving)
-	s.end.limit.start(s.now + saveLimit)
+func (s *shared) announce(a Save) {
+	s.tell(a.Attempt, a.Verdict)
+	s.end.saving = true
+	s.do(a)
 }
 
 func (s *shared) stepEnd(event Event) {
 	e := &s.end
 	if e.turn.fires(s.now) {
-		s.save()
+		s.announce(*e.deputys)
 	}
 	e.linger.fires(s.now)
-	due := e.limit.fires(s.now)
 	switch event := event.(type) {
 	case Saved:
+		e.saving = false
 		if !event.Taken {
 			s.record(event.Attempt, event.Verdict)
 		}
-		if e.limit.on && e.saving.Attempt == event.Attempt { // or it is too late to act on
-			due, e.overruled = true, e.overruled || event.Taken
-		}
 	case Requeued:
-		if e.requeue = done; event.Done {
+		e.requeue = done
+		if event.Done {
 			s.do(Record{Event: "requeue", Text: event.Text})
 		}
 		s.do(Notice{Kind: Requeueing, Text: event.Text})
 	}
-	if due {
-		if !e.overruled || e.uncontested || s.SeparateLogs {
-			s.tell(e.saving.Attempt, e.saving.Verdict)
-		}
-		e.saving, e.limit = nil, timer{}
-	}
 }
 
 func (s *shared) tell(attempt Attempt, v Verdict) {
-	if v.Failure != nil && (s.Failed == nil || s.Pool != nil) { // else the rendezvous has told it
+	if v.Failure != nil && (s.Failed == nil || s.Driven) { // else the rendezvous has told it
 		s.do(Tell{attempt, v})
 	}
 }
@@ -111,7 +91,8 @@ func (s *shared) noteForRequeue(sig Signal) {
 
 // requeued asks for that if it is due, and reports whether it is out of the way.
 func (s *shared) requeued() bool {
-	if s.end.warned && s.end.requeue == notBegun {
+	d, _ := policy.Next(s.rules(), policy.Past{}, policy.Report{Outcome: policy.Over, Warned: s.end.warned})
+	if d.Do == policy.Requeue && s.end.requeue == notBegun {
 		s.end.requeue = begun
 		s.do(Requeue{s.end.ended, s.now - s.end.warnedAt})
 	}

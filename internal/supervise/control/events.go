@@ -22,6 +22,10 @@ type (
 		From    int
 		Message Message
 	}
+	// Quiet says that another task has been silent for the node timeout. It is lost only after GiveUp.
+	Quiet struct{ Task int }
+	// Heard says that a quiet task is back.
+	Heard struct{ Task int }
 	// Lost says that the connection to another task is gone for good.
 	Lost struct {
 		Task int
@@ -39,6 +43,7 @@ type (
 		How        string      `json:"how,omitempty"`
 		Output     []string    `json:"output,omitempty"`
 		Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
+		Signal     Signal      `json:"-"` // one from outside, if it seems to have died of that
 	}
 	// GPUs answers AskGPUs.
 	GPUs struct {
@@ -63,7 +68,7 @@ type (
 		Sent   Signal        // the last that we sent to stop it, if any
 		Detail string        // why it could not start, or what explains the signal
 		Failed bool          // to start
-		Age    time.Duration // how long ago
+		Age    time.Duration // how long before it was sent
 		GPU    string
 		Log    string
 		Words  LastWords
@@ -79,10 +84,13 @@ type (
 	}
 	// Swept answers Sweep.
 	Swept struct {
-		Leftovers bool // some of the workers' descendants are still there
-		Filters   bool // some of those read a pipe, and should end by themselves
-		Saving    bool // some handle the outside signal that killed their worker
-		Output    int  // once there are none: 0 if all is written, and else a number that changes while it is
+		Leftovers  bool   // some of the workers' descendants are still there
+		Filters    bool   // some of those read a pipe, and should end by themselves
+		Saving     bool   // some handle the outside signal that killed their worker
+		Writer     string // such as "cp", if one has written to a file since the last sweep
+		Output     int    // once there are none: 0 if all is written, and else a number that changes while it is
+		Unwritten  bool   // some of that is for stdout
+		LostOutput string // why stdout has not taken something, at any time in the job
 	}
 	// Warned is a warning that other tasks probably have too. The first of each
 	// topic is printed.
@@ -100,7 +108,7 @@ type (
 // Loss is how a connection ended.
 type Loss int
 
-// The kinds of loss.
+// The kinds of loss. A later one says more about the cause.
 const (
 	Closed  Loss = iota // the other process has ended
 	Silent              // nothing came from it for the node timeout
@@ -126,9 +134,11 @@ type (
 		To      int
 		Message Message
 	}
+	// GiveUp ends the connection to a quiet task. Lost follows, unless it has just been heard.
+	GiveUp struct{ Task int }
 	// Do does a chore, until it ends or until Sweep.
 	Do struct{ Chore Chore }
-	// AskGPUs asks their driver, within a deadline. First marks the answer that later ones are compared with.
+	// AskGPUs asks NVML, within a deadline. First marks the answer that later ones are compared with.
 	AskGPUs struct{ First bool }
 	// Requeue asks Slurm for that, unless the job has been cancelled or requeued.
 	Requeue struct {
@@ -171,6 +181,7 @@ type (
 	Save struct {
 		Attempt Attempt
 		Verdict Verdict
+		Amends  bool // it takes the place of this task's own verdict of success
 	}
 	// Notice is anything else to print.
 	Notice struct {
@@ -195,8 +206,8 @@ type Scope int
 // The scopes of Forward.
 const (
 	Nobody   Scope = iota // all have had it, the workers' children too
-	Workers               // and not their children
-	Trainers              // through any wrapper, but not to the children of one that handles it
+	Handlers              // the first program below each worker that handles it; wrappers are spared
+	Trainers              // those, and their wrappers too
 	Groups                // each worker's process group
 )
 
@@ -239,6 +250,9 @@ const (
 	AwaitingChore // Chore, Who; Text is for how long
 	Resuming      // Text is the checkpoint, if there is one
 	Requeueing    // Text
+	AwaitingQuiet // Who
+	HeardAgain
+	AwaitingWriter // Who
 	FilterStopped
 	OutputDiscarded
 )
@@ -246,6 +260,8 @@ const (
 func (Tick) event()      {}
 func (Thawed) event()    {}
 func (Received) event()  {}
+func (Quiet) event()     {}
+func (Heard) event()     {}
 func (Lost) event()      {}
 func (Signalled) event() {}
 func (Claimed) event()   {}
@@ -260,6 +276,7 @@ func (Saved) event()     {}
 func (Warned) event()    {}
 
 func (Send) action()    {}
+func (GiveUp) action()  {}
 func (Claim) action()   {}
 func (Spawn) action()   {}
 func (Exec) action()    {}

@@ -59,6 +59,9 @@ func (s *supervisor) looked(e Looked) {
 			m.Ranks = append(m.Ranks, rank)
 		}
 	}
+	if e.Purpose == Routine && s.phase == running {
+		s.noteProgress(m.Ranks)
+	}
 	switch {
 	case e.Purpose >= ForNote:
 		s.report(Message{Looked: &m})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/start/roster"
+	"github.com/rankshim/rankshim/internal/supervise/policy"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 )
 
@@ -24,21 +25,18 @@ func (c *coordinator) lose(e Lost) {
 	if c.phase == finished && e.Loss == Closed {
 		return
 	}
-	if e.Loss == Dropped && e.Task == c.Coordinator.Deputy && c.thaws > 0 {
-		c.givenUp, c.end.CancelStep, c.end.wait = true, false, 0 // the deputy ends the job
-		c.end.overruled = c.end.overruled || c.phase < concluding || c.next != nil
-		c.end.requeue = cmp.Or(c.end.requeue, done)
-	}
-	if !c.givenUp {
-		c.cancelStep(e.Loss)
-	}
+	c.cancelStep(e.Loss)
 	if e.Loss != Closed {
 		c.giveUp.start(c.now + coordinatorTurn)
 	}
-	if c.isolated() && c.Pool == nil {
-		c.giveUp = timer{c.now + isolatedTurn, true}
+	if e.Loss == Silent { // one that has dropped us has killed its workers already
+		c.fencedAt = c.now + c.Fence
 	}
-	c.condemnLost(e.Task)
+	if e.Loss == Dropped {
+		c.find(policy.Dropped, "", c.vanished(e.Task))
+	} else {
+		c.find(policy.Lost, "", c.vanished(e.Task))
+	}
 	if c.phase != running {
 		return
 	}
@@ -72,10 +70,7 @@ func (c *coordinator) lossIsClear() bool {
 	heard := func(e ending) bool {
 		return e.Kind != vanished && e.at >= c.giveUp.at-coordinatorTurn && c.Job.Nodes[e.task] != c.Node
 	}
-	if c.otherNodesLeft() == 0 {
-		return !c.isolated() || c.Pool != nil
-	}
-	return slices.ContainsFunc(c.run.endings, heard)
+	return c.otherNodesLeft() == 0 || slices.ContainsFunc(c.run.endings, heard)
 }
 
 func (c *coordinator) otherNodesLeft() (tasks int) {
@@ -109,7 +104,7 @@ func (c *coordinator) lossVerdict(v Verdict) Verdict {
 		if t.lost {
 			lost = append(lost, c.plans()[task].Processes...)
 		}
-		if t.lost && (first < 0 || t.loss != Closed && c.tasks[first].loss == Closed) {
+		if t.lost && (first < 0 || t.loss > c.tasks[first].loss) {
 			first = task
 		}
 	}
@@ -119,12 +114,16 @@ func (c *coordinator) lossVerdict(v Verdict) Verdict {
 	}
 	cause := c.vanished(first)
 	if c.isolated() {
-		cause = nobody(StatusOwn, "lost contact between "+c.Node+" and all other nodes ("+hostlist.Fold(c.silentNodes())+") for "+c.NodeTimeout.String())
-	} else if c.Pool != nil && c.tasks[first].loss == Dropped { // we may have been frozen
-		cause = nobody(StatusOwn, "lost contact between "+c.Node+" and "+cause.Node+" for "+c.NodeTimeout.String())
+		cause = c.lostContact("all other nodes (" + hostlist.Fold(c.silentNodes()) + ")")
+	} else if c.tasks[first].loss == Dropped { // it is alive, and we may have been frozen
+		cause = c.lostContact(cause.Node)
 	}
 	v.Status, v.Failure, v.Lost = StatusOwn, &cause, roster.Names(lost)
 	return v
+}
+
+func (c *coordinator) lostContact(with string) Exit {
+	return nobody(StatusOwn, "lost contact between "+c.Node+" and "+with+" for "+c.NodeTimeout.String())
 }
 
 // loseCoordinator is the supervisor's side. It comes to the verdict by itself.
@@ -147,7 +146,8 @@ func (s *supervisor) loseCoordinator(loss Loss) {
 		cause = identify(*s.coordinator.First, s.coordinator.Node)
 	}
 	v := failure(cause.vanish(s.lossText(loss)))
-	if v.Lost = s.coordinator.All; loss == Dropped { // the coordinator has said so
+	v.Lost = s.coordinator.All
+	if loss == Dropped { // the coordinator has said so
 		v = givenUp(s.Node, s.NodeTimeout)
 	}
 	attempt := *cmp.Or(s.next, &s.attempt) // the last attempt may have its verdict
@@ -162,8 +162,8 @@ func (s *supervisor) loseCoordinator(loss Loss) {
 			s.stop(killNow)
 		}
 	case deputy:
-		s.end.uncontested = loss == Closed
-		s.announce(attempt, v, turn)
+		s.end.deputys = &Save{Attempt: attempt, Verdict: v}
+		s.end.turn.start(s.now + turn)
 	case s.SeparateLogs && s.Node != s.coordinator.Node && s.FirstOnNode:
 		s.tell(attempt, v)
 	case !s.SeparateLogs && loss != Dropped: // mpirun ends all tasks when one fails

@@ -12,18 +12,16 @@ import (
 // Message has exactly one field set.
 type Message struct {
 	// From a supervisor.
-	Ready  *readyMessage  `json:"ready,omitempty"`
-	Exited *ending        `json:"exited,omitempty"`
-	Signal *signalMessage `json:"signal,omitempty"`
-	Looked *lookedMessage `json:"looked,omitempty"`
-	Warned *Warned        `json:"warned,omitempty"`
-	Clean  *cleanMessage  `json:"clean,omitempty"`
-	GPUs   *GPUs          `json:"gpus,omitempty"`
-
-	Here bool `json:"here,omitempty"` // answers Thawed
+	Ready   *readyMessage  `json:"ready,omitempty"`
+	Exited  *ending        `json:"exited,omitempty"`
+	Signal  *signalMessage `json:"signal,omitempty"`
+	Looked  *lookedMessage `json:"looked,omitempty"`
+	Warned  *Warned        `json:"warned,omitempty"`
+	Clean   *cleanMessage  `json:"clean,omitempty"`
+	GPUs    *GPUs          `json:"gpus,omitempty"`
+	Stalled *bool          `json:"stalled,omitempty"` // see noteProgress
 
 	// From the coordinator.
-	Thawed  bool            `json:"thawed,omitempty"` // it asks its deputy whether that has waited for it
 	Prepare *prepareMessage `json:"prepare,omitempty"`
 	Start   *startMessage   `json:"start,omitempty"`
 	Stop    *stopMessage    `json:"stop,omitempty"`
@@ -82,10 +80,12 @@ type readyMessage struct {
 type startMessage struct {
 	Ports
 	Checkpoint string `json:"checkpoint,omitempty"`
+	Patient    bool   `json:"patient,omitempty"` // see silence.go
 }
 
 type cleanMessage struct {
-	Unkillable bool `json:"unkillable,omitempty"` // something has outlived KILL
+	Unkillable bool   `json:"unkillable,omitempty"` // something has outlived KILL
+	Spoiled    string `json:"spoiled,omitempty"`    // what was lost that a plain job would have kept
 }
 
 type signalMessage struct {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/start/roster"
+	"github.com/rankshim/rankshim/internal/supervise/policy"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 )
 
@@ -44,7 +45,13 @@ func (p *preparation) deadline() time.Duration { return earliest(p.progress, p.t
 
 func (c *coordinator) prepare(first bool) {
 	wanted := map[Chore]bool{Before: c.Before && first, HealthCheck: c.HealthCheck, claimPorts: true, FindCheckpoint: c.Checkpoint}
-	c.firstOfStep, c.chores = first, slices.DeleteFunc([]Chore{Before, HealthCheck, claimPorts, FindCheckpoint}, func(chore Chore) bool { return !wanted[chore] })
+	c.firstOfStep = first
+	c.chores = slices.DeleteFunc([]Chore{Before, HealthCheck, claimPorts, FindCheckpoint}, func(chore Chore) bool { return !wanted[chore] })
+	if !first && c.attempt.Restart == 0 {
+		for _, text := range c.Job.Runners[c.attempt.Runner].Warnings {
+			c.do(Notice{Kind: Warning, Text: text})
+		}
+	}
 	c.beginChore()
 }
 
@@ -54,13 +61,13 @@ func (c *coordinator) beginChore() {
 	c.enter(preparing)
 	c.began, c.doers = c.now, make([]bool, len(c.tasks))
 	c.progress, c.timeout = timer{c.now + firstProgress, chore != claimPorts}, timer{c.now + c.Timeout, chore != claimPorts}
-	c.passed = len(c.pool.Active) == 1 && !c.firstOfStep // a lone node can only be compared with its past
-	for _, node := range c.pool.Checked {
+	c.passed = len(c.Past.Active) == 1 && !c.firstOfStep // a lone node can only be compared with its past
+	for _, node := range c.Past.PassedBefore {
 		covered[node], c.passed = chore == Before, c.passed || chore == Before
 	}
 	c.toEach(func(task int) Message {
 		m, node := &prepareMessage{c.attempt, c.plans()[task], info, c.firstOfStep, ""}, c.Job.Nodes[task]
-		if chore == claimPorts || !covered[node] && (c.Pool == nil || task != c.Task) && (chore != FindCheckpoint || task == 0) {
+		if chore == claimPorts || !covered[node] && !c.isDriver(task) && (chore != FindCheckpoint || task == 0) {
 			m.Chore, covered[node], c.doers[task] = chore, true, true
 		}
 		return Message{Prepare: m}
@@ -78,16 +85,17 @@ func (c *coordinator) ready(task int, m readyMessage) {
 	case m.How != "":
 		c.failChore(first.Node, m.How, m.Output)
 	case c.doers[task]:
-		if c.passed = true; c.chores[0] == Before {
-			c.pool.Checked = append(c.pool.Checked, first.Node)
+		c.passed = true
+		if c.chores[0] == Before {
+			c.Past.PassedBefore = append(c.Past.PassedBefore, first.Node)
 		}
 	}
 }
 
 func (c *coordinator) failChore(node, how string, output []string) {
 	e := Exit{Name: string(c.chores[0]), Node: node, Status: StatusOwn, How: how, Stderr: output}
-	if c.chores[0] == HealthCheck || c.chores[0] == Before && c.Pool != nil {
-		c.condemn(e)
+	if c.chores[0] == HealthCheck || c.chores[0] == Before && c.Driven {
+		c.find(policy.FailedStart, how, e)
 	} else {
 		c.refuse(e)
 	}
@@ -113,7 +121,8 @@ func (c *coordinator) unready() (nodes []string) {
 
 func (c *coordinator) advancePreparing() {
 	if c.progress.fires(c.now) && c.unready() != nil {
-		c.notify(Notice{Kind: AwaitingChore, Chore: c.chores[0], Who: hostlist.Fold(c.unready()), Text: (c.now - c.began).Truncate(time.Second).String()})
+		waited := (c.now - c.began).Truncate(time.Second)
+		c.notify(Notice{Kind: AwaitingChore, Chore: c.chores[0], Who: hostlist.Fold(c.unready()), Text: waited.String()})
 		c.progress.start(c.now + nextProgress)
 	}
 	if c.timeout.fires(c.now) {
@@ -122,20 +131,12 @@ func (c *coordinator) advancePreparing() {
 		}
 	}
 	c.gate.fires(c.now)
-	if c.anyLost() || c.cancel != nil {
-		c.bad = slices.DeleteFunc(c.bad, c.doubtful)
-	}
 	switch {
-	case c.anyLost() && !c.lossIsClear():
-	case c.anyLost() && c.Pool == nil:
-		c.conclude(c.lossVerdict(Verdict{}))
-	case c.cancel != nil:
-		c.conclude(failure(*c.cancel))
-	case c.anyLost():
-		c.tryOtherNodes(c.lossVerdict(Verdict{}))
-	case len(c.bad) > 0 && c.doubtful(c.bad[0]) && c.pending > 0 && c.timeout.on: // the others may fail alike
-	case len(c.bad) > 0:
-		c.tryOtherNodes(failure(c.bad[0]))
+	case c.hindered():
+	case c.newStep:
+		c.relaunch()
+	case c.chores == nil:
+		c.prepare(false)
 	case c.pending > 0 || c.gate.on && c.chores[0] == claimPorts:
 	case len(c.chores) > 1:
 		c.chores = c.chores[1:]
@@ -145,10 +146,32 @@ func (c *coordinator) advancePreparing() {
 	}
 }
 
+// hindered reports whether something stands in the attempt's way, and if so may conclude it.
+func (c *coordinator) hindered() bool {
+	switch {
+	case c.cancel == nil && c.findings == nil:
+		return false
+	case c.anyLost() && !c.lossIsClear():
+		return true
+	case c.anyLost() && (c.cancel == nil || !c.Driven):
+		return c.conclude(policy.Hindered, c.lossVerdict(Verdict{}))
+	case c.cancel != nil:
+		return c.conclude(policy.Refused, failure(*c.cancel))
+	case c.othersMayFailAlike():
+		return true
+	}
+	return c.conclude(policy.Hindered, failure(c.obstacle))
+}
+
+func (c *coordinator) othersMayFailAlike() bool {
+	return c.pending > 0 && c.chores != nil && (c.chores[0] == claimPorts || !c.passed && c.timeout.on)
+}
+
 func (c *coordinator) start() {
 	c.phase = running
 	c.confirmTrial()
 	entry, m := Record{Event: "attempt", Attempt: new(c.attempt), Checkpoint: c.checkpoint}, startMessage{Ports: c.ports}
+	m.Patient = c.Patient && len(c.Past.Spare) == 0
 	if c.checkpoint != nil {
 		m.Checkpoint = c.checkpoint.Path
 		c.notify(Notice{Kind: Resuming, Text: m.Checkpoint})

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/start/roster"
-	"github.com/rankshim/rankshim/internal/supervise/spares"
+	"github.com/rankshim/rankshim/internal/supervise/policy"
 )
 
 const ms = time.Millisecond
@@ -89,7 +89,7 @@ type scenario struct {
 	sick    string        // the node on which --before or --health-check fails, or everywhere
 	badGPU  string        // the node whose GPU a bug breaks, or everywhere
 	frees   time.Duration // how long a driver takes to free a worker's memory
-	pool    *spares.Pool
+	pool    *policy.Past
 	faults  []fault
 	signals []outsideSignal
 	chaos   bool // so much goes wrong that there is no one cause
@@ -118,6 +118,7 @@ func newScenario(d dice) *scenario {
 		Grace: []time.Duration{0, 300 * ms, time.Second, 3 * time.Second}[d.IntN(4)], NodeTimeout: d.between(2, 8) * 4 * time.Second,
 		MaxRestarts: d.IntN(3), InSlurm: true, SeparateLogs: d.oneIn(8),
 	}
+	s.config.Patient, s.config.Fence = d.oneIn(3), 1100*ms // two ends find a silence up to a second apart
 	s.config.OwnsStep, s.config.Wrapped = !s.config.SeparateLogs && !d.oneIn(3), d.oneIn(3)
 	world := s.shape(d)
 	s.blocked, s.habit, s.leftovers, s.mpi = d.oneIn(3), habit(d.IntN(int(habits))), d.oneIn(4), d.oneIn(20)

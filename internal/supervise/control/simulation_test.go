@@ -45,13 +45,13 @@ type record struct {
 	found              map[Attempt]string // by --checkpoint
 	faulty             []string           // nodes whose driver has told of a broken GPU
 	silence, cancelled bool
-	// frozenOut says that the deputy gave up on the coordinator before that had its last verdict, and decidedLate that it decided anything since.
-	frozenOut, decidedLate bool
-	relaunch               *Relaunch
-	fencedAt               time.Duration // when the next step may start
-	lastWork               time.Duration // when a worker last ended, or got KILL
-	struckAt               time.Duration
-	problem                string
+	// frozenOut says that the deputy gave up on the coordinator before that had its last verdict.
+	frozenOut bool
+	relaunch  *Relaunch
+	fencedAt  time.Duration // when the next step may start
+	lastWork  time.Duration // when a worker last ended, or got KILL
+	struckAt  time.Duration
+	problem   string
 }
 
 type telling struct {
@@ -89,6 +89,7 @@ func simulate(seed uint64, trace func(string)) *world {
 		if w.checkExec(); !slices.ContainsFunc(w.tasks, func(t *simTask) bool { return t.execed }) {
 			w.checkJob()
 			w.checkRestarts()
+			w.checkPatience()
 		}
 	}
 	return w
@@ -158,13 +159,15 @@ func TestSimulationFindsFaults(t *testing.T) {
 		{"a signal is never forgotten", "signal.go", "if sig.endsJob() ||", "if true ||", "want the attempts"},
 		{"TERM cancels the KILL", "supervisor.go", "	s.signals++\n", "	s.signals++\n	s.escalate = timer{}\n", "never ended"},
 		{"a rank that lost its peer is blamed", "blame.go", "return !e.secondary() })", "return true })", "blames"},
-		{"a thawed coordinator has its own say", "coordinator.go", "return c.thaws > 0 &&", "return false &&", "after it had been given up"},
+		{"a thawed coordinator has its own say", "coordinator.go", "c.now + thawTime, len(c.tasks) > 1", "c.now + thawTime, false", "after it had been given up"},
 		{"TERM to one task is not passed on", "stopping.go", "r.relay.fires(c.now) ||", "r.relay.fires(c.now) && false ||", "never had it"},
-		{"a node is never replaced", "nodes.go", "if v.Replaced = c.pool.Replace(c.takeBad()); v", "if c.takeBad(); v", "with spares to go round"},
-		{"a lost node is never condemned", "nodes.go", "		c.condemn(c.vanished(task))\n", "", "is still in use"},
-		{"no verdict after a successful restart", "end.go", "	s.do(*s.end.saving)\n",
-			"	if a := *s.end.saving; a.Attempt.Restart == 0 || a.Verdict.Status != 0 {\n s.do(a) }\n", "verdict.json"},
-		{"a broken GPU is ignored", "stopping.go", "	c.condemnGPUs(&v)\n", "", "broken"},
+		{"a node is never replaced", "../policy/next.go", "case r.HungAtExit:", "case r.HungAtExit || nodes.bad != nil:", "with spares to go round"},
+		{"a lost node is never condemned", "loss.go", "c.find(policy.Lost,", "c.find(policy.Dropped,", "is still in use"},
+		{"no verdict after a successful restart", "end.go", "	s.do(a)\n",
+			"	if a.Attempt.Restart == 0 || a.Verdict.Status != 0 {\n s.do(a) }\n", "verdict.json"},
+		{"a broken GPU is ignored", "gpus.go", `if e.Fault != "" {`, "if false {", "broken"},
+		{"silence ends a job that moves", "silence.go", "case !s.patient ||", "case true ||", "though its workers made progress"},
+		{"a frozen supervisor's workers run on", "silence.go", "return t.Driven &&", "return false &&", "a worker ran until"},
 		{"a restart does not wait for GPU memory", "cleanup.go", "case s.awaitsMemory():", "case false:", "memory was free"},
 		{"exec despite a signal", "supervisor.go", "s.Exec && sig != 0", "s.Exec && false", "became its trainer after"},
 	} {
@@ -174,7 +177,7 @@ func TestSimulationFindsFaults(t *testing.T) {
 				t.Fatalf("%s no longer has %q once: %v", c.file, c.right, err)
 			}
 			dir := t.TempDir()
-			faulty, overlay := filepath.Join(dir, c.file), filepath.Join(dir, "overlay.json")
+			faulty, overlay := filepath.Join(dir, "faulty.go"), filepath.Join(dir, "overlay.json")
 			_ = os.WriteFile(faulty, []byte(strings.Replace(string(source), c.right, c.wrong, 1)), 0o644)
 			_ = os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, c.file, faulty), 0o644)
 			out, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestSimulation$", ".", "-until", c.finding).CombinedOutput()

@@ -3,14 +3,13 @@ package control
 // Simulated jobs with spare nodes: one world for each step, with a driver as its last task.
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
 	"github.com/rankshim/rankshim/internal/start/roster"
-	"github.com/rankshim/rankshim/internal/supervise/spares"
+	"github.com/rankshim/rankshim/internal/supervise/policy"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 )
 
@@ -26,14 +25,14 @@ const (
 	startFaults
 )
 
-// startStep plays a step's start to package spares. It returns nil if all tasks arrive.
-func startStep(d dice, pool *spares.Pool, broken map[string]startFault, nodeTimeout time.Duration) (_ *StartFailure, took time.Duration) {
-	s, exited := pool.Start(nodeTimeout), true
-	ask := func(nodes []string) (findings []spares.Finding) {
+// startStep plays a step's start to package policy. It returns nil if all tasks arrive.
+func startStep(d dice, pool *policy.Past, broken map[string]startFault, nodeTimeout time.Duration) (_ *StartFailure, took time.Duration) {
+	s, exited := policy.NewStep(*pool, nodeTimeout), true
+	ask := func(nodes []string) (answers []policy.Answer) {
 		for _, node := range nodes {
-			findings = append(findings, spares.Finding{Node: node, Reached: broken[node] != isDown, Tasks: 1 - min(int(broken[node]), 1)})
+			answers = append(answers, policy.Answer{Node: node, Reached: broken[node] != isDown, Tasks: 1 - min(int(broken[node]), 1)})
 		}
-		return findings
+		return answers
 	}
 	for _, i := range d.Perm(len(pool.Active)) {
 		node := pool.Active[i]
@@ -41,7 +40,7 @@ func startStep(d dice, pool *spares.Pool, broken map[string]startFault, nodeTime
 			continue
 		}
 		if s.Arrived(took, node, 1); broken[node] != starts {
-			s.Failed(spares.Fault{Name: "rank 0", Node: node, Why: "it failed", Status: 127}, broken[node] == diesWaiting)
+			s.Failed(policy.Finding{Kind: policy.FailedStart, Name: "rank 0", Node: node, What: "it failed", Status: 127}, broken[node] == diesWaiting)
 		}
 		exited = exited && broken[node] == lacksCommand
 	}
@@ -58,7 +57,7 @@ func startStep(d dice, pool *spares.Pool, broken map[string]startFault, nodeTime
 		}
 	}
 	failed := &StartFailure{Reason: "it did not start", Status: StatusOwn}
-	failed.Faults, failed.Passed = s.Judge(ask(s.Suspects(missed)), missed, failed.Reason)
+	failed.Findings, failed.Passed = s.Findings(ask(s.Suspects(missed)), missed, failed.Reason)
 	return failed, took
 }
 
@@ -66,7 +65,7 @@ func simulateSteps(s *scenario, d dice, trace func(string)) (w *world) {
 	all := slices.Compact(slices.Clone(s.nodes))
 	active, tasksPerNode, spareCount := len(all), len(s.nodes)/len(all), d.IntN(4)
 	all = append(all, []string{"spare1", "spare2", "spare3"}[:spareCount]...)
-	s.pool = spares.NewPool(all, spareCount)
+	s.pool = policy.NewPast(all, spareCount)
 	s.coordinator, s.config.Driven, s.config.SeparateLogs = len(s.nodes), true, false
 	for i, r := range s.runners {
 		s.runners[i].Tasks = append(slices.Clone(r.Tasks), roster.TaskPlan{})
@@ -99,9 +98,6 @@ func simulateSteps(s *scenario, d dice, trace func(string)) (w *world) {
 			} else if f.fatal() {
 				guilty = append(guilty, node)
 			}
-			if f.fatal() && s.badGPU == everywhere { // a lost node cannot show that all are alike
-				guilty = append(guilty, s.nodes...)
-			}
 		}
 		failed, took := startStep(d, s.pool, broken, s.config.NodeTimeout)
 		step := s
@@ -113,7 +109,7 @@ func simulateSteps(s *scenario, d dice, trace func(string)) (w *world) {
 		if w.run(); !w.checkEnd() {
 			return w
 		}
-		if failed != nil && !alike && took > 5*time.Second && !slices.ContainsFunc(failed.Faults, func(f spares.Fault) bool { return f.Lost }) && active > 1 {
+		if failed != nil && !alike && took > 5*time.Second && !slices.ContainsFunc(failed.Findings, func(f policy.Finding) bool { return f.Kind == policy.Lost }) && active > 1 {
 			w.fail("a node that could not start was found only after %v", took)
 		}
 		attempts = append(attempts, w.attempts...)
@@ -157,6 +153,7 @@ func (w *world) checkRecovery(calm, alike bool) {
 
 func (w *world) checkStep(guilty []string, attempts []Attempt) {
 	for _, node := range w.pool.Bad {
+		// A driver that is killed in the middle of a trial never gets to clear the node that was on trial.
 		if !slices.Contains(guilty, node) && !w.stuck && !w.tasks[w.coordinator].killed && (w.relaunch == nil || w.relaunch.Trial == nil) {
 			w.fail("%s was found bad, though nothing was wrong with it", node)
 		}
@@ -172,8 +169,8 @@ func (w *world) checkStep(guilty []string, attempts []Attempt) {
 	if w.relaunch == nil {
 		return
 	}
-	// A frozen supervisor cannot kill its workers, and a signal may be protecting them.
-	if w.lastWork > w.fencedAt && !w.has(freezeTask, stallTask) && len(w.signals) == 0 && !w.chaos {
+	// A signal may be protecting the workers.
+	if w.lastWork > w.fencedAt && len(w.signals) == 0 && !w.chaos {
 		w.fail("the next step could start at %v, but a worker ran until %v", w.fencedAt, w.lastWork)
 	}
 	if slices.ContainsFunc(w.pool.Active, func(node string) bool { return slices.Contains(w.pool.Bad, node) }) {
@@ -187,33 +184,15 @@ func (w *world) checkStep(guilty []string, attempts []Attempt) {
 	}
 }
 
-func TestTwoHangsAtDifferentLinesCondemnANode(t *testing.T) {
-	job := &roster.Job{Nodes: []string{"a", "b", "driver"}, Runners: []roster.Runner{{Tasks: []roster.TaskPlan{
-		{Processes: []roster.Process{{Role: roster.Worker}}}, {Processes: []roster.Process{{Role: roster.Worker, Index: 1}}}, {},
+func TestAHangSpeaksOnlyAgainstANodeThatHasAllItsSuspects(t *testing.T) {
+	job := &roster.Job{Nodes: []string{"a", "b"}, Runners: []roster.Runner{{Tasks: []roster.TaskPlan{
+		{Processes: []roster.Process{{Role: roster.Worker}}}, {Processes: []roster.Process{{Role: roster.Worker, Index: 1}}},
 	}}}}
-	c := newCoordinator(&shared{Config: Config{Job: job, Task: 2, Pool: spares.NewPool([]string{"a", "b", "c"}, 1)}})
-	var got []int
-	for _, hang := range []stall.Hang{
-		{Suspects: []int{1}, Line: 5}, {Suspects: []int{1}, Line: 5}, {Suspects: []int{1, 0}, Line: 6}, {Suspects: []int{0}, Line: 7}, {Suspects: []int{1}, Line: 8},
-	} {
-		first := c.first(hang.Suspects[0])
-		c.condemnRepeatedHang(Verdict{Failure: &first, Hang: &hang})
-		got = append(got, len(c.bad))
+	c := newCoordinator(&shared{Config: Config{Job: job}})
+	for _, hang := range []stall.Hang{{Suspects: []int{1, 0}, Line: 6}, {Suspects: []int{1}}, {Suspects: []int{1}, File: "x.py", Line: 8}} {
+		c.findHang(Verdict{Failure: new(c.first(1)), Hang: &hang})
 	}
-	if fmt.Sprint(got) != "[0 0 0 0 1]" || c.bad[0].Node != "b" {
-		t.Errorf("after each hang, so many nodes were bad: %v, %v", got, c.bad)
-	}
-}
-
-func TestALostNodeSaysNothingOfItsGPUs(t *testing.T) {
-	const fault = "GPU 0 needs a reset"
-	for want, faults := range map[int][]string{0: {fault, fault}, 1: {fault, ""}} {
-		job := &roster.Job{Nodes: []string{"a", "b", "c", "driver"}, Runners: []roster.Runner{{Tasks: make([]roster.TaskPlan, 4)}}}
-		c := newCoordinator(&shared{Config: Config{Job: job, Task: 3, Pool: spares.NewPool([]string{"a", "b", "c", "d"}, 1)}})
-		c.Pool.Lose("c")
-		c.run.tasks[0].gpuFault, c.run.tasks[1].gpuFault = faults[0], faults[1]
-		if c.condemnGPUs(new(failure(c.first(2)))); len(c.bad) != want {
-			t.Errorf("after %q, these nodes were bad: %v", faults, c.bad)
-		}
+	if want := []policy.Finding{{Kind: policy.Hung, Node: "b", What: "x.py:8"}}; !slices.Equal(c.findings, want) {
+		t.Errorf("want %v, got %v", want, c.findings)
 	}
 }

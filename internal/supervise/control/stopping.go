@@ -8,6 +8,7 @@ import (
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
 	"github.com/rankshim/rankshim/internal/start/roster"
+	"github.com/rankshim/rankshim/internal/supervise/policy"
 )
 
 const (
@@ -55,7 +56,7 @@ func (c *coordinator) exited(task int, e ending) {
 		c.run.needed--
 	}
 	if e.Kind == unkillable {
-		c.condemnIfSpares(e.Exit.with(StatusOwn, howUnkillable))
+		c.find(policy.Unkillable, "", e.Exit.with(StatusOwn, howUnkillable))
 	}
 	c.addEnding(e)
 }
@@ -136,16 +137,29 @@ func (c *coordinator) signalled(task int, m signalMessage) {
 
 func (c *coordinator) noteSignal(task int, sig Signal) {
 	c.tasks[task].signals++
-	if sig.endsJob() || c.phase < concluding || c.next != nil || c.late.on {
+	if sig.endsJob() || c.phase < cleaning || c.next != nil || c.late.on {
 		c.noteForRequeue(sig)
 	}
-	if c.Pool != nil && task == c.Task {
+	if c.isDriver(task) {
 		c.relays = append(c.relays, delayed{sig, c.now + signalSpread})
 	}
 	ours := sig == TERM && c.end.requeue != notBegun // Slurm's answer to our requeue
-	if !ours && !c.end.overruled && !c.held() && (c.recorded.signal != sig || !c.recorded.active(c.now)) {
+	if !ours && (c.recorded.signal != sig || !c.recorded.active(c.now)) {
 		c.recorded = recentSignal{sig, c.now + sameSignal}
 		c.do(Record{Event: "signal", Signal: sig.String(), Node: c.Job.Nodes[task]})
+	}
+}
+
+// relaySignals passes on a signal that the driver has had. A task that has had it too ignores ours.
+func (c *coordinator) relaySignals() {
+	for len(c.relays) > 0 && c.relays[0].due <= c.now {
+		r := c.relays[0]
+		c.relays = c.relays[1:]
+		for task, t := range c.tasks {
+			if !t.lost && task != c.Task {
+				c.send(task, Message{Relay: r.signal})
+			}
+		}
 	}
 }
 
@@ -255,11 +269,11 @@ func (c *coordinator) advance() {
 	}
 	switch {
 	case over && !r.failed && r.needed == 0 && r.hung == nil:
-		c.conclude(Verdict{})
+		c.conclude(policy.Succeeded, Verdict{})
 	case r.hung != nil, c.giveUp.on && c.giveUp.at <= c.now, over && c.lossIsClear():
 		if c.gpusHaveAnswered() {
 			c.stopAll()
-			c.conclude(c.failureVerdict())
+			c.conclude(policy.Failed, c.failureVerdict())
 		}
 	}
 }
@@ -319,21 +333,7 @@ func (c *coordinator) failureVerdict() Verdict {
 	if c.anyLost() {
 		v = c.lossVerdict(v)
 	}
-	c.condemnRepeatedHang(v)
-	c.condemnGPUs(&v)
-	switch {
-	case c.attempt.Restart >= c.MaxRestarts || v.Signal != "":
-	case r.hung != nil && r.hung.Finished:
-		v.NotRestarted = "every rank had finished its script, and hung only while exiting"
-	case c.Pool != nil:
-		v.Restart = c.replaceBad(&v)
-		c.newStep = c.newStep || c.Pool.Fresh || r.usedMPI
-	case c.anyLost() || !c.replaceBad(&v):
-	case r.usedMPI:
-		v.NotRestarted = "the trainer uses MPI, which cannot start twice under one launcher; " +
-			"run the launcher again, or under Slurm use --spare-nodes=0 in place of srun"
-	default:
-		v.Restart = true
-	}
+	c.findHang(v)
+	c.findECC(*v.Failure)
 	return v
 }

@@ -29,7 +29,8 @@ type supervisor struct {
 	final  bool
 	next   *Attempt
 
-	alone bool // the coordinator has finished, or is lost
+	spoiled string // see cleanMessage
+	alone   bool   // the coordinator has finished, or is lost
 }
 
 // ownAttempt lasts for one attempt.
@@ -39,6 +40,11 @@ type ownAttempt struct {
 	claim   Claim
 	running []bool // by worker
 	left    int
+	failed  bool // a worker has
+	stalled bool // see noteProgress
+
+	failedChore Did
+	choreDue    timer // see did
 
 	signal   recentSignal
 	level    stopLevel
@@ -76,7 +82,7 @@ func (s *supervisor) step(event Event) {
 	case Claimed:
 		s.report(Message{Ready: &readyMessage{Ports: e.Ports, Err: e.Err}})
 	case Did:
-		s.report(Message{Ready: &readyMessage{Did: e}})
+		s.did(e)
 	case GPUs:
 		s.heardGPUs(e)
 	case Witnessed:
@@ -100,6 +106,9 @@ func (s *supervisor) step(event Event) {
 	if s.watch.next.fires(s.now) && s.phase == running && s.left > 0 {
 		s.do(Look{Routine})
 	}
+	if s.choreDue.fires(s.now) && s.phase == preparing && s.cleanup.signal == 0 {
+		s.report(Message{Ready: &readyMessage{Did: s.failedChore}})
+	}
 	if s.escalate.fires(s.now) {
 		s.escalateStop()
 	}
@@ -110,7 +119,7 @@ func (s *supervisor) deadline() time.Duration {
 	if s.phase == finished {
 		return never
 	}
-	at := earliest(s.escalate, s.cleanup.sweep, s.watch.next)
+	at := earliest(s.escalate, s.cleanup.sweep, s.watch.next, s.choreDue)
 	if len(s.forwards) > 0 {
 		at = min(at, s.forwards[0].due)
 	}
@@ -127,8 +136,6 @@ func (s *supervisor) receive(m Message) {
 	switch {
 	case m.Prepare != nil:
 		s.prepare(*m.Prepare)
-	case m.Thawed:
-		s.report(Message{Here: true})
 	case m.Start != nil:
 		s.start(*m.Start)
 	case m.Stop != nil:
@@ -164,7 +171,8 @@ func (s *supervisor) prepare(m prepareMessage) {
 	unheard := s.cleanup.signal
 	s.phase, s.next, s.coordinator = preparing, nil, m.Coordinator
 	s.ownAttempt = ownAttempt{attempt: m.Attempt, plan: m.Plan, claim: Claim{!m.First, m.Attempt, m.Plan}}
-	switch s.cleanup.signal = unheard; {
+	s.cleanup.signal = unheard
+	switch {
 	case m.Chore == "":
 		s.report(Message{Ready: new(readyMessage)})
 	case m.Chore != claimPorts:
@@ -176,7 +184,22 @@ func (s *supervisor) prepare(m prepareMessage) {
 	}
 }
 
+// did holds a failure back for a moment. If a signal is on its way to us, the chore has
+// probably had it first, and its failure says nothing about the node.
+func (s *supervisor) did(e Did) {
+	s.failedChore = e
+	switch {
+	case e.How == "":
+		s.report(Message{Ready: &readyMessage{Did: e}})
+	case e.Signal != 0:
+		s.choreDue.start(s.now + signalSpread)
+	default:
+		s.choreDue.start(s.now + signalSkew)
+	}
+}
+
 func (s *supervisor) start(m startMessage) {
+	s.silence.patient = m.Patient
 	start := Start{s.attempt, s.plan, m.Ports, m.Checkpoint}
 	if sig := s.cleanup.signal; s.Exec && sig != 0 {
 		s.phase = finished
@@ -211,7 +234,8 @@ func (s *supervisor) signalled(sig Signal, force bool) {
 	s.signals++
 	s.report(Message{Signal: &signalMessage{Signal: sig, Late: s.level > await, Force: force}})
 	s.signal.note(sig, s.now, &s.Config)
-	if s.end.linger = (timer{}); sig.endsJob() || !s.final && !s.alone && s.Job == nil {
+	s.end.linger = timer{}
+	if sig.endsJob() || !s.final && !s.alone && s.Job == nil {
 		s.noteForRequeue(sig) // in case it is the deputy
 	}
 	if s.phase != running {
@@ -232,13 +256,28 @@ func (s *supervisor) forward(e Witnessed) {
 		s.do(Forward{s.SaveSignal, Trainers})
 	case e.ByAll:
 		s.do(Forward{sig, Nobody})
-	case sig == TERM || sig == s.SaveSignal: // a trainer that is saving still needs its loader
+	case sig == TERM: // a trainer that is saving still needs its loader
 		s.do(Forward{sig, Trainers})
-	case sig.IsWarning():
-		s.do(Forward{sig, Workers})
+	case sig.IsWarning(): // a trainer may save and go on, so its wrapper must live
+		s.do(Forward{sig, Handlers})
 	default:
 		s.do(Forward{sig, Groups})
 	}
+}
+
+// How puts a process's end into words.
+func (e Exited) How() string {
+	how := fmt.Sprintf("exited with status %d", e.Status)
+	switch {
+	case e.Failed:
+		return HowNotStarted + e.Detail
+	case e.Signal != "":
+		how = "was killed by " + e.Signal
+	}
+	if e.Detail != "" {
+		how += ": " + e.Detail
+	}
+	return how
 }
 
 func (s *supervisor) exited(e Exited) {
@@ -246,17 +285,8 @@ func (s *supervisor) exited(e Exited) {
 		return
 	}
 	end := ending{Age: e.Age, Raised: e.Words.Raised, UsedMPI: e.UsedMPI}
-	exit := identify(s.plan.Processes[e.Worker], s.Node).with(e.Status, fmt.Sprintf("exited with status %d", e.Status))
+	exit := identify(s.plan.Processes[e.Worker], s.Node).with(e.Status, e.How())
 	exit.Signal, exit.GPU, exit.Log = e.Signal, e.GPU, e.Log
-	switch {
-	case e.Failed:
-		exit.How = HowNotStarted + e.Detail
-	case e.Signal != "":
-		exit.How = "was killed by " + e.Signal
-	}
-	if e.Detail != "" && !e.Failed {
-		exit.How += ": " + e.Detail
-	}
 	// A KILL that we did not send is a failure of its own, even after our TERM.
 	if e.Sent != 0 && (e.Signal != KILL.String() || e.Sent == KILL) {
 		end.Kind = stopped
@@ -280,6 +310,7 @@ func (s *supervisor) exited(e Exited) {
 func (s *supervisor) ended(worker int, end ending) {
 	s.running[worker], end.Worker = false, worker
 	s.left--
+	s.failed = s.failed || end.failed()
 	if s.phase == running {
 		s.report(Message{Exited: &end})
 	}

@@ -1,5 +1,5 @@
-// Package control decides a supervised job's life: attempts, signals, blame,
-// restarts, and who reports. It does no I/O and reads no clock. The caller feeds
+// Package control runs a supervised job's attempts: signals, blame, and who reports.
+// What follows an attempt is for package policy. Neither does I/O or reads a clock. The caller feeds
 // events to Task.Step and carries out the actions that it returns.
 //
 // Every task has a supervisor, which runs the task's workers. One task also has the
@@ -22,7 +22,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/start/roster"
-	"github.com/rankshim/rankshim/internal/supervise/spares"
+	"github.com/rankshim/rankshim/internal/supervise/policy"
 )
 
 // Config is what a task knows when the rendezvous is over.
@@ -44,13 +44,15 @@ type Config struct {
 	// OwnsStep says that the job is a Slurm step, and Wrapped that Slurm's task is
 	// not this process but one above it.
 	OwnsStep, Wrapped bool
-	// Driven says that the coordinator is outside the step, and has a Pool.
+	// Driven says that the coordinator is outside the step, in the driver of --spare-nodes.
 	Driven bool
-	Pool   *spares.Pool
-	From   Relaunch // where the last step has left off
+	Past   *policy.Past  // the driver's, which the coordinator brings up to date
+	From   Relaunch      // where the last step has left off
+	Fence  time.Duration // how much later than the coordinator a silent node may find so, and kill its workers
 
 	Grace       time.Duration
 	NodeTimeout time.Duration
+	Patient     bool          // the user has set no NodeTimeout; see silence.go
 	HangTimeout time.Duration // 0 for none
 	MaxRestarts int
 	// InSlurm says that a signal may go to every process of the task.
@@ -59,6 +61,10 @@ type Config struct {
 	SeparateLogs bool
 	// Exec says that the task becomes its one worker, once the endpoints are known.
 	Exec bool
+}
+
+func (c *Config) rules() policy.Rules {
+	return policy.Rules{MaxRestarts: c.MaxRestarts, OwnSteps: c.Driven, Requeue: c.Requeue}
 }
 
 // Task is one task's state machine. Its times are those of a clock that stands
@@ -76,6 +82,7 @@ type shared struct {
 	actions []Action
 	local   []Received // messages from one to the other, not yet delivered
 	end     jobEnd
+	silence silence
 }
 
 // NewTask returns a task and its first actions.
@@ -102,6 +109,7 @@ func (t *Task) Step(now time.Duration, event Event) []Action {
 		t.local = t.local[1:]
 		t.deliver(next)
 	}
+	t.stepSilence(event)
 	actions := t.actions
 	t.actions = nil
 	return actions
@@ -117,7 +125,7 @@ func (t *Task) deliver(event Event) {
 
 // Deadline returns when the task next needs a Tick, if nothing else happens.
 func (t *Task) Deadline() (at time.Duration, ok bool) {
-	at = min(t.supervisor.deadline(), t.end.deadline())
+	at = min(t.supervisor.deadline(), t.end.deadline(), earliest(t.silence.limit))
 	if t.coordinator != nil {
 		at = min(at, t.coordinator.deadline())
 	}

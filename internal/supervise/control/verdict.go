@@ -7,6 +7,7 @@ import (
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
 	"github.com/rankshim/rankshim/internal/start/roster"
+	"github.com/rankshim/rankshim/internal/supervise/policy"
 )
 
 // StatusOwn is the exit status for rankshim's own failures, as in env(1), and
@@ -23,11 +24,11 @@ type Verdict struct {
 	Signal   string `json:"outside_signal,omitempty"`
 	Restart  bool   `json:"restart"`
 	// NotRestarted says why, where a restart was asked for and would be expected.
-	NotRestarted string      `json:"not_restarted,omitempty"`
-	Replaced     string      `json:"replaced,omitempty"`  // such as "node2 by node9"
-	BadNodes     string      `json:"bad_nodes,omitempty"` // as sbatch --exclude takes them
-	Evidence     []Evidence  `json:"evidence,omitempty"`
-	Hang         *stall.Hang `json:"hang,omitempty"`
+	NotRestarted string            `json:"not_restarted,omitempty"`
+	Replaced     string            `json:"replaced,omitempty"`  // such as "node2 by node9"
+	BadNodes     string            `json:"bad_nodes,omitempty"` // as sbatch --exclude takes them
+	Evidence     []policy.Evidence `json:"evidence,omitempty"`
+	Hang         *stall.Hang       `json:"hang,omitempty"`
 	// Report is a hang's text, which is printed in place of the failure's first line.
 	Report []string `json:"-"`
 }
@@ -47,12 +48,6 @@ type Exit struct {
 	Stdout []string `json:"stdout,omitempty"` // only if it was hidden, or has the traceback
 	// Vanished says that no end was seen: the process was lost with its task.
 	Vanished bool `json:"vanished,omitempty"`
-}
-
-// Evidence is what is wrong with a node's GPUs. Node is empty if all are alike in that.
-type Evidence struct {
-	Node string `json:"node"`
-	What string `json:"what"`
 }
 
 // Words that several failures share.
@@ -84,5 +79,10 @@ func (e Exit) process() roster.Process {
 
 // nobody is a failure that is no process's fault.
 func nobody(status int, how string) Exit { return Exit{Name: "the job", Status: status, How: how} }
+
+// spoiled is the verdict on workers that have succeeded, but whose work is not all there.
+func spoiled(what string) Verdict {
+	return failure(nobody(StatusOwn, "has failed after its workers succeeded: "+what))
+}
 
 func failure(e Exit) Verdict { return Verdict{Status: e.Status, Failure: &e} }

@@ -31,6 +31,7 @@ type simWorker struct {
 	task     *simTask
 	position int
 	attempt  Attempt
+	began    time.Duration
 	ended    bool
 	sent     Signal
 	words    LastWords
@@ -108,7 +109,7 @@ func (w *world) spawn(t *simTask, start Start) {
 	t.spawned, t.workers, t.leftovers, t.guardHad = true, nil, nil, [16]int{}
 	w.freeze(t, spawnTime) // the loop is busy
 	for i, process := range start.Plan.Processes {
-		p := &simWorker{Process: process, task: t, position: i, attempt: start.Attempt, deaf: w.oneIn(w.deaf)}
+		p := &simWorker{Process: process, task: t, position: i, attempt: start.Attempt, began: w.now, deaf: w.oneIn(w.deaf)}
 		p.stuck = p.deaf && w.stuck && w.oneIn(2)
 		t.workers = append(t.workers, p)
 		c, buggy := w.bugs[start.Attempt]
@@ -269,7 +270,11 @@ func (w *world) stop(p *simWorker, sig Signal) {
 	if p.saving && w.mustBeSaved() {
 		w.fail("%s got our %s while it was saving a checkpoint", p.Process, sig)
 	}
-	p.sent, w.lastWork = sig, w.now
+	p.sent = sig
+	// A supervisor that thaws reads its start before the news that it was given up. Such a worker has done nothing.
+	if w.now > p.began+2*spawnTime || sig != KILL {
+		w.lastWork = w.now
+	}
 	if !p.stuck && (sig == KILL || !p.deaf) {
 		p.exiting = true
 		w.after(w.anyScale(100*ms), func() { w.exit(p, 128+int(sig), sig.String()) })

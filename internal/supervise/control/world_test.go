@@ -82,6 +82,8 @@ type simTask struct {
 	up, down direction
 	severed  bool // an end gave up on the other
 
+	quiet map[int]func() // by peer: what follows if this task gives up on it
+
 	host
 }
 
@@ -103,13 +105,13 @@ func newWorld(s *scenario, d dice, trace func(string)) *world {
 	job := &roster.Job{Nodes: s.nodes, Runners: s.runners}
 	w.deputy = job.Coordinator(0, s.coordinator).Deputy
 	for i, node := range s.nodes {
-		t := &simTask{index: i, alarm: never}
+		t := &simTask{index: i, alarm: never, quiet: map[int]func(){}}
 		w.tasks = append(w.tasks, t)
 		cfg := s.config
 		cfg.Task, cfg.Node, cfg.FirstOnNode = i, node, i == 0 || s.nodes[i-1] != node
 		cfg.Coordinator = job.Coordinator(s.config.From.Attempt.Runner, s.coordinator)
 		if i == s.coordinator {
-			cfg.Job, cfg.Pool = job, s.pool
+			cfg.Job, cfg.Past = job, s.pool
 		}
 		var first []Action
 		t.Task, first = NewTask(cfg)
@@ -171,8 +173,12 @@ func (w *world) perform(t *simTask, actions []Action) {
 			t.output += 100
 		case Save:
 			w.toSave = append(w.toSave, a.Verdict.Failure)
-			w.decidedLate = w.decidedLate || w.frozenOut && t.index == w.coordinator
 			w.save(t, a)
+		case GiveUp:
+			if lose := t.quiet[a.Task]; lose != nil {
+				delete(t.quiet, a.Task)
+				w.after(0, lose)
+			}
 		case Record:
 			w.records = append(w.records, a)
 		case Requeue:
@@ -220,7 +226,7 @@ func (w *world) send(from *simTask, a Send) {
 		recipients = w.tasks[a.To : a.To+1]
 	}
 	for _, to := range recipients {
-		if to != from {
+		if to != from && !w.direction(to, from).dead { // a link sends nothing to a peer that it has lost
 			w.transmit(from, to, Received{from.index, a.Message})
 		}
 	}
@@ -270,23 +276,46 @@ func (w *world) hangUp(t *simTask) {
 	})
 }
 
-// giveUp has one end of a connection find the other silent.
-func (w *world) giveUp(t, on, supervisor *simTask, after time.Duration, tell bool) {
+// giveUp has one end of a connection find the other silent. The silence lasts for span.
+func (w *world) giveUp(t, on, supervisor *simTask, after, span time.Duration, oneSided bool) {
+	d := w.direction(on, t)
+	lose := func() {
+		if d.dead {
+			return
+		}
+		supervisor.severed = true
+		w.arrive(d, t, Lost{on.index, Silent})
+		if c := on.coordinator; c != nil && oneSided && t.index == w.deputy && w.pool == nil && w.now < on.frozenUntil && c.phase < cleaning {
+			w.frozenOut = true
+		}
+		w.transmit(t, on, Lost{t.index, Dropped}) // across a cut, it arrives when that has healed
+	}
 	w.after(after, func() {
-		if d := w.direction(on, t); !d.dead && !t.gone() && w.now >= t.frozenUntil {
-			supervisor.severed = true
-			w.arrive(d, t, Lost{on.index, Silent})
-			if c := on.coordinator; c != nil && tell && t.index == w.deputy && w.pool == nil && w.now < on.frozenUntil && c.phase < concluding {
-				w.frozenOut = true
-			}
-			if tell {
-				w.transmit(t, on, Lost{t.index, Dropped})
-			}
-		} else if !d.dead && !tell { // it finds out when it thaws
-			supervisor.severed = true
-			w.arrive(d, t, Lost{on.index, Silent})
+		if t.Fenced() && w.now < t.frozenUntil {
+			w.fence(t)
+		}
+		// One that is frozen itself finds out when it thaws, if it is cut off.
+		if !d.dead && !t.gone() && (w.now >= t.frozenUntil || !oneSided) {
+			t.quiet[on.index] = lose
+			w.feed(t, Quiet{on.index})
 		}
 	})
+	w.after(span, func() {
+		if t.quiet[on.index] != nil && !supervisor.severed && w.now >= t.frozenUntil {
+			delete(t.quiet, on.index)
+			w.feed(t, Heard{on.index})
+		}
+	})
+}
+
+// fence is the guard's work, when a frozen supervisor's lease runs out.
+func (w *world) fence(t *simTask) {
+	for _, p := range t.workers {
+		if !p.ended && !p.stuck {
+			w.breakAttempt(p.attempt)
+			w.exit(p, 128+int(KILL), KILL.String())
+		}
+	}
 }
 
 func (w *world) inject(f fault) {
@@ -301,7 +330,12 @@ func (w *world) inject(f fault) {
 		}
 	case freezeTask, stallTask:
 		if w.freeze(t, f.span) && f.kind == freezeTask {
-			w.peers(t, func(peer, supervisor *simTask) { w.giveUp(peer, t, supervisor, late(), true) })
+			w.peers(t, func(peer, supervisor *simTask) { w.giveUp(peer, t, supervisor, late(), f.span, true) })
+			w.after(w.config.NodeTimeout+time.Second, func() {
+				if t.Fenced() {
+					w.fence(t)
+				}
+			})
 		}
 	case cutNode, cutNodeBarely, blipNode:
 		coordinator := w.tasks[w.coordinator]
@@ -327,12 +361,12 @@ func (w *world) cut(f fault, coordinator, supervisor *simTask, late func() time.
 	}
 	switch {
 	case f.kind == cutNode:
-		w.giveUp(coordinator, supervisor, supervisor, late(), false)
-		w.giveUp(supervisor, coordinator, supervisor, late(), false)
+		w.giveUp(coordinator, supervisor, supervisor, late(), f.span, false)
+		w.giveUp(supervisor, coordinator, supervisor, late(), f.span, false)
 	case f.kind == cutNodeBarely && w.oneIn(2):
-		w.giveUp(coordinator, supervisor, supervisor, f.span-100*ms, true)
+		w.giveUp(coordinator, supervisor, supervisor, f.span-100*ms, f.span, true)
 	case f.kind == cutNodeBarely:
-		w.giveUp(supervisor, coordinator, supervisor, f.span-100*ms, true)
+		w.giveUp(supervisor, coordinator, supervisor, f.span-100*ms, f.span, true)
 	}
 }
 

@@ -101,6 +101,10 @@ func (h *History) readEvents(l *launch, file string) {
 			l.first = e.Time
 		}
 		ends := e.Event == "success" || e.Event == "failure" && e.Verdict != nil
+		if e.Event == "failure" && ends && e.Attempt != nil && a.Attempt == *e.Attempt && a.Status != nil && *a.Status == 0 {
+			a.conclude(*e.Verdict) // its output was lost after all
+			continue
+		}
 		if e.Attempt != nil && (e.Event == "attempt" || ends && (!a.End.IsZero() || a.Attempt != *e.Attempt)) {
 			a = &Attempt{Launch: l.name, Attempt: *e.Attempt}
 			l.rows = append(l.rows, a)

@@ -1,7 +1,8 @@
 package workers
 
 // The guard is a second, idle process. If the supervisor is killed, it kills the
-// workers' process groups. It also counts the signals that it gets.
+// workers' process groups. It does the same if the supervisor is frozen until its lease
+// runs out, because a spare then takes their place. It also counts the signals that it gets.
 //
 // Requests are two 32-bit numbers on its standard input, a socket.
 
@@ -11,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -26,6 +28,7 @@ const (
 	guardWatch    = iota // a group
 	guardForget          // a group
 	guardSpawning        // 1 while there may be a worker that it has not been told of
+	guardLease           // milliseconds from now, or 0 for none
 	guardAsk             // whether a signal has come; the answer is one byte
 )
 
@@ -37,6 +40,7 @@ type guard struct {
 	pid    int
 	socket *os.File
 	groups []int
+	lease  int            // the last, for a new guard
 	diedOf syscall.Signal // the last guard, before it had begun to catch signals
 }
 
@@ -48,7 +52,7 @@ func (g *guard) start() error {
 	}
 	defer func() { _ = syscall.Close(pair[1]) }()
 	socket := os.NewFile(uintptr(pair[0]), "guard")
-	pid, err := syscall.ForkExec("/proc/self/exe", []string{GuardName}, &syscall.ProcAttr{
+	pid, err := syscall.ForkExec(self, []string{GuardName}, &syscall.ProcAttr{
 		Dir: "/", Env: []string{"GOMAXPROCS=1", g.marker}, Sys: &syscall.SysProcAttr{Setsid: true},
 		Files: []uintptr{uintptr(pair[1]), ^uintptr(0), ^uintptr(0)},
 	})
@@ -59,6 +63,7 @@ func (g *guard) start() error {
 	for _, group := range g.groups {
 		g.request(guardWatch, group)
 	}
+	g.request(guardLease, g.lease)
 	end(pid)
 	_ = socket.Close() // only now, or the old guard would kill the workers
 	return nil
@@ -140,32 +145,79 @@ func Guard() int {
 		signal.Notify(arrivals[sig], sig)
 	}
 	proc.ReleaseSignals()
-	groups, spawning := map[int]bool{}, false
+	g := &guarding{groups: map[int]bool{}, arrivals: arrivals, leases: make(chan time.Duration)}
+	go g.countDown()
 	for request := make([]int32, 2); binary.Read(os.Stdin, binary.NativeEndian, request) == nil; {
-		arg := int(request[1])
-		switch request[0] {
-		case guardWatch:
-			groups[arg] = true
-		case guardForget:
-			delete(groups, arg)
-		case guardSpawning:
-			spawning = arg == 1
-		case guardAsk:
-			answer := []byte{0}
-			if proc.FlushSignals(); len(arrivals[syscall.Signal(arg)]) > 0 {
-				<-arrivals[syscall.Signal(arg)]
-				answer[0] = 1
+		g.take(request[0], int(request[1]))
+	}
+	g.killWorkers()
+	return 0
+}
+
+// guarding is the guard's own state.
+type guarding struct {
+	arrivals map[syscall.Signal]chan os.Signal
+	leases   chan time.Duration
+
+	mu       sync.Mutex
+	groups   map[int]bool
+	spawning bool
+}
+
+func (g *guarding) take(verb int32, arg int) {
+	if verb == guardLease {
+		g.leases <- time.Duration(arg) * time.Millisecond
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch verb {
+	case guardWatch:
+		g.groups[arg] = true
+	case guardForget:
+		delete(g.groups, arg)
+	case guardSpawning:
+		g.spawning = arg == 1
+	case guardAsk:
+		proc.FlushSignals()
+		answer := []byte{0}
+		if arrived := g.arrivals[syscall.Signal(arg)]; len(arrived) > 0 {
+			<-arrived
+			answer[0] = 1
+		}
+		_, _ = os.Stdin.Write(answer)
+	}
+}
+
+// countDown leaves out the time for which the guard is frozen too, as in a job that is suspended as a whole.
+func (g *guarding) countDown() {
+	const longestStep = 250 * time.Millisecond
+	for left := time.Duration(0); ; {
+		if left <= 0 {
+			left = <-g.leases
+			continue
+		}
+		began := time.Now()
+		select {
+		case left = <-g.leases:
+		case <-time.After(min(left, longestStep)):
+			left -= min(time.Since(began), 2*longestStep)
+			if left <= 0 {
+				g.killWorkers()
 			}
-			_, _ = os.Stdin.Write(answer)
 		}
 	}
-	for group := range groups {
+}
+
+func (g *guarding) killWorkers() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for group := range g.groups {
 		_ = syscall.Kill(-group, syscall.SIGKILL)
 	}
-	if spawning {
+	if g.spawning {
 		killMarked(os.Getenv(MarkerName))
 	}
-	return 0
 }
 
 // killMarked finds the children of a worker that started just before the

@@ -14,6 +14,9 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
 )
 
 const (
@@ -23,17 +26,12 @@ const (
 	quotedWidth    = 1000 // of a line
 	// An older traceback was of an exception that the trainer has handled.
 	tracebackAge = 2 * time.Minute
+	// tempDirLimit is for the error file. The job can do without it, if $TMPDIR does not answer.
+	tempDirLimit = time.Second
 
 	tracebackHead = "Traceback (most recent call last):"
 	abortHead     = "  what():  "
 )
-
-// LastWords is the end of a worker's output.
-type LastWords struct {
-	Stderr, Stdout []string // to quote
-	Error          string   // the part that is most likely to tell why it ended
-	Raised         bool     // that part is a recent Python traceback
-}
 
 // A Tail keeps the end of a stream.
 type Tail struct {
@@ -172,13 +170,14 @@ func (s *stream) words(age time.Duration) (lines, traceback []string) {
 
 // lastWords quotes stdout only if the user has not seen it, or if the error went
 // there, as after 2>&1.
-func (w *worker) lastWords(age time.Duration) LastWords {
+func (w *worker) lastWords(age time.Duration) control.LastWords {
 	errLines, errTraceback := w.stderr.words(age)
 	outLines, outTraceback := w.stdout.words(age)
-	if recorded := readErrorFile(w.ErrorFile); recorded != nil {
+	recorded, _ := waiting.Within(tempDirLimit, func() ([]string, error) { return readErrorFile(w.ErrorFile), nil })
+	if recorded != nil {
 		errTraceback = recorded
 	}
-	words := LastWords{Stderr: quote(errLines, errTraceback)}
+	words := control.LastWords{Stderr: quote(errLines, errTraceback)}
 	evidence := errLines
 	switch {
 	case errTraceback != nil:

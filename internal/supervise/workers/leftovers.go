@@ -13,24 +13,18 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rankshim/rankshim/internal/hang/inspect"
+	"github.com/rankshim/rankshim/internal/supervise/control"
 )
-
-// Left is what remains of an attempt.
-type Left struct {
-	Leftovers bool // some of the workers' descendants are still there
-	Filters   bool // some of those read a pipe, and should end by themselves
-	Saving    bool // some handle the outside signal that killed their worker
-	Output    int  // once there are none: 0 if all is written, and else a number that changes while it is
-}
 
 // Sweep says what is left after the workers' end. It sends sig, if not 0, to each
 // process group that has not had it.
-func (s *Parent) Sweep(sig syscall.Signal) Left {
+func (s *Parent) Sweep(sig syscall.Signal) control.Swept {
 	s.Reap()
 	orphans := s.orphans()
-	swept := Left{Leftovers: len(orphans) > 0}
+	left := descendants(orphans)
+	swept := control.Swept{Leftovers: len(orphans) > 0, Writer: s.writer(left)}
 	groups, hadTERM := s.groups(), map[int]bool{}
-	for _, pid := range descendants(orphans) {
+	for _, pid := range left {
 		group, err := syscall.Getpgid(pid)
 		if err != nil {
 			continue
@@ -53,6 +47,7 @@ func (s *Parent) Sweep(sig syscall.Signal) Left {
 		for _, w := range s.workers {
 			swept.Output += w.finishOutput()
 		}
+		swept.Unwritten, swept.LostOutput = s.stdout.pending() > 0, s.stdout.failure()
 	}
 	return swept
 }
@@ -88,7 +83,7 @@ func (s *Parent) orphans() []int {
 		return nil
 	}
 	own, _ := unix.Getsid(0)
-	known := map[int]bool{s.guard.pid: true}
+	known := map[int]bool{s.guard.pid: true, int(s.chore.Load()): true}
 	for _, w := range s.workers {
 		known[w.pid] = !w.ended
 	}

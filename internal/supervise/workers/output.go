@@ -11,16 +11,14 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/sys/proc"
 )
-
-// Trouble is a warning, of which one on each topic is enough.
-type Trouble struct{ Topic, Text string }
 
 // Output lasts for the whole job.
 type Output struct {
 	// Troubles has why a file is not written. Other tasks usually find the same.
-	Troubles chan Trouble
+	Troubles chan control.Warned
 
 	stdout, stderr *sink
 	logLimit       time.Duration
@@ -31,7 +29,7 @@ type Output struct {
 // NewOutput gives up on a log that takes nothing for logLimit. shared says that
 // other tasks may have the same stdout and stderr, so that lines must be written in small pieces.
 func NewOutput(logLimit time.Duration, shared bool) *Output {
-	o := &Output{Troubles: make(chan Trouble, 16), logLimit: logLimit, writing: new(atomic.Int64)}
+	o := &Output{Troubles: make(chan control.Warned, 16), logLimit: logLimit, writing: new(atomic.Int64)}
 	o.stdout, o.stderr = standardSink("stdout", 1, shared, o.warn), standardSink("stderr", 2, shared, o.warn)
 	// Where both are one pipe or terminal, one queue keeps their lines in order.
 	var out, err syscall.Stat_t
@@ -55,7 +53,7 @@ func (o *Output) Write(topic, path string, write func(path string) error) {
 		defer writing.Add(-1)
 		noFolder := os.MkdirAll(filepath.Dir(path), 0o777)
 		if err := write(path); err != nil {
-			o.Troubles <- Trouble{topic, "cannot save the " + topic + ": " + cmp.Or(noFolder, err).Error()}
+			o.Troubles <- control.Warned{Topic: topic, Text: "cannot save the " + topic + ": " + cmp.Or(noFolder, err).Error()}
 		}
 	}()
 }
@@ -65,7 +63,7 @@ func (o *Output) openLog(path string, mode uint32) *sink {
 	if path == "" {
 		return nil
 	}
-	warn := func(text string) { o.Troubles <- Trouble{"log", text} }
+	warn := func(text string) { o.Troubles <- control.Warned{Topic: "log", Text: text} }
 	k := newSink(path, 1<<20, warn)
 	k.stallLimit = o.logLimit
 	go k.run(func() (int, error) {

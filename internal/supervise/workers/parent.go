@@ -8,28 +8,32 @@ package workers
 import (
 	"crypto/rand"
 	"fmt"
+	"math"
 	"os"
 	"os/signal"
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rankshim/rankshim/internal/hang/inspect"
+	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/sys/proc"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
 )
 
 // Child is a process to run.
 type Child struct {
-	GPU       string
-	File      string
-	Argv, Env []string
-	CPUs      []int // to bind it to, if any
-	Socket    int   // if not 0, a close-on-exec descriptor that it alone inherits
-	Stdin     bool  // it gets Input; several readers would each get part of it
-	Input     int   // a descriptor; ours by default
+	Command
+	GPU    string
+	CPUs   []int // to bind it to, if any
+	Socket int   // if not 0, a close-on-exec descriptor that it alone inherits
+	Stdin  bool  // it gets Input; several readers would each get part of it
+	Input  int   // a descriptor; ours by default
 
 	Tag       string  // to put before each line
 	Hide      bool    // keep its stdout off ours
@@ -44,18 +48,21 @@ type Child struct {
 type Parent struct {
 	// Changed says that it is time to call Reap.
 	Changed chan os.Signal
-	Exits   chan Exit
+	Exits   chan control.Exited
 	*Output
 
 	guard     *guard
 	begun     bool
-	strangers []int // children that are not ours to end, such as the tee of `exec > >(tee log)`
+	chore     atomic.Int64 // the pid of one that runs
+	strangers []int        // children that are not ours to end, such as the tee of `exec > >(tee log)`
 	attempt
 }
 
 type attempt struct {
 	workers   []*worker
 	oomKills  int
+	startBy   time.Time              // see endStarters
+	marks     map[string]mark        // see writer
 	signalled map[int]syscall.Signal // the last TERM or KILL that each process group has had
 	// everywhere lists the outside signals that have reached the workers' children too.
 	everywhere []syscall.Signal
@@ -68,7 +75,7 @@ const MarkerName = "RANKSHIM_SUPERVISOR"
 // New returns the parent of workers whose output goes to out.
 func New(out *Output) *Parent {
 	marker := MarkerName + "=" + rand.Text()
-	return &Parent{Changed: make(chan os.Signal, 1), Exits: make(chan Exit, 16), Output: out, guard: &guard{marker: marker}}
+	return &Parent{Changed: make(chan os.Signal, 1), Exits: make(chan control.Exited, 16), Output: out, guard: &guard{marker: marker}}
 }
 
 // begin comes after --before, so that a daemon of that is not taken for a leftover.
@@ -107,8 +114,8 @@ func reserveThreads() {
 // Close ends the guard.
 func (s *Parent) Close() { end(s.guard.pid) }
 
-// Spawn starts an attempt's processes, unless that is hopeless. One that cannot start has ended at once.
-func (s *Parent) Spawn(children []Child) error {
+// Spawn starts an attempt's processes, unless that is hopeless. One that cannot start, or not within limit, has ended.
+func (s *Parent) Spawn(children []Child, limit time.Duration) error {
 	if !s.begun {
 		if err := s.begin(); err != nil {
 			return err
@@ -116,13 +123,14 @@ func (s *Parent) Spawn(children []Child) error {
 	}
 	s.strangers = append(s.strangers, s.orphans()...) // a health check's daemon
 	s.attempt = attempt{oomKills: oomKills(ownCgroup()), signalled: map[int]syscall.Signal{}, told: map[int]syscall.Signal{}}
+	s.startBy = time.Now().Add(limit)
+	time.AfterFunc(limit, func() { s.Changed <- syscall.SIGALRM })
 	s.guard.request(guardSpawning, 1)
 	for i, child := range children {
 		w := &worker{Child: child, index: i}
 		s.workers = append(s.workers, w)
 		if err := s.spawn(w); err != nil {
-			w.ended = true
-			go func() { s.Exits <- Exit{Worker: i, Err: err} }()
+			s.failStart(w, err)
 			continue
 		}
 		s.guard.watch(w.pid)
@@ -148,6 +156,7 @@ func (s *Parent) Reap() {
 			s.reapWorker(w)
 		}
 	}
+	s.endStarters()
 	if err := s.guard.revive(syscall.WNOHANG); err != nil {
 		s.warn("the workers' guard has died, and cannot start again: " + err.Error())
 	}
@@ -175,5 +184,22 @@ func (s *Parent) Release() {
 		w.release()
 	}
 	s.Discard()
+	ended := s.workers
 	s.workers = nil
+	_, _ = waiting.Within(tempDirLimit, func() (bool, error) {
+		for _, w := range ended {
+			if w.ErrorFile != "" {
+				_ = syscall.Unlink(w.ErrorFile) // usually there is none
+			}
+		}
+		return true, nil
+	})
+}
+
+// Lease has the guard kill the workers after this long, unless the lease is renewed. 0 ends it.
+func (s *Parent) Lease(left time.Duration) {
+	s.guard.lease = int(min(left.Milliseconds(), math.MaxInt32))
+	if s.begun {
+		s.guard.request(guardLease, s.guard.lease)
+	}
 }

@@ -5,16 +5,24 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/rankshim/rankshim/internal/supervise/control"
 )
 
+func init() { runtime.LockOSThread() } // as in the real program
+
 func TestMain(m *testing.M) {
-	if os.Args[0] == GuardName {
+	switch os.Args[0] {
+	case GuardName:
 		syscall.Exit(Guard())
+	case StarterName:
+		syscall.Exit(Starter(os.Args[1:]))
 	}
 	os.Exit(m.Run())
 }
@@ -25,15 +33,15 @@ func newSupervisor(t *testing.T, scripts ...string) *Parent {
 	t.Cleanup(s.Close)
 	var children []Child
 	for _, script := range scripts {
-		children = append(children, Child{File: "/bin/sh", Argv: []string{"sh", "-c", script}, Env: os.Environ(), Hide: true})
+		children = append(children, Child{Command: Command{File: "/bin/sh", Argv: []string{"sh", "-c", script}, Env: os.Environ()}, Hide: true})
 	}
-	if err := s.Spawn(children); err != nil {
+	if err := s.Spawn(children, time.Minute); err != nil {
 		t.Fatal(err)
 	}
 	return s
 }
 
-func (s *Parent) nextExit() Exit {
+func (s *Parent) nextExit() control.Exited {
 	for {
 		select {
 		case <-s.Changed:
@@ -53,7 +61,7 @@ func TestOtherChildrenAreLeftToTheirOwners(t *testing.T) {
 	for stat := []byte(nil); !strings.Contains(string(stat), ") Z "); time.Sleep(time.Millisecond) {
 		stat, _ = os.ReadFile(fmt.Sprintf("/proc/%d/stat", other.Process.Pid))
 	}
-	if e := s.nextExit(); e.Status.ExitStatus() != 3 || s.Sweep(syscall.SIGKILL).Leftovers {
+	if e := s.nextExit(); e.Status != 3 || s.Sweep(syscall.SIGKILL).Leftovers {
 		t.Errorf("got %+v, or a leftover", e)
 	}
 	if err := other.Wait(); other.ProcessState.ExitCode() != 5 {

@@ -5,14 +5,11 @@ package workers
 import (
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"syscall"
 
 	"github.com/rankshim/rankshim/internal/hang/inspect"
-	"github.com/rankshim/rankshim/internal/sys/proc"
 )
 
 // Stop signals the process groups of the running workers.
@@ -48,15 +45,6 @@ func (s *Parent) Reached(sig syscall.Signal) {
 	}
 }
 
-// SignalWorkers leaves their children alone.
-func (s *Parent) SignalWorkers(sig syscall.Signal) {
-	for _, w := range s.workers {
-		if !w.ended {
-			_ = syscall.Kill(w.pid, sig)
-		}
-	}
-}
-
 // SignalAll signals every process group, as a terminal would.
 func (s *Parent) SignalAll(sig syscall.Signal) {
 	if sig == syscall.SIGWINCH {
@@ -71,56 +59,60 @@ func (s *Parent) SignalAll(sig syscall.Signal) {
 	}
 }
 
-// SignalTrainers goes down from each worker as far as a program that handles sig.
-// That one looks after its own children, as it does without us. A shell does not.
-func (s *Parent) SignalTrainers(sig syscall.Signal) {
-	tops := s.orphans()
+// wayDown lists a process group from its tops as far as the programs that handle sig.
+// Those look after their own children, as they do without us. A shell does not.
+func (s *Parent) wayDown(group int, sig syscall.Signal) (all, handlers []int) {
+	all = s.orphans()
 	for i := range s.workers {
-		tops = append(tops, s.PID(i))
+		all = append(all, s.PID(i))
 	}
+	all = slices.DeleteFunc(all, func(pid int) bool {
+		own, _ := syscall.Getpgid(pid)
+		return pid == 0 || own != group
+	})
+	for i := 0; i < len(all) && i < mostProcesses; i++ {
+		if pid := all[i]; inspect.Catches(pid, sig) && !isShell(pid) {
+			handlers = append(handlers, pid)
+		} else {
+			all = append(all, inspect.Children(pid)...)
+		}
+	}
+	return all, handlers
+}
+
+// SignalTrainers is for a signal that ends the job. It goes to the trainers and their wrappers.
+func (s *Parent) SignalTrainers(sig syscall.Signal) {
 	for _, group := range s.groups() {
-		var handlers []int
-		others := slices.DeleteFunc(slices.Clone(tops), func(pid int) bool { own, _ := syscall.Getpgid(pid); return own != group })
-		for i := 0; i < len(others) && i < mostProcesses; i++ {
-			if pid := others[i]; inspect.Catches(pid, sig) && !isShell(pid) {
-				handlers = append(handlers, pid)
-			} else {
-				others = append(others, inspect.Children(pid)...)
-			}
+		targets, handlers := s.wayDown(group, sig)
+		// A filter such as tee must outlive the trainer.
+		targets = slices.DeleteFunc(targets, func(pid int) bool { return readsPipe(pid) && pid != group && !slices.Contains(handlers, pid) })
+		if handlers == nil {
+			targets = []int{-group}
 		}
-		targets := []int{-group}
-		if handlers != nil { // a filter such as tee must outlive the trainer
-			targets = slices.DeleteFunc(others, func(pid int) bool { return readsPipe(pid) && pid != group && !slices.Contains(handlers, pid) })
+		s.tell(targets, sig)
+	}
+}
+
+// SignalHandlers spares the wrappers that sig would kill. If nothing handles it, the worker gets it.
+func (s *Parent) SignalHandlers(sig syscall.Signal) {
+	for _, w := range s.workers {
+		targets, _ := s.wayDown(w.pid, sig)
+		targets = slices.DeleteFunc(targets, func(pid int) bool { return !inspect.Catches(pid, sig) })
+		if len(targets) == 0 && !w.ended {
+			targets = []int{w.pid}
 		}
-		for _, target := range targets {
-			s.told[target] = sig
-			_ = syscall.Kill(target, sig)
-		}
+		s.tell(targets, sig)
+	}
+}
+
+func (s *Parent) tell(targets []int, sig syscall.Signal) {
+	for _, target := range targets {
+		s.told[target] = sig
+		_ = syscall.Kill(target, sig)
 	}
 }
 
 func isShell(pid int) bool {
 	program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
 	return slices.Contains([]string{"sh", "bash", "dash", "zsh", "ksh", "ksh93", "csh", "tcsh", "fish", "busybox"}, filepath.Base(program))
-}
-
-// ShieldName is the argv[0] under which main must call Shield.
-const ShieldName = "worker-shield"
-
-// Shielded returns a command that starts the given one with the warnings ignored, but for save. Slurm sends
-// them to every process. We cannot ignore them ourselves for a child to inherit, or we would miss one.
-func Shielded(save syscall.Signal, file string, argv []string) (string, []string) {
-	return "/proc/self/exe", append([]string{ShieldName, strconv.Itoa(int(save)), file}, argv...)
-}
-
-// Shield returns only on failure.
-func Shield(args []string) int {
-	for _, sig := range []syscall.Signal{syscall.SIGUSR1, syscall.SIGUSR2} {
-		if strconv.Itoa(int(sig)) != args[0] {
-			signal.Ignore(sig)
-		}
-	}
-	err := proc.Exec(args[1], args[2:], os.Environ())
-	_ = proc.WriteAll(2, []byte(proc.Message(err.Error())))
-	return proc.StatusOf(err)
 }

@@ -35,6 +35,7 @@ type sink struct {
 	writing int       // bytes taken from the queue and not yet written
 	moved   time.Time // when writing last began or made progress
 	midLine bool      // as under a progress bar
+	failed  string    // why something was not written
 	closing bool
 	closed  bool
 }
@@ -102,7 +103,15 @@ func (k *sink) update(change func()) {
 }
 
 func (k *sink) fail(err error) {
-	k.warned.Do(func() { k.warn(fmt.Sprintf("output to %s is being lost, but the training goes on: %v", k.name, err)) })
+	k.warned.Do(func() {
+		k.update(func() { k.failed = err.Error() })
+		k.warn(fmt.Sprintf("output to %s is being lost, but the training goes on: %v", k.name, err))
+	})
+}
+
+func (k *sink) failure() (why string) {
+	k.update(func() { why = k.failed })
+	return why
 }
 
 func (k *sink) run(open func() (int, error)) {

@@ -5,6 +5,7 @@ package workers
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/sys/proc"
 )
 
@@ -23,20 +25,9 @@ type worker struct {
 	stdout, stderr *stream // stdout is nil where the child writes straight to a terminal
 	log            *sink
 	sent           syscall.Signal // by us, to stop it
+	report         int            // a pipe from its starter, or 0
 	ended          bool
 	killedBy       syscall.Signal
-}
-
-// Exit is how a worker has ended.
-type Exit struct {
-	Worker   int   // its position among the children
-	Err      error // why it could not start
-	Status   syscall.WaitStatus
-	Sent     syscall.Signal // the last that we sent to stop it, if any
-	Memory   string         // how lack of it explains a SIGKILL, if it does
-	At       time.Time
-	GPU, Log string
-	Words    LastWords
 }
 
 func (s *Parent) spawn(w *worker) (err error) {
@@ -82,13 +73,62 @@ func (s *Parent) spawn(w *worker) (err error) {
 		_, _ = unix.FcntlInt(uintptr(w.Socket), unix.F_SETFD, 0)
 		defer unix.CloseOnExec(w.Socket)
 	}
-	env := slices.DeleteFunc(slices.Clone(w.Env), func(e string) bool { return strings.HasPrefix(e, MarkerName+"=") })
-	return proc.Start(w.File, w.Argv, func(file string, argv []string) (err error) {
-		w.pid, err = syscall.ForkExec(file, argv, &syscall.ProcAttr{
-			Env: append(env, s.guard.marker), Files: files, Sys: &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL},
-		})
-		return err
+	return s.fork(w, files)
+}
+
+func (s *Parent) fork(w *worker, files []uintptr) error {
+	report := make([]int, 2)
+	if err := syscall.Pipe2(report, syscall.O_CLOEXEC|syscall.O_NONBLOCK); err != nil {
+		return proc.Explain("start a process", err)
+	}
+	defer func() { _ = syscall.Close(report[1]) }()
+	w.report = report[0]
+	// It keeps its number, since a low one may be a descriptor that the worker is to inherit.
+	_, _ = unix.FcntlInt(uintptr(report[1]), unix.F_SETFD, 0)
+
+	c := w.Command
+	c.Env = slices.DeleteFunc(slices.Clone(c.Env), func(e string) bool { return strings.HasPrefix(e, MarkerName+"=") })
+	c.Env = append(c.Env, s.guard.marker)
+	argv, env := c.viaStarter(report[1])
+	pid, err := syscall.ForkExec(self, argv, &syscall.ProcAttr{
+		Env: append(env, s.guard.marker), Files: files, Sys: &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL},
 	})
+	if err != nil {
+		return proc.Explain("start a process", err)
+	}
+	w.pid = pid
+	return nil
+}
+
+// NotStarted is the end of a worker that never ran.
+func NotStarted(worker int, why error) control.Exited {
+	return control.Exited{Worker: worker, Failed: true, Status: proc.StatusOf(why), Detail: why.Error()}
+}
+
+func describe(status syscall.WaitStatus) control.Exited {
+	if status.Signaled() {
+		return control.Exited{Status: 128 + int(status.Signal()), Signal: proc.SignalName(status.Signal())}
+	}
+	return control.Exited{Status: status.ExitStatus()}
+}
+
+func (s *Parent) failStart(w *worker, why error) {
+	w.ended = true
+	go func() { s.Exits <- NotStarted(w.index, why) }()
+}
+
+// endStarters gives up on the workers whose exec has outlasted the limit.
+func (s *Parent) endStarters() {
+	if s.startBy.IsZero() || time.Now().Before(s.startBy) {
+		return
+	}
+	s.startBy = time.Time{}
+	for _, w := range s.workers {
+		if !w.ended && isStarter(w.pid) {
+			s.end(w.pid, syscall.SIGKILL)
+			s.failStart(w, errors.New(w.File+" does not answer within --timeout; it may be on a file server that is down"))
+		}
+	}
 }
 
 // reapWorker sends the worker's end to Exits, once its last words have been read.
@@ -97,13 +137,18 @@ func (s *Parent) reapWorker(w *worker) {
 	if !ended {
 		return
 	}
+	if err := startError(w.report, status); err != nil {
+		s.failStart(w, err)
+		return
+	}
 	w.ended = true
-	e := Exit{Worker: w.index, Status: status, Sent: w.sent, At: time.Now(), GPU: w.GPU, Log: w.Log}
+	e, at := describe(status), time.Now()
+	e.Worker, e.Sent, e.GPU, e.Log = w.index, control.Signal(w.sent), w.GPU, w.Log
 	if status.Signaled() {
 		w.killedBy = status.Signal()
 	}
 	if (w.killedBy == syscall.SIGKILL || status.ExitStatus() == 128+int(syscall.SIGKILL)) && w.sent != syscall.SIGKILL {
-		e.Memory = outOfMemory(ownCgroup(), s.oomKills, usage.Maxrss<<10)
+		e.Detail = outOfMemory(ownCgroup(), s.oomKills, usage.Maxrss<<10)
 	}
 	for _, out := range w.streams() {
 		out.hurry()
@@ -113,10 +158,12 @@ func (s *Parent) reapWorker(w *worker) {
 			for _, out := range w.streams() {
 				out.catchUp()
 			}
-			if e.Words = w.lastWords(tracebackAge); s.stderr.shared { // another task may write the verdict
+			e.Words = w.lastWords(tracebackAge)
+			if s.stderr.shared { // another task may write the verdict
 				s.stderr.startLine("")
 			}
 		}
+		e.Age = time.Since(at)
 		s.Exits <- e
 	}()
 }
@@ -149,7 +196,7 @@ func (w *worker) release() {
 	}
 	w.log.discard()
 	w.log.close()
-	if w.ErrorFile != "" {
-		_ = syscall.Unlink(w.ErrorFile) // usually there is none
+	if w.report != 0 {
+		_ = syscall.Close(w.report)
 	}
 }

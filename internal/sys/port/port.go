@@ -89,12 +89,17 @@ func Release() {
 }
 
 // CloseOnExec keeps the claims so far from our children.
-func CloseOnExec() {
+func CloseOnExec() { setFlags(unix.FD_CLOEXEC) }
+
+// KeepOnExec undoes that, for the trainer that this process is about to become.
+func KeepOnExec() { setFlags(0) }
+
+func setFlags(flags int) {
 	claims.Lock()
 	defer claims.Unlock()
 	for _, fds := range []map[int]int{claims.picked, claims.given} {
 		for _, fd := range fds {
-			unix.CloseOnExec(fd)
+			_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFD, flags)
 		}
 	}
 }

@@ -1,7 +1,7 @@
 // Package proc finds a command and becomes it, as env(1) does.
 //
 // Callers keep main on the main thread (runtime.LockOSThread in init): CPU
-// affinity, the signal mask, the timer slack and the parent-death signal belong to a thread.
+// affinity, the signal mask and the parent-death signal belong to a thread.
 package proc
 
 import (

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
+	"github.com/rankshim/rankshim/internal/sys/waiting"
 )
 
 const (
@@ -30,7 +31,12 @@ func Run(argv ...string) (string, error) { return RunContext(context.Background(
 // RunContext is Run, but ends the command with ctx.
 func RunContext(ctx context.Context, argv ...string) (string, error) { return runIn(ctx, "", argv...) }
 
+// runIn has a deadline even for finding the command, which may be on a file server.
 func runIn(ctx context.Context, dir string, argv ...string) (string, error) {
+	return waiting.Within(limit+2*time.Second, func() (string, error) { return run(ctx, dir, argv) })
+}
+
+func run(ctx context.Context, dir string, argv []string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
@@ -65,6 +71,7 @@ func Overlap(ctx context.Context, job string, nodes []string, args ...string) *e
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return startsWith(v, "SLURM_", "SRUN_") && !startsWith(v, "SLURM_CONF", "SLURM_JWT=")
 	})
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM} // the step is of no use without us
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 200*time.Millisecond
 	return cmd
 }

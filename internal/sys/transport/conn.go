@@ -5,10 +5,13 @@ package transport
 
 import (
 	"bufio"
+	"math"
 	"net"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // smallFrame always fits the socket's buffer during a rendezvous.
@@ -124,6 +127,16 @@ func (c *Conn) Reset() {
 		_ = tcp.SetLinger(0)
 	}
 	c.Close()
+}
+
+// neverTimeOut keeps the kernel from ending the connection after some 15 minutes of silence. The link decides that.
+func (c *Conn) neverTimeOut() {
+	if tcp, ok := c.socket.Conn.(*net.TCPConn); ok {
+		raw, _ := tcp.SyscallConn() // fails only on nil
+		_ = raw.Control(func(fd uintptr) {
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, math.MaxInt32)
+		})
+	}
 }
 
 // Closed reports whether this end has been closed or reset.

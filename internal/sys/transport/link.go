@@ -13,16 +13,24 @@ import (
 	"time"
 )
 
-const (
-	tick      = 250 * time.Millisecond
-	heartbeat = 2 * tick
-	// resumeTime is allowed beyond the timeout, so that any shorter partition is
-	// survived: silence can begin a heartbeat before it, and a resume takes a tick
-	// and two round trips after it.
-	resumeTime = 1500 * time.Millisecond
-	// closeTime is how long Close waits for a peer that already has all data.
-	closeTime = 2 * time.Second
+// closeTime is how long Close waits for a peer that already has all data.
+const closeTime = 2 * time.Second
+
+// A pace is how closely a link watches its peers. A heartbeat goes out on every second tick.
+type pace struct {
+	tick time.Duration
+	// resume is allowed beyond the timeout, so that any shorter partition is survived. Silence can begin
+	// a heartbeat before the partition, and a resume takes a tick and two round trips after it.
+	resume time.Duration
+}
+
+var (
+	usual = pace{250 * time.Millisecond, 1500 * time.Millisecond}
+	// Every moment counts when a spare is waiting, and a small job on one cluster can afford the heartbeats.
+	brisk = pace{50 * time.Millisecond, 500 * time.Millisecond}
 )
+
+const briskUpTo = 128 // tasks
 
 // These say why a peer is lost.
 var (
@@ -31,7 +39,13 @@ var (
 	ErrDropped = errors.New("it gave up on this process, which it had not heard for too long")
 )
 
-// Delivery is data from a peer, or with Err the last news of that peer.
+// These come only after [Link.AskFirst], and are not the last news of a peer.
+var (
+	ErrQuiet = errors.New("it has been silent for the timeout")
+	ErrHeard = errors.New("it is heard again")
+)
+
+// Delivery is data from a peer, or with Err news of that peer.
 type Delivery struct {
 	From *Hello
 	Data []byte
@@ -42,9 +56,13 @@ type Delivery struct {
 type LinkConfig struct {
 	Network Network
 	Timeout time.Duration // how long a peer may be silent
-	Inbox   *Inbox
-	Conns   []*Conn  // each is being read into Inbox
-	Tokens  []string // for each of Conns; empty if its session cannot be resumed
+	Size    int           // of the job
+	// Replaceable says that a member must find itself cut off no later than the server does.
+	Replaceable bool
+
+	Inbox  *Inbox
+	Conns  []*Conn  // each is being read into Inbox
+	Tokens []string // for each of Conns; empty if its session cannot be resumed
 
 	Listener *Listener // on the server: where resumes arrive
 	Self     *Hello    // on a member: who resumes
@@ -57,9 +75,12 @@ type Link struct {
 	closing    chan struct{}
 	done       chan struct{}
 	redial     redial
+	giveUps    chan int
+	pace
 
 	mu       sync.Mutex // never held while waiting for a peer or the receiver
 	closed   bool
+	asks     bool             // see AskFirst
 	sessions map[int]*session // by rank
 	owners   map[*Conn]*session
 	live     int        // sessions that are not lost
@@ -72,8 +93,13 @@ func NewLink(cfg LinkConfig) *Link {
 	l := &Link{
 		cfg: cfg, deliveries: make(chan Delivery), closing: make(chan struct{}), done: make(chan struct{}),
 		sessions: map[int]*session{}, owners: map[*Conn]*session{}, live: len(cfg.Conns),
+		giveUps: make(chan int), pace: usual,
+	}
+	if cfg.Replaceable && cfg.Size <= briskUpTo {
+		l.pace = brisk
 	}
 	for i, c := range cfg.Conns {
+		c.neverTimeOut()
 		s := &session{peer: c.Peer, token: cfg.Tokens[i], conns: []*Conn{c}}
 		l.sessions[c.Peer.Rank], l.owners[c] = s, s
 	}
@@ -115,7 +141,7 @@ func (l *Link) Closing() <-chan struct{} { return l.closing }
 func (l *Link) Close() {
 	l.mu.Lock()
 	if !l.closed {
-		l.closed = true
+		l.closed, l.asks = true, false
 		for _, s := range l.sessions {
 			s.send(KindClose, nil)
 		}
@@ -126,7 +152,7 @@ func (l *Link) Close() {
 }
 
 func (l *Link) run() {
-	ticks := l.cfg.Network.Tick(tick)
+	ticks := l.cfg.Network.Tick(l.tick)
 	for open := true; open; {
 		open = l.step(ticks, l.closing)
 	}
@@ -136,7 +162,7 @@ func (l *Link) run() {
 	}
 	l.redial.stop()
 	l.cfg.Listener.Close()
-	CloseAll(slices.Collect(maps.Keys(l.owners)), tick) // a "dropped" may still be queued
+	CloseAll(slices.Collect(maps.Keys(l.owners)), usual.tick) // a "dropped" may still be queued
 	l.cfg.Inbox.Close()
 	close(l.done)
 }
@@ -159,6 +185,8 @@ func (l *Link) step(ticks <-chan time.Time, stop <-chan struct{}) bool {
 		l.onTick()
 	case e := <-l.cfg.Inbox.events:
 		l.onEvent(e)
+	case rank := <-l.giveUps:
+		l.onGiveUp(rank)
 	case c := <-l.redial.connected:
 		l.resumeOn(c)
 	}
@@ -169,7 +197,7 @@ func (l *Link) step(ticks <-chan time.Time, stop <-chan struct{}) bool {
 func (l *Link) drained(waited time.Duration) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.live == 0 || waited >= l.cfg.Timeout+resumeTime {
+	if l.live == 0 || waited >= l.cfg.Timeout+l.resume {
 		return true
 	}
 	if waited < closeTime {
@@ -186,17 +214,17 @@ func (l *Link) drained(waited time.Duration) bool {
 func (l *Link) onTick() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.age += tick
+	l.age += l.tick
 	for _, s := range l.sessions {
 		if s.lost != nil {
 			continue
 		}
-		s.countSilence()
-		if s.silent >= l.cfg.Timeout+resumeTime {
-			l.lose(s, ErrSilent)
+		s.countSilence(l.tick)
+		l.judgeSilence(s)
+		if s.lost != nil {
 			continue
 		}
-		if l.age%heartbeat == 0 {
+		if l.age%(2*l.tick) == 0 {
 			s.post(s.ping())
 		}
 		if l.cfg.Self != nil && s.token != "" {
@@ -254,6 +282,7 @@ func (l *Link) lose(s *session, why error) {
 }
 
 func (l *Link) attach(s *session, c *Conn) {
+	c.neverTimeOut()
 	s.conns, l.owners[c] = append(s.conns, c), s
 	go l.cfg.Inbox.Read(c)
 }

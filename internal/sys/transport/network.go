@@ -42,13 +42,3 @@ func (n Network) Connect(ctx context.Context, addr string) (*Conn, error) {
 	}
 	return newConn(raw), nil
 }
-
-// GrowStack makes room for dialling and JSON in one step, while a goroutine's
-// stack is still empty. Growing it twice on the way took a seventh of a member's time.
-func GrowStack() { useStack(0) }
-
-//go:noinline
-func useStack(i int) byte {
-	var room [8 << 10]byte
-	return room[i]
-}

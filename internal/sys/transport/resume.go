@@ -20,6 +20,9 @@ import (
 	"time"
 )
 
+// redialAfter is how long a silence may last before a member dials again.
+const redialAfter = time.Second
+
 // redial is a member's attempts to reach a silent server.
 type redial struct {
 	connected chan *Conn
@@ -38,7 +41,7 @@ func (r *redial) stop() {
 func (l *Link) redialIfSilent(s *session) {
 	r := &l.redial
 	// Each direction has its own back-off, so hearing the server is not enough.
-	if max(s.silent, s.unheard) <= 2*heartbeat {
+	if max(s.silent, s.unheard) <= redialAfter {
 		r.stop()
 		r.next = 0
 		return
@@ -76,7 +79,7 @@ func (l *Link) resumeOn(c *Conn) {
 	s := l.sessions[l.cfg.Conns[0].Peer.Rank]
 	// A frozen server's kernel accepts every dial, so pause longer after each.
 	l.redial.stop()
-	l.redial.next = l.age + heartbeat<<len(s.conns)
+	l.redial.next = l.age + (redialAfter/2)<<len(s.conns)
 	s.epoch++
 	c.post(Message{Kind: KindResume, Hello: &Hello{Version: Version, Job: l.cfg.Self.Job, Rank: l.cfg.Self.Rank}, Text: s.token, Seq: s.epoch})
 	l.resend(s, c)

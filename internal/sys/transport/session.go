@@ -19,6 +19,7 @@ type session struct {
 	sent, received uint64
 	unacked        []Message
 
+	quiet   bool          // ErrQuiet is the last news of it
 	silent  time.Duration // in ticks, since we heard the peer
 	unheard time.Duration // since the peer heard us, by its last ping
 }
@@ -57,7 +58,7 @@ func (s *session) accept(m Message) bool {
 	return true
 }
 
-func (s *session) countSilence() {
+func (s *session) countSilence(tick time.Duration) {
 	s.silent += tick
 	for _, c := range s.conns {
 		if c.socket.heard.Swap(false) {

@@ -16,8 +16,8 @@ const FirstReport = 10 * time.Second
 // Limit is a deadline that several waits may share.
 type Limit struct {
 	ctx     context.Context
-	began   time.Time
-	timeout time.Duration
+	Began   time.Time
+	Timeout time.Duration
 	report  func(string)
 }
 
@@ -26,8 +26,14 @@ func NewLimit(ctx context.Context, timeout time.Duration, report func(string)) L
 	return Limit{ctx, time.Now(), timeout, report}
 }
 
+// With returns the same deadline, for waits that something else interrupts or tells of.
+func (l Limit) With(ctx context.Context, report func(string)) Limit {
+	l.ctx, l.report = ctx, report
+	return l
+}
+
 // Deadline is when the time is up.
-func (l Limit) Deadline() time.Time { return l.began.Add(l.timeout) }
+func (l Limit) Deadline() time.Time { return l.Began.Add(l.Timeout) }
 
 // Timeout is the error of a wait whose time is up.
 type Timeout struct {
@@ -69,7 +75,7 @@ func Steps[T any](l Limit, work func(ctx context.Context, doing func(what string
 				l.report(fmt.Sprintf("still waiting after %s: %s", waited, what.Load()))
 			}
 		case <-ctx.Done():
-			return none, cmp.Or[error](context.Cause(l.ctx), &Timeout{l.timeout, cmp.Or(what.Load().(string), "the machine is too slow")})
+			return none, cmp.Or[error](context.Cause(l.ctx), &Timeout{l.Timeout, cmp.Or(what.Load().(string), "the machine is too slow")})
 		}
 	}
 }
@@ -82,4 +88,10 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// Within is For, for a short wait that nothing interrupts or reports.
+func Within[T any](limit time.Duration, work func() (T, error)) (T, error) {
+	quiet := NewLimit(context.Background(), limit, func(string) {})
+	return For(quiet, "it does not answer", func(context.Context) (T, error) { return work() })
 }

@@ -1,4 +1,4 @@
-package spec
+package supervise
 
 // --spare-nodes: the srun command for a step that rankshim starts itself.
 
@@ -10,12 +10,13 @@ import (
 	"strings"
 
 	"github.com/rankshim/rankshim/bootstrap"
+	"github.com/rankshim/rankshim/internal/start/spec"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
-// Allocation returns the nodes of the Slurm job in which this process is to start steps.
-func (t *Task) Allocation() ([]string, error) {
+// allocation returns the nodes of the Slurm job in which this process is to start steps.
+func allocation(t *spec.Task) ([]string, error) {
 	nodes, err := hostlist.Expand(t.Env.Get("SLURM_JOB_NODELIST"))
 	switch {
 	case t.ID.Size > 1 || t.Traits.SlurmStep || t.Traits.AlreadyBootstrapped:
@@ -27,12 +28,12 @@ func (t *Task) Allocation() ([]string, error) {
 	case t.SpareNodes >= len(nodes):
 		return nil, fmt.Errorf("--spare-nodes=%d leaves none of the job's %d nodes to train on; ask for more nodes", t.SpareNodes, len(nodes))
 	}
-	_, err = t.StepSize(len(nodes) - t.SpareNodes)
+	_, err = stepSize(t, len(nodes)-t.SpareNodes)
 	return nodes, err
 }
 
-// StepSize returns how many tasks a step on so many nodes has.
-func (t *Task) StepSize(nodes int) (int, error) {
+// stepSize returns how many tasks a step on so many nodes has.
+func stepSize(t *spec.Task, nodes int) (int, error) {
 	for _, name := range [][2]string{{"--nodes", "-N"}, {"--nodelist", "-w"}, {"--exclude", "-x"}, {"--relative", "-r"}, {"--jobid", ""}} {
 		if _, given := srunOption(t.SrunArgs, name[0], name[1]); given {
 			return 0, fmt.Errorf("--srun-args has %s, but rankshim chooses the step's nodes; remove it", name[0])
@@ -73,9 +74,9 @@ func srunOption(args []string, long, short string) (value string, given bool) {
 	return value, given
 }
 
-// Srun returns the command that runs this rankshim on these nodes, and its environment.
-func (t *Task) Srun(nodes []string) (argv, env []string) {
-	tasks, _ := t.StepSize(len(nodes)) // Allocation has told of a mistake
+// srunCommand returns the command that runs this rankshim on these nodes, and its environment.
+func srunCommand(t *spec.Task, nodes []string) (argv, env []string) {
+	tasks, _ := stepSize(t, len(nodes)) // allocation has told of a mistake
 	// The last step may linger on a lost node. A site's defaults must not end this one.
 	argv = []string{"srun", "--overlap", "--kill-on-bad-exit=0", "--wait=0", "--export=ALL",
 		"--nodes=" + strconv.Itoa(len(nodes)), "--nodelist=" + hostlist.Fold(nodes), "--ntasks=" + strconv.Itoa(tasks)}
@@ -88,21 +89,10 @@ func (t *Task) Srun(nodes []string) (argv, env []string) {
 	return slices.Concat(argv, t.SrunArgs, t.Argv), own.List()
 }
 
-// Outline is what the process that starts a step learns from the step's tasks. It
-// cannot work that out itself, since it need not see a GPU or the trainer.
-type Outline struct {
-	Step    string   // Slurm's id
-	Tasks   int      // on the sender's node
-	Runners []Runner `json:",omitempty"` // from rank 0
-}
-
-// Step is Slurm's id of the step that this task is in.
-func (t *Task) Step() string { return t.Env.Get("SLURM_JOB_ID") + "." + t.Env.Get("SLURM_STEP_ID") }
-
-// DriverSpec makes the process that starts a step one more task, the last, with nothing to run.
-func (t Task) DriverSpec(tasks int) *Spec {
+// driverSpec makes the process that starts a step one more task, the last, with nothing to run.
+func driverSpec(t spec.Task, tasks int) *spec.Spec {
 	t.Settings = new(*t.Settings)
 	t.ID = bootstrap.Identity{Launcher: "slurm", Rank: tasks, Size: tasks + 1, Node: t.ID.Node, LocalRank: -1}
 	t.Traits, t.Interface = t.ID.Traits(), ""
-	return &Spec{Task: t, Runners: []Runner{{}}}
+	return &spec.Spec{Task: t, Runners: []spec.Runner{{}}}
 }
