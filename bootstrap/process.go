@@ -4,11 +4,12 @@ package bootstrap
 // amd.go look at the machine, and whatever they cannot see is simply left unknown.
 
 import (
-	"bytes"
 	"os"
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/rankshim/rankshim/internal/sys/kernelfs"
 )
 
 // Process is what [Detect] and [Visible] look at. [Self] also fills in private
@@ -55,7 +56,7 @@ func findTask(pid string) *slurmTask {
 	if err != nil {
 		return nil
 	}
-	task := &slurmTask{env: index(strings.Split(string(procFile("/proc", pid, "environ")), "\x00"))}
+	task := &slurmTask{env: index(strings.Split(procFile("/proc", pid, "environ"), "\x00"))}
 	if task.env["SLURM_TASK_PID"] != pid {
 		return nil
 	}
@@ -63,8 +64,8 @@ func findTask(pid string) *slurmTask {
 		return task // scripts and shells are always task 0
 	}
 	// The parent calls itself "slurmstepd: [41.batch]".
-	if _, parent := parseStat(procFile("/proc", pid, "stat")); parent > 0 {
-		task.batch = bytes.Contains(procFile("/proc", strconv.Itoa(parent), "cmdline"), []byte(".batch]"))
+	if stat, ok := kernelfs.ReadStat(kernelfs.Dir(n)); ok {
+		task.batch = strings.Contains(kernelfs.Read(kernelfs.Dir(stat.Parent())+"/cmdline"), ".batch]")
 	}
 	group, _ := syscall.Getpgid(n)
 	task.shell = onTerminal(pid) && group != syscall.Getpgrp()
@@ -76,18 +77,4 @@ func onTerminal(pid string) bool {
 	return strings.HasPrefix(stdin, "/dev/pts/")
 }
 
-// parseStat reads "342 (bash) S 337 ...". The name may hold brackets itself.
-func parseStat(stat []byte) (name string, parent int) {
-	from, to := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
-	fields := bytes.Fields(stat[to+1:])
-	if from < 0 || to < from || len(fields) < 2 {
-		return "", 0
-	}
-	parent, _ = strconv.Atoi(string(fields[1]))
-	return string(stat[from+1 : to]), parent
-}
-
-func procFile(proc, pid, name string) []byte {
-	data, _ := os.ReadFile(proc + "/" + pid + "/" + name)
-	return data
-}
+func procFile(proc, pid, name string) string { return kernelfs.Read(proc + "/" + pid + "/" + name) }

@@ -7,6 +7,8 @@ package bootstrap
 import (
 	"strconv"
 	"strings"
+
+	"github.com/rankshim/rankshim/internal/sys/kernelfs"
 )
 
 // maxAncestors bounds the search, which every lone process pays for.
@@ -17,7 +19,7 @@ const maxAncestors = 16
 func findStarter(proc string, parent int, terminal bool) (starter string) {
 	// "0::/system.slice/slurmstepd.scope/job_41/step_0/user/task_1"
 	var cgroupStep string
-	for line := range strings.Lines(string(procFile(proc, "self", "cgroup"))) {
+	for line := range strings.Lines(procFile(proc, "self", "cgroup")) {
 		if job, step, found := strings.Cut(line, "/step_"); found && strings.Contains(job, "slurm") {
 			cgroupStep = step
 		}
@@ -33,11 +35,13 @@ func findStarter(proc string, parent int, terminal bool) (starter string) {
 	for parent > 0 && len(below) < maxAncestors {
 		pid := strconv.Itoa(parent)
 		var name string
-		switch name, parent = parseStat(procFile(proc, pid, "stat")); strings.TrimSuffix(name, "-wlm") {
+		stat, _ := kernelfs.ReadStat(proc + "/" + pid)
+		name, parent = stat.Name, stat.Parent()
+		switch strings.TrimSuffix(name, "-wlm") {
 		case "sshd", "sshd-session": // a login, even if Slurm has adopted it into a job
 			return ""
 		case "slurmstepd": // "slurmstepd: [41.0]"
-			_, step, _ := strings.Cut(string(procFile(proc, pid, "cmdline")), ".")
+			_, step, _ := strings.Cut(procFile(proc, pid, "cmdline"), ".")
 			starter = slurmStep(step)
 		case "mpirun", "mpirun.openmpi", "mpiexec", "orterun", "orted", "prterun", "prted", "hydra_pmi_proxy", "pmi_proxy":
 			starter = "mpirun"
@@ -52,7 +56,7 @@ func findStarter(proc string, parent int, terminal bool) (starter string) {
 		}
 		// The launcher's own child, unless that is this process, still has the variables.
 		if len(below) > 0 {
-			env := strings.Split(string(procFile(proc, below[len(below)-1], "environ")), "\x00")
+			env := strings.Split(procFile(proc, below[len(below)-1], "environ"), "\x00")
 			id, err := Detect(Process{Env: env})
 			if err == nil && id.Size == 1 && (id.Launcher != none.name || index(env)["SLURM_JOB_ID"] != "") {
 				return ""

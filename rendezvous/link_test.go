@@ -252,3 +252,59 @@ func TestAcknowledgedMessagesAreFreed(t *testing.T) {
 		}
 	})
 }
+
+func TestALinkThatAsksFirstOutlastsAnyPartition(t *testing.T) {
+	everyPhase(t, 5*time.Second, func(t *testing.T, j *simJob, server, member *Link) {
+		links := []*Link{member, server} // by the rank at the other end
+		expect := func(news error) {
+			t.Helper()
+			for rank, l := range links {
+				wantLoss(t, l, rank, news)
+			}
+		}
+		server.AskFirst()
+		member.AskFirst()
+		j.partition()
+		member.Send([]byte("meanwhile"))
+		expect(ErrQuiet)
+		wantQuiet(t, server, member)
+		j.heal()
+		wantData(t, server, "meanwhile")
+		expect(ErrHeard)
+		server.GiveUp(1) // too late
+		wantQuiet(t, server, member)
+
+		j.partition()
+		expect(ErrQuiet)
+		server.GiveUp(1)
+		member.GiveUp(0)
+		expect(ErrSilent)
+	})
+}
+
+func TestAReplaceableMemberFindsItselfCutOffInTime(t *testing.T) {
+	toServer := func(from, _ *endpoint) bool { return from.port == 0 }
+	for oneWay := time.Duration(0); oneWay < 9*time.Second; oneWay += 1030 * time.Millisecond {
+		simulate(t, 2, func(t *testing.T, j *simJob) {
+			const timeout = 10 * time.Second
+			j.delay, j.ranks[0].cfg.NodeTimeout = time.Millisecond, timeout
+			j.ranks[0].cfg.Replaceable, j.ranks[1].cfg.Replaceable = true, true
+			server, member := j.stay(), j.ranks[1].group.ToHost
+			j.partition()
+			time.Sleep(timeout - 10*time.Millisecond)
+			j.heal()
+			wantQuiet(t, server, member)
+
+			began := time.Now()
+			j.drop(toServer) // for a while it still hears the server
+			time.Sleep(oneWay)
+			j.partition()
+			leaseEnd := time.Now().Add(member.Lease())
+			wantLoss(t, server, 1, ErrSilent)
+			if next := time.Now().Add(server.Fence()); !leaseEnd.Before(next) || next.Sub(began) > timeout+time.Second {
+				t.Errorf("after %s one way, the lease ends at %s, and a spare may start at %s", oneWay, leaseEnd.Sub(began), next.Sub(began))
+			}
+			wantLoss(t, member, 0, ErrSilent)
+		})
+	}
+}

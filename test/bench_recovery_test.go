@@ -90,3 +90,30 @@ func recovery(b *testing.B, script, fault string) float64 {
 	}
 	return took
 }
+
+// A real supervisor for each task, all on one host. Rank 1 crashes, and the time runs until
+// the last worker has started again. The coordinator's share is its CPU time meanwhile.
+func BenchmarkRestartAtScale(b *testing.B) {
+	for _, tasks := range []int{50, 150, 500} {
+		b.Run(strconv.Itoa(tasks), func(b *testing.B) {
+			c := clustertest.New(b, options{Nodes: 1, NoSlurm: true})
+			s := measure(b, c, "node1", fmt.Sprintf(`export WORLD_SIZE=%d MASTER_ADDR=127.0.0.1; mkfifo crash end
+				cpu() { cat /proc/$coordinator/task/*/schedstat | awk '{ sum += $1 } END { printf "%%d", sum / 1000 }'; }
+				started() { until [[ $(wc -l <started.$1) == "$WORLD_SIZE" ]]; do sleep 0.05; done; }
+				for round in 1 2 3; do
+					: >started.0 >started.1; exec 7<>end
+					for ((rank = WORLD_SIZE - 1; rank >= 0; rank--)); do
+						RANK=$rank rankshim --max-restarts=1 bash -c 'echo ${EPOCHREALTIME/./} >>started.$TORCHELASTIC_RESTART_COUNT
+							[[ $RANK$TORCHELASTIC_RESTART_COUNT != 10 ]] || { read <crash; exit 1; }; read <end; :' 2>/dev/null 7>&- &
+					done
+					coordinator=$!; started 0; sleep 1
+					before=$(cpu); crashed=${EPOCHREALTIME/./}; echo >crash; started 1
+					echo restart $(($(sort -n started.1 | tail -n 1) - crashed)) $(($(cpu) - before))
+					sleep 1; exec 7>&-; wait
+				done`, tasks))
+			b.ReportMetric(s.median("restart")/1e6, "s")
+			b.ReportMetric(s.median("restart")/1e3/float64(tasks), "ms/task")
+			b.ReportMetric(s.quantile("restart", 1, 0.5)/1e3/float64(tasks), "coordinator-ms/task")
+		})
+	}
+}

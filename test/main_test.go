@@ -115,7 +115,7 @@ func wantOnce(t *testing.T, r result, status int, pattern string) {
 // wantRefusal also checks that no trainer printed "started".
 func wantRefusal(t *testing.T, r result, status int, pattern string) {
 	t.Helper()
-	if status < 128 { // at the first exit, mpirun ends the ranks that have yet to arrive
+	if status < 128 && regexp.MustCompile(`mpi(run|exec)`).MatchString(r.Script) { // at the first exit, it ends the ranks that have yet to arrive
 		r.Stderr = strings.ReplaceAll(r.Stderr, "rankshim: got SIGTERM before the trainer had started\n", "")
 	}
 	wantOnce(t, r, status, pattern)

@@ -200,12 +200,47 @@ func TestSilentNodes(t *testing.T) {
 			if r.Status == 137 { // the step is cancelled, which kills a task that has yet to exit
 				r.Status = 125
 			}
-			wantOnce(t, r, 125, fmt.Sprintf("^rankshim: ranks %s on %s vanished: no word from it for 4s$", tc.ranks, tc.node))
-			wantMatch(t, must(t, c, login, "cat logs/*/verdict.json"), fmt.Sprintf(
-				`^\{\s+"status": 125,\s+"failure": \{\s+"name": "rank %c",\s+"role": "worker",\s+"index": %[1]c,\s+"node": "%s",\s+"how": .*\s+"status": 125,\s+"vanished": true\s+\}`,
-				tc.ranks[0], tc.node))
+			want, said := fmt.Sprintf("rankshim: ranks %s on %s vanished: no word from it for 4s", tc.ranks, tc.node), messages(r)
+			if tc.node == "node1" { // the coordinator has its own say too
+				said = slices.DeleteFunc(said, func(m string) bool { return strings.HasPrefix(m, "rankshim: the job lost contact between node1 and") })
+			}
+			if r.Status != 125 || !slices.Equal(said, []string{want}) {
+				t.Errorf("want status 125 and %q, got %s", want, r)
+			}
+			first := fmt.Sprintf(`"name": "rank %c",\s+"role": "worker",\s+"index": %[1]c,\s+"node": "%s",\s+"how": .*\s+"status": 125,\s+"vanished": true\s+\}`,
+				tc.ranks[0], tc.node)
+			if tc.name == "the coordinator is cut off" { // it goes before its deputy
+				first = `"name": "the job",[^}]*"lost contact between node1 and all other nodes`
+			}
+			wantMatch(t, must(t, c, login, "cat logs/*/verdict.json"), `^\{\s+"status": 125,\s+"failure": \{\s+`+first)
 			wantNothingLeft(t, c, "node1", "node2", "node3")
 		})
+	}
+}
+
+// The workers' own network, such as InfiniBand, is their shared folder here.
+func TestAJobThatMovesOutlastsAPauseOfOurNetwork(t *testing.T) {
+	c := newCluster(t, options{NoSlurm: true})
+	const trainer = `bash -c 'echo up; until [ -e done ]; do head -c 1000000 /dev/zero >file.$RANK; sleep 0.2; done'`
+	job := c.Background(t, login, byHand(c, "rankshim --supervise --nnodes=2 --node-rank=$R --master-addr=node1 "+trainer, "node1", "node2"))
+	job.AwaitOutput(t, "up\nup\n")
+	restore := firewall(t, c, "node2", "iifname eth0 drop")
+	clustertest.Await(t, "both sides to notice", func() bool { return len(messages(job.Output())) == 2 })
+	restore()
+	job.AwaitOutput(t, "answers again")
+	must(t, c, login, "sleep 2; touch done")
+	wantMessages(t, job.Wait(t), 0, "warning: no word from node", "warning: no word from node", "answers again", "answers again")
+}
+
+func TestADeadTempDirHoldsNothingUp(t *testing.T) {
+	c := newCluster(t, options{Nodes: 1, NoSlurm: true})
+	r := c.Run(t, "node1", `mkdir dead; exec 7<>/dev/fuse
+		job() { TMPDIR=$PWD/dead rankshim --supervise sh -c "echo >up.$1; until [ -e go ]; do sleep 0.05; done; exit $1" 7>&-; echo status $?; }
+		job 0 & job 3 & until [[ -e up.0 && -e up.3 ]]; do sleep 0.05; done
+		mount -i -t fuse -o fd=7,rootmode=40000,user_id=0,group_id=0 nobody-serves-this dead || exit
+		touch go; job 4; wait; umount -cl dead`)
+	if got := lines(r.Stdout); !slices.Equal(got, []string{"status 0", "status 3", "status 4"}) {
+		t.Errorf("want each job's own status, got %s", r)
 	}
 }
 

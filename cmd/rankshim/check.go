@@ -6,8 +6,6 @@ package main
 import (
 	"fmt"
 	"slices"
-	"strings"
-	"text/tabwriter"
 
 	"github.com/rankshim/rankshim/internal/start"
 	"github.com/rankshim/rankshim/internal/start/environ"
@@ -34,9 +32,7 @@ func showCheck(l *start.Launch, report *plan.CheckReport) error {
 }
 
 func checkText(report *plan.CheckReport) string {
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "NODES\tRANKS\tADDRESS\tRANKS/NODE\tGPUS/NODE\tGPUS/RANK\tCPUS/RANK\tLATE")
+	rows := []string{"NODES\tRANKS\tADDRESS\tRANKS/NODE\tGPUS/NODE\tGPUS/RANK\tCPUS/RANK\tLATE"}
 	for _, row := range alike(report.Nodes) {
 		var names, addrs []string
 		var ranks []int
@@ -45,11 +41,10 @@ func checkText(report *plan.CheckReport) string {
 			names, addrs = append(names, n.Name), append(addrs, n.Address)
 			ranks, late = append(ranks, n.Ranks...), max(late, n.Late)
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%.2fs\n",
-			words.Cell(hostlist.Fold(names)), words.Cell(hostlist.Ranges(ranks)), words.Cell(hostlist.Fold(addrs)), shape(row[0]), late)
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%.2fs",
+			words.Cell(hostlist.Fold(names)), words.Cell(hostlist.Ranges(ranks)), words.Cell(hostlist.Fold(addrs)), shape(row[0]), late))
 	}
-	_ = table.Flush()
-	return text.String() + fmt.Sprintf("\nlauncher  %s\nranks     %d\nmaster    %s (%s)\nprotected %s\n",
+	return words.Table(rows) + fmt.Sprintf("\nlauncher  %s\nranks     %d\nmaster    %s (%s)\nprotected %s\n",
 		report.Launcher, report.WorldSize, environ.Endpoint(report.MasterAddr, report.MasterPort), report.MasterWhy, protection[report.ProtectedBy])
 }
 

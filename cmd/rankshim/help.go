@@ -8,12 +8,12 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/start/flags"
 	"github.com/rankshim/rankshim/internal/start/framework"
 	"github.com/rankshim/rankshim/internal/sys/gpu"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 // version is set by scripts/release.
@@ -66,20 +66,19 @@ func describe(f *flags.Settings) error {
 }
 
 func help(all bool) string {
-	var flagLines strings.Builder
-	// A heading ends the column, so each group is only as wide as its own flags.
-	columns, heading := tabwriter.NewWriter(&flagLines, 0, 0, 2, ' ', 0), ""
+	var rows []string
+	heading := ""
 	for _, f := range flags.All() {
-		if heading = cmp.Or(f.Group(), heading); !all && !f.Everyday() {
+		heading = cmp.Or(f.Group(), heading)
+		if !all && !f.Everyday() {
 			continue
-		} else if heading != "" {
-			_, _ = fmt.Fprintf(columns, "\n%s:\n", heading)
-			heading = ""
 		}
-		_, _ = fmt.Fprintf(columns, "  %s\t%s\n", strings.TrimSpace("--"+f.Name+" "+f.Arg()), f.Help())
+		if heading != "" { // it ends the column, so each group is only as wide as its own flags
+			rows, heading = append(rows, "\n"+heading+":"), ""
+		}
+		rows = append(rows, "  "+strings.TrimSpace("--"+f.Name+" "+f.Arg())+"\t"+f.Help())
 	}
-	_ = columns.Flush() // a Builder cannot fail
-	text := helpHead + flagLines.String()
+	text := helpHead + words.Table(rows)
 	if !all {
 		return text + "\nFor every flag, the variables and the exit statuses: rankshim --help --verbose\n"
 	}

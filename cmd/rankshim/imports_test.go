@@ -13,7 +13,7 @@ func TestImportsRunOneWay(t *testing.T) {
 	const io = `^(net|os|syscall|golang.org)\b`
 	for packages, forbidden := range map[string]string{
 		"internal/sys/...":           `^` + module + `(bootstrap|rendezvous|internal/(start|supervise|hang|compat|testing))`,
-		"internal/start/...":         `/internal/(supervise|hang|testing)`,
+		"internal/start/...":         `/internal/(supervise|hang|compat|testing)`,
 		"bootstrap":                  `/internal/(start|supervise|hang|compat|testing|sys/proc)`,
 		"rendezvous":                 `/internal/(start|supervise|hang|compat|testing|sys/proc)`,
 		"internal/supervise/control": io,

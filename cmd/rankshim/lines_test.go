@@ -78,3 +78,28 @@ func TestValidLinesStartTheirWorkers(t *testing.T) {
 		})
 	}
 }
+
+// These lines pass the rendezvous, and fail only when a task builds or starts its processes.
+func TestLinesThatCannotStartAreTold(t *testing.T) {
+	tier.SeedRapid()
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "vanishes"), []byte("#!/bin/sh\n"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	causes := []string{
+		"--master-addr=::1|--framework=dmlc|--servers=1|true",
+		"--before=sh -c 'cp vanishes spare; rm vanishes'|./vanishes",
+	}
+	options := []string{"--supervise", "--max-restarts=1", "--log-dir=logs", "--hang-timeout=1m", "--save-signal=TERM", "--tag-output", "--health-check=true"}
+	rapid.Check(t, func(rt *rapid.T) {
+		args := append(rapid.SliceOfN(rapid.SampledFrom(options), 0, 3).Draw(rt, "options"), fmt.Sprint("--nproc-per-node=", rapid.IntRange(1, 3).Draw(rt, "workers")))
+		cmd := exec.Command(clustertest.Rankshim(t), append(args, strings.Split(rapid.SampledFrom(causes).Draw(rt, "cause"), "|")...)...)
+		cmd.Dir, cmd.Env = dir, []string{"PATH=/usr/bin:/bin", "TMPDIR=" + dir, "CUDA_VISIBLE_DEVICES="}
+		out, _ := cmd.CombinedOutput()
+		_ = os.Rename(filepath.Join(dir, "spare"), filepath.Join(dir, "vanishes"))
+		status := cmd.ProcessState.ExitCode()
+		if status != 125 && status != 127 || !strings.Contains(string(out), "rankshim: ") || strings.Contains(string(out), "goroutine") {
+			rt.Fatalf("%q: status %d\n%s", cmd.Args, status, out)
+		}
+	})
+}

@@ -15,6 +15,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/rankshim/rankshim/internal/compat/launchfile"
 	"github.com/rankshim/rankshim/internal/start"
 	"github.com/rankshim/rankshim/internal/start/discover"
 	"github.com/rankshim/rankshim/internal/start/spec"
@@ -64,7 +65,7 @@ func run(argv []string) int {
 
 	var s *spec.Spec
 	if problem == nil {
-		s, problem = l.Prepare(resolved)
+		s, problem = l.Prepare(resolved, launchfile.Read)
 	}
 	switch {
 	case problem != nil && (l.DryRun || l.Traits.AlreadyBootstrapped):

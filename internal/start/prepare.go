@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rankshim/rankshim/bootstrap"
-	"github.com/rankshim/rankshim/internal/compat/launchfile"
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/discover"
 	"github.com/rankshim/rankshim/internal/start/environ"
@@ -81,8 +80,11 @@ func (l *Launch) Drives() bool {
 	return l.SpareNodes >= 0 && !l.DryRun && (os.Getenv(discover.DriverVariable) == "" || !l.Traits.SlurmStep)
 }
 
+// A LaunchFileReader reads --launch-file, given the visible GPUs.
+type LaunchFileReader func(path string, visible []string) ([]spec.StatedRunner, error)
+
 // Prepare finds all that this task needs to start. None of it may outlast the limit.
-func (l *Launch) Prepare(resolved *config.Result) (s *spec.Spec, err error) {
+func (l *Launch) Prepare(resolved *config.Result, readLaunchFile LaunchFileReader) (s *spec.Spec, err error) {
 	if l.ID.Note != "" && l.ID.Size > 1 { // before any wait
 		l.Tell(nil, []string{l.ID.Note})
 	}
@@ -94,7 +96,9 @@ func (l *Launch) Prepare(resolved *config.Result) (s *spec.Spec, err error) {
 	}
 	task := l.Task // the work may be abandoned, and run on
 	task.Settings = new(*task.Settings)
-	return waiting.Steps(l.Limit, func(_ context.Context, doing func(string)) (*spec.Spec, error) { return prepare(task, doing) })
+	return waiting.Steps(l.Limit, func(_ context.Context, doing func(string)) (*spec.Spec, error) {
+		return prepare(task, readLaunchFile, doing)
+	})
 }
 
 // readScripts may add a framework, for which the tasks stay in touch.
@@ -126,7 +130,7 @@ func commandDoesNotAnswer(name string) string {
 	return fmt.Sprintf("the command %q, or a folder of PATH, does not answer; it may be on a file server that is down", name)
 }
 
-func prepare(task spec.Task, doing func(string)) (_ *spec.Spec, err error) {
+func prepare(task spec.Task, readLaunchFile LaunchFileReader, doing func(string)) (_ *spec.Spec, err error) {
 	if task.Requeue && task.ID.Rank == 0 && !task.DryRun {
 		doing("scontrol does not answer")
 		if err := slurm.Own().WhyNoRequeue(); err != nil {
@@ -147,10 +151,10 @@ func prepare(task spec.Task, doing func(string)) (_ *spec.Spec, err error) {
 		program, _ := machine.Find(task.Command[0], task.Env)
 		machine.Program = readStart(program, 64<<20) // a compiled trainer may name the variable
 	}
-	var runners []launchfile.Runner
+	var runners []spec.StatedRunner
 	if task.LaunchFile != "" {
 		doing("--launch-file " + task.LaunchFile + noAnswer)
-		if runners, err = launchfile.Read(task.LaunchFile, machine.Devices.Entries); err != nil {
+		if runners, err = readLaunchFile(task.LaunchFile, machine.Devices.Entries); err != nil {
 			return nil, err
 		}
 	}

@@ -24,10 +24,10 @@ func readHetu(top field) Runner {
 	runner.JobWorkers = shared.get("DMLC_NUM_WORKER").number(-1, 1)
 	runner.JobServers = shared.get("DMLC_NUM_SERVER").number(-1, 0)
 	for _, entry := range shared.entries() {
-		runner.export(entry, entry.name, sharedValue(entry))
+		export(&runner, entry, entry.name, sharedValue(entry))
 	}
 	if launch.node != nil {
-		runner.readLaunch(launch)
+		readLaunch(&runner, launch)
 	} else {
 		checkWorkersOnly(top)
 	}
@@ -68,7 +68,7 @@ func sharedValue(f field) string {
 	return value
 }
 
-func (r *Runner) readLaunch(launch field) {
+func readLaunch(r *Runner, launch field) {
 	launch.onlyKeys("a role", "worker", "server", "scheduler", "graph_server")
 	r.Workers = hostCount(launch.get("worker"), "DMLC_NUM_WORKER", r.JobWorkers)
 	r.HostServers = hostCount(launch.get("server"), "DMLC_NUM_SERVER", r.JobServers)

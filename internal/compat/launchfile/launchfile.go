@@ -15,34 +15,12 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/rankshim/rankshim/internal/start/config"
-	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/start/spec"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 // Runner is one job. A file's runners run one after another.
-type Runner struct {
-	Name      string       // PaddleRec's runner; "" for Hetu
-	Framework string       // "dmlc", "paddle", or "" for PaddleRec's single engine
-	Vars      []config.Var // for every role
-
-	Workers       int   // that each task starts; -1 if the file leaves it to the launcher
-	DeviceIndexes []int // if not nil, worker i uses position DeviceIndexes[i] of the visible list
-	NoGPU         bool  // the runner's device is the CPU
-	Servers       int   // for the whole job (PaddleRec)
-
-	HostServers int  // that this host starts (Hetu)
-	Scheduler   bool // whether this host starts it (Hetu)
-
-	Hosts []plan.Host // if not nil, what each task starts, in place of the counts above (heturun)
-
-	JobWorkers, JobServers int // DMLC_NUM_WORKER and DMLC_NUM_SERVER; -1 if absent
-
-	OneTask  bool // the engine cannot span several tasks of a launcher
-	Warnings []string
-}
-
-// OnlyShared is true of a Hetu file that does not say what to start.
-func (r Runner) OnlyShared() bool { return r.Framework == "dmlc" && r.Workers < 0 }
+type Runner = spec.StatedRunner
 
 // Read returns the runners of a launch file. visible is the entries of the visible GPU list.
 func Read(path string, visible []string) ([]Runner, error) {
@@ -198,7 +176,7 @@ func (f field) isChosen() bool {
 }
 
 // export adds a variable that comes from f.
-func (r *Runner) export(f field, name, value string) {
+func export(r *Runner, f field, name, value string) {
 	v := config.Var{Name: name, Value: value, Source: f.file.path}
 	if err := v.Check(); err != nil {
 		f.reject("cannot be exported: %v", err)

@@ -127,7 +127,7 @@ func (r runner) resolve(name, workspace string, visible []string) Runner {
 		out.DeviceIndexes = positions(r.get("selected_gpus"), r.devices, visible)
 		out.Workers = len(out.DeviceIndexes)
 	}
-	export := func(name, value string) { out.export(r.field, name, value) }
+	export := func(name, value string) { export(&out, r.field, name, value) }
 	warn := func(key, message string) { out.Warnings = append(out.Warnings, r.get(key).sprintf("%s", message)) }
 
 	executor, threads, fleetMode := "train", "2", strings.ToUpper(r.fleetMode)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rankshim/rankshim/internal/sys/kernelfs"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
@@ -23,13 +24,13 @@ func (f Found) Getenv(name string) string { return words.Value(f.Environ, name) 
 
 // Identify leaves the environment empty unless the process is the caller's, or the caller is root.
 func Identify(pid int) Found {
-	status := readFile(procDir(pid) + "/status")
+	status := kernelfs.Read(kernelfs.Dir(pid) + "/status")
 	f := Found{PID: pid, Parent: int(lastNumber(status, "PPid")), InnerPID: cmp.Or(int(lastNumber(status, "NSpid")), pid)}
-	if uids := field(status, "Uid"); len(uids) > 0 {
+	if uids := kernelfs.Field(status, "Uid"); len(uids) > 0 {
 		f.UID = int(number(uids[0]))
 	}
 	if caller := os.Geteuid(); caller == 0 || caller == f.UID {
-		environ, _ := os.ReadFile(procDir(pid) + "/environ") // it may have exited
+		environ, _ := os.ReadFile(kernelfs.Dir(pid) + "/environ") // it may have exited
 		f.Environ = strings.FieldsFunc(string(environ), func(r rune) bool { return r == 0 })
 	}
 	return f

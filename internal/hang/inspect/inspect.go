@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
+	"github.com/rankshim/rankshim/internal/sys/kernelfs"
 )
 
 // A Reader samples one worker, and caches what it has learnt of its processes.
@@ -64,7 +65,7 @@ func (r *Reader) glance() (p stall.Process, moved bool) {
 
 // readTrainer returns nothing if that process has ended, or is now another program.
 func (r *Reader) readTrainer() (p stall.Process) {
-	if s, ok := readStat(procDir(r.trainer.pid)); ok && s.program() == r.trainer.program {
+	if s, ok := readStat(kernelfs.Dir(r.trainer.pid)); ok && s.program() == r.trainer.program {
 		p = readProcess(s)
 		r.trainer.readMain(&p)
 	}
@@ -76,11 +77,11 @@ func (r *Reader) readAll() stall.Sample {
 	seen := map[int]*process{}
 	best, bestFit := 0, 0
 	for i, s := range family(r.pid) {
-		p := r.processes[s.id]
+		p := r.processes[s.ID]
 		if p == nil || p.program != s.program() {
 			p = newProcess(s)
 		}
-		seen[s.id] = p
+		seen[s.ID] = p
 		out := readProcess(s)
 		// Once the trainer is found, only a process that is not known as Python yet matters.
 		if bestFit < fitsFramework || p.python == nil {
@@ -125,8 +126,8 @@ func family(root int) (members []stat) {
 		childrenOf = childrenByScan()
 	}
 	for queue := []int{root}; len(queue) > 0 && len(members) < maxProcesses; queue = queue[1:] {
-		s, ok := readStat(procDir(queue[0]))
-		if ok && (s.state() != "Z" || s.threads() > 1 || queue[0] == root) {
+		s, ok := readStat(kernelfs.Dir(queue[0]))
+		if ok && (s.State() != "Z" || s.threads() > 1 || queue[0] == root) {
 			members = append(members, s)
 			queue = append(queue, childrenOf(s)...)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
+	"github.com/rankshim/rankshim/internal/sys/kernelfs"
 	"github.com/rankshim/rankshim/internal/testing/clustertest"
 )
 
@@ -203,7 +204,7 @@ func TestWhileAReadBlocks(t *testing.T) {
 func TestChildrenByScan(t *testing.T) {
 	p := start(t, "sh", "-c", "sleep 1000 & sleep 1000 & echo $!; wait")
 	last := int(number(strings.TrimSpace(string(p.line(t)))))
-	if got := childrenByScan()(stat{id: p.pid}); len(got) != 2 || !slices.Contains(got, last) {
+	if got := childrenByScan()(stat{kernelfs.Stat{ID: p.pid}}); len(got) != 2 || !slices.Contains(got, last) {
 		t.Errorf("want %d and another, got %v", last, got)
 	}
 }

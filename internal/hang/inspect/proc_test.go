@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/rankshim/rankshim/internal/sys/kernelfs"
 )
 
 func TestAFieldAfterManyGroupsIsRead(t *testing.T) {
@@ -13,7 +15,7 @@ func TestAFieldAfterManyGroupsIsRead(t *testing.T) {
 	if err := os.WriteFile(file, []byte(status), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if got := lastNumber(readFile(file), "NSpid"); got != 7 {
+	if got := lastNumber(kernelfs.Read(file), "NSpid"); got != 7 {
 		t.Errorf("got NSpid %d, want 7", got)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
+	"github.com/rankshim/rankshim/internal/sys/kernelfs"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
@@ -44,7 +45,7 @@ type process struct {
 }
 
 func newProcess(s stat) *process {
-	return &process{pid: s.id, program: s.program(), contained: len(field(readFile(procDir(s.id)+"/status"), "NSpid")) > 1}
+	return &process{pid: s.ID, program: s.program(), contained: len(kernelfs.Field(kernelfs.Read(kernelfs.Dir(s.ID)+"/status"), "NSpid")) > 1}
 }
 
 // refresh looks for what the process may have loaded since it was last seen.
@@ -119,7 +120,7 @@ func (p *process) threadBytes(tid int) uint64 {
 	if !p.libs.gpu {
 		return 0
 	}
-	io := readFile(taskDir(p.pid, tid) + "/io")
+	io := kernelfs.Read(taskDir(p.pid, tid) + "/io")
 	return lastNumber(io, "rchar") + lastNumber(io, "wchar")
 }
 
@@ -161,8 +162,8 @@ func (p *process) ourID(id int) int {
 	}
 	if _, known := p.tids[id]; !known {
 		p.tids = map[int]int{id: 0}
-		for _, tid := range numbered(procDir(p.pid) + "/task") {
-			p.tids[int(lastNumber(readFile(taskDir(p.pid, tid)+"/status"), "NSpid"))] = tid
+		for _, tid := range numbered(kernelfs.Dir(p.pid) + "/task") {
+			p.tids[int(lastNumber(kernelfs.Read(taskDir(p.pid, tid)+"/status"), "NSpid"))] = tid
 		}
 	}
 	return p.tids[id]
@@ -176,7 +177,7 @@ type libraries struct {
 }
 
 func readLibraries(s stat) (libs libraries, err error) {
-	file, err := os.Open(procDir(s.id) + "/maps")
+	file, err := os.Open(kernelfs.Dir(s.ID) + "/maps")
 	if err != nil {
 		return libs, err
 	}

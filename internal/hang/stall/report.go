@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rankshim/rankshim/internal/sys/hostlist"
+	"github.com/rankshim/rankshim/internal/start/roster"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
@@ -119,22 +119,11 @@ func (g Group) Text() string {
 
 // Names writes "ranks 0-2, server 1".
 func Names(ranks []Rank) string {
-	var roles []string
-	indexes := map[string][]int{}
-	for _, r := range ranks {
-		role, _, _ := strings.Cut(r.Name, " ")
-		if indexes[role] == nil {
-			roles = append(roles, role)
-		}
-		indexes[role] = append(indexes[role], r.Index)
+	processes := make([]roster.Process, len(ranks))
+	for i, r := range ranks {
+		processes[i] = roster.Process{Role: cmp.Or(roster.Role(r.Role), roster.Worker), Index: r.Index}
 	}
-	for i, role := range roles {
-		if len(indexes[role]) > 1 {
-			roles[i] += "s"
-		}
-		roles[i] += " " + hostlist.Ranges(indexes[role])
-	}
-	return strings.Join(roles, ", ")
+	return roster.Names(processes)
 }
 
 func shortNames(ranks []Rank) string {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
@@ -158,11 +157,7 @@ func table(rows []string, whole bool) string {
 	if len(rows) > 1+maxRows && !whole {
 		rows = append(rows[:1+maxRows], fmt.Sprintf("and %d more rows; see --verbose", len(rows)-1-maxRows))
 	}
-	var text strings.Builder
-	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(columns, strings.Join(rows, "\n"))
-	_ = columns.Flush() // a Builder cannot fail
-	return text.String()
+	return words.Table(rows)
 }
 
 func row(g stall.Group, byName map[string]Rank) string {

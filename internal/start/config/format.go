@@ -32,15 +32,13 @@ func (d *document) parseAs(extension string) error {
 	if err == nil && d.tree != nil && d.tree.Kind != yaml.MappingNode {
 		err = &lineError{d.tree.Line, errNotAMap}
 	}
-	if err != nil {
-		if refusal := otherFormat(d.text, extension); refusal != "" {
-			err = errorAt(1, refusal)
-		}
+	if name := otherFormats[extension]; err != nil && name != "" {
+		return errorAt(1, "this is "+name+", and rankshim reads YAML, JSON and TOML; convert it, or give it to the trainer as an argument")
 	}
 	return err
 }
 
-var errNotAMap = errors.New("the top level is not a map; write keys and their values in YAML, JSON or TOML")
+var errNotAMap = errors.New("the top level is not a map; write keys and their values in YAML or JSON, or in TOML under a name that ends in .toml")
 
 func (d *document) parseJSONOrYAML(extension string) error {
 	if extension != ".yaml" && extension != ".yml" {
@@ -51,27 +49,10 @@ func (d *document) parseJSONOrYAML(extension string) error {
 	return d.parseYAML()
 }
 
-// otherFormat says what a file is that is neither JSON nor YAML, if that can be told.
-func otherFormat(text, extension string) string {
-	name := map[string]string{
-		".py": "Python", ".gin": "Gin", ".jsonnet": "Jsonnet", ".libsonnet": "Jsonnet", ".hocon": "HOCON", ".ini": "INI",
-		".sh": "a shell script", ".env": "a shell script", ".pbtxt": "Protocol Buffers text", ".prototxt": "Protocol Buffers text",
-	}[extension]
-	_, notTOML := readTOML(text)
-	switch first := firstStatement(text); {
-	case name != "":
-	case notTOML == nil && first != "":
-		return "this is TOML; give the file a name that ends in .toml"
-	case strings.HasPrefix(first, "<") && strings.HasSuffix(first, ">"):
-		name = "XML or HTML"
-	case strings.HasPrefix(first, "import ") || strings.HasPrefix(first, "from ") && strings.Contains(first, " import "):
-		name = "Python"
-	case strings.HasPrefix(first, "[") && startsWithAssignment(text) && strings.Contains(text, "="):
-		name = "INI"
-	default:
-		return ""
-	}
-	return "this is " + name + ", and rankshim reads YAML, JSON and TOML; convert it, or give it to the trainer as an argument"
+// otherFormats are those that trainers use, and that rankshim does not read.
+var otherFormats = map[string]string{
+	".py": "Python", ".gin": "Gin", ".jsonnet": "Jsonnet", ".libsonnet": "Jsonnet", ".hocon": "HOCON", ".ini": "INI", ".xml": "XML",
+	".sh": "a shell script", ".env": "a shell script", ".pbtxt": "Protocol Buffers text", ".prototxt": "Protocol Buffers text",
 }
 
 func firstStatement(text string) string {

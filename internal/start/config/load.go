@@ -6,7 +6,6 @@ package config
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -15,10 +14,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
@@ -152,31 +152,18 @@ func namePasted(err error, text string) error {
 
 // decode returns the file as UTF-8 with Unix line endings.
 func decode(data []byte) (string, error) {
-	text := string(data)
-	if len(data) >= 2 && len(data)%2 == 0 {
-		// With no byte-order mark, the zero half of an ASCII character tells.
-		if bytes.HasPrefix(data, []byte{0xff, 0xfe}) || data[1] == 0 {
-			text = fromUTF16(data, binary.LittleEndian)
-		} else if bytes.HasPrefix(data, []byte{0xfe, 0xff}) || data[0] == 0 {
-			text = fromUTF16(data, binary.BigEndian)
-		}
-	}
-	text = strings.TrimLeft(text, "\ufeff")
+	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data) // what is no text is refused below
+	text := strings.TrimLeft(string(data), "\ufeff")
 	text = strings.TrimSuffix(text, "\x1a") // DOS's end-of-file mark
 	for _, ending := range []string{"\r\r\n", "\r\n", "\r"} {
 		text = strings.ReplaceAll(text, ending, "\n")
 	}
 	number := 0
 	for line := range strings.Lines(text) {
-		if number++; !utf8.ValidString(line) || strings.Contains(line, "\x00") {
-			return "", errorAt(number, "this is not UTF-8 or UTF-16 text; save the file as UTF-8")
+		number++
+		if !utf8.ValidString(line) || strings.Contains(line, "\x00") {
+			return "", errorAt(number, "this is not UTF-8 text, nor UTF-16 with a byte-order mark; save the file as UTF-8")
 		}
 	}
 	return text, nil
-}
-
-func fromUTF16(data []byte, order binary.ByteOrder) string {
-	units := make([]uint16, len(data)/2)
-	_, _ = binary.Decode(data, order, units) // it has as many bytes as they take
-	return string(utf16.Decode(units))
 }

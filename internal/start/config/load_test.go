@@ -39,7 +39,6 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			"DOS end mark":     func(s string) string { return s + "\x1a" },
 			"UTF-16LE":         func(s string) string { return toUTF16("\ufeff"+s, binary.LittleEndian) },
 			"UTF-16BE":         func(s string) string { return toUTF16("\ufeff"+s, binary.BigEndian) },
-			"UTF-16, no BOM":   func(s string) string { return toUTF16(s, binary.LittleEndian) },
 		} {
 			t.Run(file+"/"+name, func(t *testing.T) {
 				got := resolve(t, request(change(clean)))
@@ -118,11 +117,11 @@ func TestBrokenFiles(t *testing.T) {
 		"TOML deep":        {"a.toml", "a = " + strings.Repeat("[", 65) + strings.Repeat("]", 65), "more than 64 deep"},
 		"TOML very deep":   {"a.toml", "a = " + strings.Repeat("[", 1<<19), "a.toml:1: "},
 		"TOML many":        {"a.toml", "a = [" + strings.Repeat("1,", maxValues) + "]", "more than 200000 values"},
-		"TOML misnamed":    {"a.cfg", "[a]\nb = 1\n", "this is TOML; give the file a name that ends in .toml"},
-		"INI":              {"a.cfg", "; c\n[a]\nb = some words\n", "this is INI"},
+		"TOML misnamed":    {"a.cfg", "b = 1\n", "TOML under a name that ends in .toml"},
+		"INI":              {"a.ini", "; c\n[a]\nb = some words\n", "this is INI"},
 		"Python":           {"a.py", "lr = 1\n", "this is Python"},
-		"Python, no name":  {"a", "import os\nlr = os.x\n", "this is Python"},
-		"XML":              {"a.cfg", "<a>1</a>\n", "this is XML"},
+		"XML":              {"a.xml", "<a>1</a>\n", "this is XML"},
+		"UTF-16, no mark":  {"a.yaml", toUTF16("a: 1\n", binary.LittleEndian), "save the file as UTF-8"},
 		"JSON in Markdown": {"a.json", "```json\n{}\n```\n", "a.json:1: this is a Markdown fence"},
 		"TOML in Markdown": {"a.toml", "```toml\na = 1\n```\n", "a.toml:1: this is a Markdown fence"},
 		"JSON curly":       {"a.json", "{\n“a”: 1}", "that line holds a curly quote"},

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rankshim/rankshim/internal/compat/launchfile"
 	"github.com/rankshim/rankshim/internal/start/flags"
 	"github.com/rankshim/rankshim/internal/start/inner"
 	"github.com/rankshim/rankshim/internal/start/plan"
@@ -67,7 +66,7 @@ func (t *Task) driverWarnings(m Machine) (warnings []string) {
 	return warnings
 }
 
-func (t *Task) countWorkers(file launchfile.Runner, gpus int, m Machine) (int, error) {
+func (t *Task) countWorkers(file StatedRunner, gpus int, m Machine) (int, error) {
 	switch {
 	case file.OneTask && t.ID.Size > 1:
 		return 0, fmt.Errorf("runner %q of %s runs on one host, but the launcher started %d tasks; "+
@@ -121,7 +120,7 @@ func (t *Task) whyNoGPU(m Machine) string {
 }
 
 // completeRunner fills in what a Hetu file leaves to the flags or to the launcher.
-func (t *Task) completeRunner(file launchfile.Runner) (launchfile.Runner, error) {
+func (t *Task) completeRunner(file StatedRunner) (StatedRunner, error) {
 	if t.LaunchFile != "" && (t.Servers > 0 || t.Scheduler) {
 		if !file.OnlyShared() {
 			return file, fmt.Errorf("%s gives the roles; remove --servers and --scheduler, which are for a Hetu file with only a shared: section", t.LaunchFile)

@@ -17,7 +17,6 @@ import (
 	"slices"
 
 	"github.com/rankshim/rankshim/bootstrap"
-	"github.com/rankshim/rankshim/internal/compat/launchfile"
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/environ"
 	"github.com/rankshim/rankshim/internal/start/flags"
@@ -85,13 +84,13 @@ type Runner struct {
 }
 
 // NewSpec takes the launch file's runners, or none if there is no file.
-func NewSpec(t Task, stated []launchfile.Runner, m Machine) (*Spec, error) {
+func NewSpec(t Task, stated []StatedRunner, m Machine) (*Spec, error) {
 	if t.Nodes > 0 && t.Nodes != t.ID.Size || t.NodeRank >= 0 && t.NodeRank != t.ID.Rank {
 		return nil, fmt.Errorf("--nnodes and --node-rank disagree with the launcher (%s), which made this task %d of %d; "+
 			"remove them, and start one task per node", t.ID.Launcher, t.ID.Rank, t.ID.Size)
 	}
 	if stated == nil {
-		stated = []launchfile.Runner{{Workers: -1, Servers: t.Servers, Scheduler: t.Needs().Scheduler, JobWorkers: -1, JobServers: -1}}
+		stated = []StatedRunner{{Workers: -1, Servers: t.Servers, Scheduler: t.Needs().Scheduler, JobWorkers: -1, JobServers: -1}}
 	}
 	s := &Spec{Task: t, workDir: m.WorkDir, nodeFiles: map[string]string{}}
 	for _, flag := range nodeFlags {
@@ -150,7 +149,7 @@ func (s *Spec) judge(m Machine) error {
 	return cmp.Or(aloneErr, scriptErr, reachErr, placeholderErr)
 }
 
-func (t *Task) newRunner(file launchfile.Runner, m Machine) (r Runner, _ plan.TaskResources, err error) {
+func (t *Task) newRunner(file StatedRunner, m Machine) (r Runner, _ plan.TaskResources, err error) {
 	names := t.Frameworks
 	if file.Framework != "" {
 		names = append(slices.Clone(names), file.Framework)

@@ -249,3 +249,39 @@ func TestASignalIsRecordedOnce(t *testing.T) {
 		t.Errorf("want an attempt and %q, got %q", want, s.recorded)
 	}
 }
+
+func TestASuccessStandsOnlyIfNothingWasLost(t *testing.T) {
+	writesUntil := func(end time.Duration) func(time.Duration, bool) Swept {
+		return func(now time.Duration, stopped bool) Swept {
+			if stopped {
+				return Swept{}
+			} else if now < end {
+				return Swept{Leftovers: true, Writer: "cp"}
+			}
+			return Swept{Leftovers: true}
+		}
+	}
+	for name, c := range map[string]struct {
+		left   func(now time.Duration, stopped bool) Swept
+		stop   string
+		status int
+	}{
+		"an idle child":               {writesUntil(0), "SIGTERM@1s", 0},
+		"one that writes for a while": {writesUntil(3 * time.Second), "SIGTERM@7s", 0},
+		"one that is cut short":       {writesUntil(time.Hour), "SIGTERM@9s", StatusOwn},
+		"a full disk":                 {func(time.Duration, bool) Swept { return Swept{LostOutput: "no space"} }, "Release@0s", StatusOwn},
+	} {
+		s := newScript(Config{Grace: 9 * time.Second, NodeTimeout: time.Minute})
+		for sweep := s.feed(Exited{}); s.supervisor.phase != finished; sweep = s.feed(Tick{}) {
+			for sweep {
+				sweep = s.feed(c.left(s.now, s.seen != nil))
+			}
+			if at, ok := s.Deadline(); ok {
+				s.now = at
+			}
+		}
+		if s.seen[0] != c.stop || s.end.Status != c.status || s.coordinator.verdict.Status != c.status {
+			t.Errorf("%s: want %s and status %d, got %v and %d", name, c.stop, c.status, s.seen, s.end.Status)
+		}
+	}
+}

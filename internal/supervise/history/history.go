@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/supervise/control"
@@ -180,8 +179,7 @@ func span(seconds float64) string { return words.Span(time.Duration(seconds * fl
 func (h *History) Text(all bool) string {
 	const mostRows = 14
 	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintf(table, "ATTEMPT\tSTARTED (%s)\tRAN\tLOST\tNODES\tEND\n", time.Now().Format("MST"))
+	rows := []string{"ATTEMPT\tSTARTED (" + time.Now().Format("MST") + ")\tRAN\tLOST\tNODES\tEND"}
 	for i, a := range h.rows {
 		number, started, ran, lost := "-", "-", "-", "-"
 		if !a.failedToStart() {
@@ -193,10 +191,12 @@ func (h *History) Text(all bool) string {
 			}
 		}
 		if all || i >= len(h.rows)-mostRows {
-			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", number, started, ran, lost, cmp.Or(words.Cell(a.Nodes), "-"), cmp.Or(a.Cause, "none on record"))
+			cells := []string{number, started, ran, lost, cmp.Or(words.Cell(a.Nodes), "-"), cmp.Or(a.Cause, "none on record")}
+			rows = append(rows, strings.Join(cells, "\t"))
 		}
 	}
-	if _ = table.Flush(); !all && len(h.rows) > mostRows {
+	text.WriteString(words.Table(rows))
+	if !all && len(h.rows) > mostRows {
 		fmt.Fprintf(&text, "and %d earlier, which --verbose shows\n", len(h.rows)-mostRows)
 	}
 	byCount := map[int][]string{}

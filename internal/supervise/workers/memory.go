@@ -5,17 +5,17 @@ package workers
 
 import (
 	"fmt"
-	"os"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/rankshim/rankshim/internal/sys/kernelfs"
 )
 
 // ownCgroup lists the directories of our memory cgroup and its ancestors, nearest first.
 func ownCgroup() []string {
-	text, _ := os.ReadFile("/proc/self/cgroup")
-	return cgroupDirs("/sys/fs/cgroup", string(text))
+	return cgroupDirs("/sys/fs/cgroup", kernelfs.Read("/proc/self/cgroup"))
 }
 
 func cgroupDirs(mount, membership string) (dirs []string) {
@@ -35,23 +35,11 @@ func cgroupDirs(mount, membership string) (dirs []string) {
 	return append(dirs, mount)
 }
 
-// number reads the number after a label in a file, or with no label the first.
-func number(file, label string) (n int64, ok bool) {
-	text, _ := os.ReadFile(file)
-	fields := strings.Fields(string(text))
-	i := slices.Index(fields, label) + 1
-	if i >= len(fields) || i == 0 && label != "" {
-		return 0, false
-	}
-	n, err := strconv.ParseInt(fields[i], 10, 64)
-	return n, err == nil
-}
-
 func oomKills(cgroup []string) int {
 	for _, dir := range cgroup {
 		for _, file := range []string{"memory.events", "memory.oom_control"} {
-			if n, ok := number(path.Join(dir, file), "oom_kill"); ok {
-				return int(n)
+			if text := kernelfs.Read(path.Join(dir, file)); kernelfs.Field(text, "oom_kill") != nil {
+				return int(kernelfs.Number(text, "oom_kill"))
 			}
 		}
 	}
@@ -60,11 +48,11 @@ func oomKills(cgroup []string) int {
 
 // outOfMemory explains a SIGKILL, or returns "".
 func outOfMemory(cgroup []string, killsBefore int, peak int64) string {
-	limit, _ := number("/proc/meminfo", "MemTotal:")
-	limit <<= 10
+	limit := int64(kernelfs.Number(kernelfs.Read("/proc/meminfo"), "MemTotal")) << 10
 	for _, dir := range cgroup {
 		for _, file := range []string{"memory.max", "memory.limit_in_bytes"} {
-			if n, ok := number(path.Join(dir, file), ""); ok && (n < limit || limit == 0) {
+			n, err := strconv.ParseInt(strings.TrimSpace(kernelfs.Read(path.Join(dir, file))), 10, 64)
+			if err == nil && (n < limit || limit == 0) {
 				limit = n
 			}
 		}

@@ -5,14 +5,13 @@ package workers
 // meanwhile. So a program on a dead file server would hang the supervisor for good.
 
 import (
-	"bytes"
-	"fmt"
 	"os"
 	"os/signal"
 	"strconv"
 	"strings"
 	"syscall"
 
+	"github.com/rankshim/rankshim/internal/sys/kernelfs"
 	"github.com/rankshim/rankshim/internal/sys/proc"
 )
 
@@ -84,6 +83,5 @@ func startError(report int, status syscall.WaitStatus) error {
 }
 
 func isStarter(pid int) bool {
-	argv, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
-	return bytes.HasPrefix(argv, []byte(StarterName+"\x00"))
+	return strings.HasPrefix(kernelfs.Read(kernelfs.Dir(pid)+"/cmdline"), StarterName+"\x00")
 }

@@ -9,6 +9,8 @@ import (
 	"os"
 	"strings"
 	"syscall"
+
+	"github.com/rankshim/rankshim/internal/sys/kernelfs"
 )
 
 // A mark is how far some process has come in a file, or in all that it has written.
@@ -30,8 +32,8 @@ func (s *Parent) writer(pids []int) (name string) {
 	}
 	for what, m := range now {
 		if s.marks != nil && m.at != s.marks[what].at {
-			comm, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", m.pid))
-			name = cmp.Or(strings.TrimSpace(string(comm)), name, "one that has just ended")
+			stat, _ := kernelfs.ReadStat(kernelfs.Dir(m.pid))
+			name = cmp.Or(stat.Name, name, "one that has just ended")
 		}
 	}
 	s.marks = now
@@ -41,7 +43,7 @@ func (s *Parent) writer(pids []int) (name string) {
 // progress gives a process's position in each file that it writes, or that it reads while it
 // has a socket, as an upload does. Its total also covers files that are open only for a moment.
 func progress(pid int) map[string]int64 {
-	dir := fmt.Sprintf("/proc/%d/", pid)
+	dir := kernelfs.Dir(pid) + "/"
 	written, read, hasSocket := map[string]int64{}, map[string]int64{}, false
 	fds, _ := os.ReadDir(dir + "fd")
 	for _, fd := range fds {
@@ -51,8 +53,7 @@ func progress(pid int) map[string]int64 {
 			continue
 		}
 		var position, flags int64
-		info, _ := os.ReadFile(dir + "fdinfo/" + fd.Name())
-		_, _ = fmt.Sscanf(string(info), "pos: %d\nflags: %o", &position, &flags)
+		_, _ = fmt.Sscanf(kernelfs.Read(dir+"fdinfo/"+fd.Name()), "pos: %d\nflags: %o", &position, &flags)
 		if flags&syscall.O_ACCMODE == syscall.O_RDONLY {
 			read[path] = position
 		} else {
@@ -62,11 +63,7 @@ func progress(pid int) map[string]int64 {
 	if hasSocket {
 		maps.Copy(written, read)
 	}
-	var total int64
-	counts, _ := os.ReadFile(dir + "io")
-	_, line, _ := strings.Cut(string(counts), "\nwrite_bytes:")
-	_, _ = fmt.Sscan(line, &total)
-	written[dir] = total
+	written[dir] = int64(kernelfs.Number(kernelfs.Read(dir+"io"), "write_bytes"))
 	return written
 }
 

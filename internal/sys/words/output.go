@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"time"
 	"unicode"
 )
@@ -78,4 +79,15 @@ func Cell(list string) string {
 		return list
 	}
 	return list[:cmp.Or(strings.LastIndexByte(list[:25], ',')+1, 25)] + "..."
+}
+
+// Table lines up rows whose cells are separated by tabs. A row with no tab ends the columns above it.
+func Table(rows []string) string {
+	var text strings.Builder
+	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		_, _ = fmt.Fprintln(columns, row)
+	}
+	_ = columns.Flush() // a Builder cannot fail
+	return text.String()
 }

@@ -21,6 +21,7 @@ const deadline = 3 * time.Minute
 
 // A Result is what a script printed, and its status as a shell would give it.
 type Result struct {
+	Script         string
 	Stdout, Stderr string
 	Status         int
 }
@@ -98,7 +99,7 @@ func (j *Job) Wait(t testing.TB) Result {
 
 // Output returns what the script has printed so far. Status is -1 while it runs.
 func (j *Job) Output() Result {
-	r := Result{Status: -1}
+	r := Result{Script: j.script, Status: -1}
 	if j.ended() {
 		status := j.cmd.ProcessState.Sys().(syscall.WaitStatus)
 		r.Status = status.ExitStatus()
