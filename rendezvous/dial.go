@@ -247,7 +247,8 @@ func (d *dialer) dialDue() time.Duration {
 
 func (d *dialer) try(t *target) {
 	a := attempt{target: t}
-	if a.conn, a.err = d.cfg.network.Connect(d.ctx, net.JoinHostPort(t.addr, strconv.Itoa(t.port))); a.err == nil {
+	a.conn, a.err = d.cfg.network.Connect(d.ctx, net.JoinHostPort(t.addr, strconv.Itoa(t.port)))
+	if a.err == nil {
 		// No deadline: to disconnect from a server that is merely slow would fail the job.
 		keep := context.AfterFunc(d.ctx, a.conn.Close)
 		a.err = a.conn.Greet(d.ctx, *d.hello, d.cfg.guard)

@@ -57,7 +57,8 @@ func offerMaster(cfg *settings, local *server, h *transport.Hello) (l *transport
 		h.Hostname, _ = cfg.hostname()
 	}
 	shared := local != nil && local.listener.Port == cfg.MasterPort
-	if h.MasterPort, err = cfg.claimPort(cfg.MasterPort, shared); err != nil || shared {
+	h.MasterPort, err = cfg.claimPort(cfg.MasterPort, shared)
+	if err != nil || shared {
 		return nil, err
 	}
 	pending, _ := maxPending(cfg) // the server reports too low a limit
@@ -184,7 +185,8 @@ func (s *server) proveMaster(roll *Roll, leaders []*transport.Conn) error {
 			return err
 		}
 		heard[e.From] = true
-		if tryNext = e.From == nil; tryNext && tried == len(list) {
+		tryNext = e.From == nil
+		if tryNext && tried == len(list) {
 			headStart, s.owing = time.After(time.Second), silent(leaders, heard)
 			// A name that the user gave may take any time to resolve.
 			if waited := time.Since(began); s.owing != nil && !given && waited > s.cfg.NodeTimeout+2*probeTimeout {

@@ -43,7 +43,8 @@ func read(argv []string) (r request) {
 	if u, ok := r.problem.(flags.Unknown); ok {
 		r.problem = cmp.Or(flagHint(u.Arg, nil), fmt.Errorf("%w; an override is one word, as in --optim.lr=0.1, and the trainer's flags go after its command", u))
 	}
-	if r.Argv = argv; r.SpareNodes >= 0 {
+	r.Argv = argv
+	if r.SpareNodes >= 0 {
 		r.Argv = slices.Concat([]string{ownPath(argv[0])}, argv[1:])
 	}
 	return r

@@ -65,7 +65,8 @@ func showHistory(dir string, f *flags.Settings) error {
 // findRanks takes a run id, a Slurm job, or nothing for all that run here.
 func findRanks(job string, onlyHere bool, q status.Query) (ranks []status.Rank, silent []string, err error) {
 	if isSlurmJob(job) && !onlyHere {
-		if ranks, silent, err = status.OfSlurmJob(job, q); err == nil && len(ranks)+len(silent) == 0 {
+		ranks, silent, err = status.OfSlurmJob(job, q)
+		if err == nil && len(ranks)+len(silent) == 0 {
 			err = fmt.Errorf("job %s has no trainer that rankshim or torchrun started; it may still be waiting for its ranks", job)
 		}
 		return ranks, silent, err
@@ -73,7 +74,8 @@ func findRanks(job string, onlyHere bool, q status.Query) (ranks []status.Rank, 
 	if job != "" {
 		q.Jobs = []string{job}
 	}
-	switch ranks = status.Local(q); {
+	ranks = status.Local(q)
+	switch {
 	case len(ranks) > 0 || onlyHere:
 		return ranks, nil, nil
 	case job == "":

@@ -65,7 +65,8 @@ func (l *Launch) JoinAs(ctx context.Context, s *spec.Spec, seen func(int, rendez
 	if err := json.Unmarshal(group.Reply, &r); err != nil {
 		return nil, fmt.Errorf("the rendezvous's reply cannot be read; install the same rankshim on every node: %w", err)
 	}
-	if joined.Group, joined.Coordinator = group, r.Coordinator; r.Check != nil {
+	joined.Group, joined.Coordinator = group, r.Coordinator
+	if r.Check != nil {
 		_ = json.Unmarshal(r.Check, &joined.Report) // it was part of a valid reply
 	}
 	joined.Placement = spec.Placement{
@@ -130,7 +131,8 @@ func (l *Launch) findAndJoin(ctx context.Context, limit waiting.Limit, cfg rende
 	var group *rendezvous.Group
 	for point := first; err == nil; {
 		var stale bool
-		if group, stale, err = l.joinAt(ctx, cfg, point); !stale {
+		group, stale, err = l.joinAt(ctx, cfg, point)
+		if !stale {
 			break
 		}
 		point, err = point.Next()

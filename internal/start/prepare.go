@@ -120,7 +120,8 @@ func (l *Launch) readScripts() error {
 	if err != nil {
 		return err
 	}
-	if l.Task = task; l.Stays() {
+	l.Task = task
+	if l.Stays() {
 		l.Signals.catch()
 	}
 	return nil

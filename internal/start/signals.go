@@ -99,7 +99,8 @@ func EndedBy(sig syscall.Signal) error {
 
 // release lets signals kill us again, and only then looks whether one has come.
 func (s *Signals) release() error {
-	if s.once.Do(func() {}); s.caught != nil {
+	s.once.Do(func() {})
+	if s.caught != nil {
 		for _, sig := range proc.Outside {
 			proc.Unhandle(sig)
 		}

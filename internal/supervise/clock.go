@@ -19,7 +19,8 @@ type clock struct {
 func (c *clock) advance() (thawed bool) {
 	elapsed := time.Since(c.last)
 	c.last = c.last.Add(elapsed)
-	if thawed = elapsed > suspension; thawed {
+	thawed = elapsed > suspension
+	if thawed {
 		elapsed = clockTick
 	}
 	c.now += elapsed

@@ -49,7 +49,8 @@ func positions(f field, devices []int, visible []string) []int {
 	found := make([]int, len(devices))
 	for i, device := range devices {
 		if numbered {
-			if found[i] = slices.Index(visible, strconv.Itoa(device)); found[i] < 0 {
+			found[i] = slices.Index(visible, strconv.Itoa(device))
+			if found[i] < 0 {
 				f.reject("has device %d, which is not visible; select from %s", device, strings.Join(visible, ","))
 			}
 		} else if device >= len(visible) {

@@ -60,7 +60,8 @@ func (l *Launch) countNodes() error {
 		l.Set("max-restarts", "", strconv.Itoa(l.MaxRestarts))
 		l.Nodes, l.SpareNodes = 0, l.SpareNodes+max(usable-cmp.Or(most, usable), 0)
 	case l.hasSpares(), least < most && least <= size && size <= most:
-		if l.Nodes = size; least < most {
+		l.Nodes = size
+		if least < most {
 			l.Notes = append(l.Notes, fmt.Sprintf("%s runs on the %d node(s) that srun started, and that number will not change", given, size))
 		}
 	case least < most:
@@ -146,7 +147,8 @@ func (l *Launch) numberNode(limit waiting.Limit) (err error) {
 	if l.bySlurm() {
 		return nil
 	}
-	if l.Launcher = "none"; l.Nodes <= 1 {
+	l.Launcher = "none"
+	if l.Nodes <= 1 {
 		return nil
 	}
 	if odd := words.Pasted(l.MasterAddr); odd != "" {

@@ -39,7 +39,8 @@ func parseStreams(v value) (streams, error) {
 		first, second, _ := strings.Cut(item, ":")
 		rank, rankOK := words.Int(first, 0, plan.MaxProcesses)
 		stream, streamOK := words.Int(second, 0, 3)
-		if s[rank] = stream; !rankOK || !streamOK {
+		s[rank] = stream
+		if !rankOK || !streamOK {
 			return nil, fmt.Errorf("%s is not 0, 1 (stdout), 2 (stderr) or 3 (both), or those by local rank, as in 0:1,1:3", v)
 		}
 	}
@@ -53,7 +54,8 @@ func (s streams) has(localRank int, stderr bool) bool {
 
 func (l *Launch) takeOutput() (err error) {
 	if filter := l.line["local-ranks-filter"]; filter.text != "" {
-		if l.shown, err = hostlist.ParseRanges(filter.text); err != nil || len(l.shown) == 0 {
+		l.shown, err = hostlist.ParseRanges(filter.text)
+		if err != nil || len(l.shown) == 0 {
 			return fmt.Errorf("%s is not a list of ranks such as 0 or 0,4-7", filter)
 		}
 	}

@@ -140,7 +140,8 @@ func (p *process) readOthers(states []threadState) (threads []stall.Thread) {
 			if s, ok := readStat(taskDir(p.pid, tid)); ok {
 				t = readThread(p.pid, s)
 			}
-			if t.Bytes = p.threadBytes(tid); frames < maxThreadFrames {
+			t.Bytes = p.threadBytes(tid)
+			if frames < maxThreadFrames {
 				t.Stack, _, _ = p.python.stack(state, false)
 			}
 		}

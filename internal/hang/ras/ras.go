@@ -72,7 +72,8 @@ func read(in io.Reader) (*stall.Account, error) {
 	}
 	account, positions, entries := new(stall.Account), map[stall.Peer]int{}, 0
 	for _, c := range a.Communicators {
-		if account.Partial = account.Partial || len(c.Missing) > 0; len(c.Ranks) < 2 {
+		account.Partial = account.Partial || len(c.Missing) > 0
+		if len(c.Ranks) < 2 {
 			continue
 		}
 		var peers []int
@@ -81,12 +82,14 @@ func read(in io.Reader) (*stall.Account, error) {
 			if _, known := positions[peer]; !known {
 				positions[peer], account.Peers = len(account.Peers), append(account.Peers, peer)
 			}
-			if peers = append(peers, positions[peer]); len(m.Counts) == 0 || len(m.Host) > 64 {
+			peers = append(peers, positions[peer])
+			if len(m.Counts) == 0 || len(m.Host) > 64 {
 				return nil, errors.New("a rank has no counts or no address")
 			}
 		}
 		for _, kind := range kinds(c.Ranks) {
-			if entries += len(peers); entries > maxEntries || len(kind) > 32 || strings.TrimFunc(kind, unicode.IsLetter) != "" {
+			entries += len(peers)
+			if entries > maxEntries || len(kind) > 32 || strings.TrimFunc(kind, unicode.IsLetter) != "" {
 				return nil, errors.New("the counts make no sense")
 			}
 			account.Gaps = append(account.Gaps, gap(kind, c.Ranks, peers))

@@ -21,7 +21,8 @@ func (e *Evidence) Add(other Evidence) {
 	if e.Ranks == nil {
 		e.Ranks = map[string]Witness{}
 	}
-	if maps.Copy(e.Ranks, other.Ranks); other.NCCL != nil {
+	maps.Copy(e.Ranks, other.Ranks)
+	if other.NCCL != nil {
 		e.NCCL = other.NCCL
 	}
 }

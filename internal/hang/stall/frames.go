@@ -162,7 +162,8 @@ func shorten(stack []Frame) (short []Frame) {
 	entry, _ := blockedAt(stack)
 	telling := 0
 	for _, f := range stack[entry:] {
-		if f.Counters = 0; f.telling() {
+		f.Counters = 0
+		if f.telling() {
 			short, telling = append(short, f), telling+1
 		} else if telling == 0 && len(short) < maxPlumbingFrames {
 			short = append(short, f)

@@ -35,7 +35,8 @@ func (r *Report) addProfiles(ranks []Rank, q Query) string {
 	text, slow := fmt.Sprintf("sampled for %s\n", words.Span(q.Sample)), map[int]bool{}
 	for i, s := range stall.SlowRanks(profiles) {
 		rank := ranks[s.Position]
-		if r.Slow, slow[s.Position] = append(r.Slow, rank.Index), true; i < maxRows {
+		r.Slow, slow[s.Position] = append(r.Slow, rank.Index), true
+		if i < maxRows {
 			text += fmt.Sprintf("%s spends %.0f%% of its time at %s %s; the others %.0f%%\n", rank.Name, 100*s.Share.Share, s.Place(), s.Function, 100*s.Others)
 		}
 	}

@@ -71,7 +71,8 @@ func OfSlurmJob(job string, asked Query) (ranks []Rank, silent []string, err err
 		if os.Geteuid() != 0 && f[1] != fmt.Sprint(os.Geteuid()) {
 			return nil, nil, fmt.Errorf("job %s is another user's; only its owner or root may look at it", job)
 		}
-		if state = strings.ToLower(f[2]); state == "running" {
+		state = strings.ToLower(f[2])
+		if state == "running" {
 			q.Jobs = append(q.Jobs, f[0])
 			nodes[f[0]], _ = hostlist.Expand(f[3])
 		}

@@ -154,7 +154,8 @@ func (r *resolver) resolve() (*Result, error) {
 	}
 	result.source, result.before, result.Content = r.doc.source, r.doc.values, r.doc.bytes()
 	result.Warnings, result.Notes = slices.Concat(r.doc.warnings, result.Warnings), slices.Concat(r.doc.notes, r.notes)
-	if result.Changed = len(r.paths) > 0 && fingerprint(after) != fingerprint(result.before); result.Changed {
+	result.Changed = len(r.paths) > 0 && fingerprint(after) != fingerprint(result.before)
+	if result.Changed {
 		if result.Content, err = r.doc.edited(after); err != nil {
 			return nil, fmt.Errorf("%s cannot be changed: %w", r.File, err)
 		}

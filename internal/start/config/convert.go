@@ -33,7 +33,8 @@ func isUndecided(n *yaml.Node) bool {
 		case '{':
 			depth++
 		case '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i == len(n.Value)-1 // ${a}/${b} is a string
 			}
 		}
@@ -79,7 +80,8 @@ func convert(text string, old *yaml.Node) (*yaml.Node, error) {
 	case tomlTimeTag:
 		return convertTOMLTime(word)
 	case dateTag:
-		if word = strings.Trim(word, `'"`); plainTag(word) == dateTag {
+		word = strings.Trim(word, `'"`)
+		if plainTag(word) == dateTag {
 			return scalar(dateTag, word), nil
 		}
 		return nil, mismatch{errors.New("it replaces a date; give one such as 2030-01-31, or quote the file's value to make it a string")}

@@ -57,7 +57,8 @@ var otherFormats = map[string]string{
 
 func firstStatement(text string) string {
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' && line[0] != ';' {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' && line[0] != ';' {
 			return line
 		}
 	}

@@ -34,7 +34,8 @@ func (r *resolver) explain(edit Edit, l *lack) error {
 		if len(p) == 1 && isFlag(p[0], r.Flags) {
 			meant.Kind = Set
 		}
-		if u.Hinted = r.fits(p, rest); u.Hinted {
+		u.Hinted = r.fits(p, rest)
+		if u.Hinted {
 			hint = "did you mean " + meant.typed() + "?"
 			break
 		}

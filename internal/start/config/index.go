@@ -53,10 +53,12 @@ func (x index) entry(mapping *yaml.Node, name string) (key, value *yaml.Node, ow
 		return mapping.Content[i], mapping.Content[i+1], true
 	}
 	for _, merged := range e.merged {
-		if merged = target(merged); merged.Kind != yaml.MappingNode { // an override has replaced it
+		merged = target(merged)
+		if merged.Kind != yaml.MappingNode { // an override has replaced it
 			continue
 		}
-		if key, value, _ = x.entry(merged, name); key != nil {
+		key, value, _ = x.entry(merged, name)
+		if key != nil {
 			break
 		}
 	}

@@ -52,7 +52,8 @@ func (d *document) parseJSON() (err error) {
 	if s.take(endOfText) {
 		return nil
 	}
-	if d.tree, err = s.value(0); err == nil && !s.take(endOfText) {
+	d.tree, err = s.value(0)
+	if err == nil && !s.take(endOfText) {
 		err = s.expected("the end of the file")
 	}
 	if err != nil {
@@ -80,7 +81,8 @@ func (s *scanner) value(depth int) (n *yaml.Node, err error) {
 		_, err = s.items(n, '}', depth)
 	case !s.json && s.take('('):
 		var comma bool
-		if comma, err = s.items(n, ')', depth); !comma && len(n.Content) == 1 {
+		comma, err = s.items(n, ')', depth)
+		if !comma && len(n.Content) == 1 {
 			n = n.Content[0] // (1) is 1, and (1,) a tuple
 		}
 	case s.atQuote():
@@ -222,7 +224,8 @@ const endOfText = -1
 
 // take skips white space, then consumes c if it comes next.
 func (s *scanner) take(c int) bool {
-	if s.skipSpace(); s.pos == len(s.text) {
+	s.skipSpace()
+	if s.pos == len(s.text) {
 		return c == endOfText
 	} else if int(s.text[s.pos]) != c {
 		return false

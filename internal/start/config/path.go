@@ -37,7 +37,8 @@ func parsePath(text string) (p path, rest string, err error) {
 			if end < 0 {
 				end = len(rest)
 			}
-			if step, rest = rest[:end], rest[end:]; step == "" {
+			step, rest = rest[:end], rest[end:]
+			if step == "" {
 				return nil, "", errors.New("a key's name is missing; write a path as a.b[0].c")
 			}
 		}
@@ -48,8 +49,10 @@ func parsePath(text string) (p path, rest string, err error) {
 
 func parseSubscript(text string) (step, rest string, err error) {
 	s := scanner{text: text, pos: len("[")}
-	if s.skipSpace(); s.atQuote() {
-		if step, err = s.quoted(); err == nil && s.take(']') {
+	s.skipSpace()
+	if s.atQuote() {
+		step, err = s.quoted()
+		if err == nil && s.take(']') {
 			return step, text[s.pos:], nil
 		}
 	} else if step, rest, ok := strings.Cut(text[s.pos:], "]"); ok && step != "" {

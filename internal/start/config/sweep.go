@@ -76,7 +76,8 @@ func parseSweep(sweep string, flags []string) ([]Edit, error) {
 				brief(words.Quote(args[i])))
 		}
 		if !joined {
-			if i++; i == len(args) {
+			i++
+			if i == len(args) {
 				return nil, fmt.Errorf("%s has nothing after it; write %[1]s NAME=value", flag)
 			}
 			text = args[i]

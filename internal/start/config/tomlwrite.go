@@ -86,7 +86,8 @@ func (w *tomlWriter) remove(n *yaml.Node) {
 		}
 		return
 	}
-	if w.removeOld(n); !w.isReplaced(n) {
+	w.removeOld(n)
+	if !w.isReplaced(n) {
 		for _, child := range n.Content {
 			w.remove(child)
 		}

@@ -97,7 +97,8 @@ func (vs *variables) finish(values *yaml.Node) (vars []Var, warnings []string) {
 		v := vs.byName[name]
 		var node *yaml.Node
 		if v.isKey {
-			if _, node, _ = keys.entry(values, name); node == nil { // it came through a << whose map has been replaced
+			_, node, _ = keys.entry(values, name)
+			if node == nil { // it came through a << whose map has been replaced
 				continue
 			}
 			v.Value = Text(node)
@@ -111,7 +112,8 @@ func (vs *variables) finish(values *yaml.Node) (vars []Var, warnings []string) {
 		case err != nil:
 			warnings = append(warnings, fmt.Sprintf("%s "+pointer, brief(name), err))
 		case total+v.size() > maxVariables && !v.Overridden:
-			if crowded++; crowded == 1 {
+			crowded++
+			if crowded == 1 {
 				reason := fmt.Sprintf("the config's variables pass %d MiB in all, and later keys may not be either", maxVariables>>20)
 				warnings = append(warnings, fmt.Sprintf("%s "+pointer, brief(name), reason))
 			}

@@ -134,7 +134,8 @@ func styledScalar(n *yaml.Node) *yaml.Node {
 	case n.Style == 0 && !quoted: // the file's own spelling
 	case slices.Contains([]string{intTag, boolTag, dateTag}, n.Tag):
 	case n.Tag == floatTag:
-		if out.Value = nonFinite(n.Value); out.Value == "" {
+		out.Value = nonFinite(n.Value)
+		if out.Value == "" {
 			out.Value = portableFloat(n.Value)
 		}
 	case n.Tag == strTag:

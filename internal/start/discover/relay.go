@@ -30,7 +30,8 @@ func startRelay(fd int) error {
 	pid, err := spawnRelay([]string{RelayName, "detach"}, fd, pair[0])
 	if err == nil {
 		var status syscall.WaitStatus
-		if _, err = syscall.Wait4(pid, &status, 0, nil); err == nil && status != 0 {
+		_, err = syscall.Wait4(pid, &status, 0, nil)
+		if err == nil && status != 0 {
 			err = fmt.Errorf("wait status %d", status)
 		}
 	}

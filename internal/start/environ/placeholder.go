@@ -20,7 +20,8 @@ func Fill(text string, value func(name string) (string, bool)) string {
 	var out strings.Builder
 	for {
 		before, after, found := strings.Cut(text, "{")
-		if out.WriteString(before); !found {
+		out.WriteString(before)
+		if !found {
 			return out.String()
 		}
 		rest := strings.TrimLeft(after, nameChars)

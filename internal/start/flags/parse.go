@@ -63,7 +63,8 @@ func (s *Settings) Parse(args []string) error {
 	problem := s.parse(args)
 	if s.Status { // it has no trainer to claim the flags after its JOB
 		job := s.Command[:min(len(s.Command), 1)]
-		if problem = cmp.Or(problem, s.parse(s.Command[len(job):])); len(s.Command) > 0 {
+		problem = cmp.Or(problem, s.parse(s.Command[len(job):]))
+		if len(s.Command) > 0 {
 			problem = cmp.Or(problem, fmt.Errorf("--status takes one job, but %q follows %q", s.Command[0], job[0]))
 		}
 		s.Command = job

@@ -95,7 +95,8 @@ func (s *Settings) store(f Flag, text string) (want string) {
 		var all Counts
 		for _, item := range Split(text) {
 			value, ok := words.Int(item, low, high)
-			if all = append(all, value); !ok {
+			all = append(all, value)
+			if !ok {
 				return fmt.Sprintf("a list in which each is a whole number from %d to %d", low, high)
 			}
 		}

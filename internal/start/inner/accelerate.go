@@ -44,7 +44,8 @@ var accelerate = kind{
 var modes = []string{"multi_gpu", "use_fsdp", "use_deepspeed", "use_megatron_lm", "tpu"}
 
 func checkAccelerate(l *Launcher, n Node, nodes int) (warning string, refusal error) {
-	if warning, refusal = l.checkCount("--num_machines", l.options["num_machines"], nodes); refusal != nil {
+	warning, refusal = l.checkCount("--num_machines", l.options["num_machines"], nodes)
+	if refusal != nil {
 		return "", refusal
 	}
 	if l.Buried && (l.has("machine_rank") || slices.ContainsFunc(l.rest, isShellVariable)) { // the script tells it, or may
@@ -69,7 +70,8 @@ func checkAccelerate(l *Launcher, n Node, nodes int) (warning string, refusal er
 	case l.has("use_deepspeed") || mode == "DEEPSPEED": // by default it would use pdsh
 		l.added = append(l.added, "--deepspeed_multinode_launcher", "standard")
 	case n.NoAccelerator && !l.has("cpu") && slices.Contains([]string{"", "NO", "false", "MULTI_CPU"}, mode): // it overwrites ACCELERATE_USE_CPU
-		if l.added = append(l.added, "--cpu"); file != "" && !l.has("config_file") { // with --cpu it would skip its default config
+		l.added = append(l.added, "--cpu")
+		if file != "" && !l.has("config_file") { // with --cpu it would skip its default config
 			l.added = append(l.added, "--config_file", file)
 		}
 	}
@@ -82,13 +84,15 @@ func isShellVariable(word string) bool {
 
 // accelerateConfig returns no file if there is none.
 func (l *Launcher) accelerateConfig(n Node) (file string, values map[string]string, err error) {
-	if file = l.options["config_file"]; file != "" {
+	file = l.options["config_file"]
+	if file != "" {
 		values, err = n.Config(file)
 		return file, values, err
 	}
 	cache := cmp.Or(n.Env.Get("XDG_CACHE_HOME"), filepath.Join(n.Env.Get("HOME"), ".cache"))
 	file = filepath.Join(cmp.Or(n.Env.Get("HF_HOME"), filepath.Join(cache, "huggingface")), "accelerate", "default_config.yaml")
-	if values, err = n.Config(file); err != nil || l.has("cpu") {
+	values, err = n.Config(file)
+	if err != nil || l.has("cpu") {
 		return "", nil, nil
 	}
 	return file, values, nil
@@ -103,7 +107,8 @@ func (l *Launcher) countAccelerateWorkers(n Node, config map[string]string, node
 	}
 	total, _ := words.Int(config["num_processes"], 1, 1<<20)
 	machines, _ := words.Int(config["num_machines"], 1, 1<<20)
-	switch l.perNode = cmp.Or(total/max(machines, 1), n.GPUs); {
+	l.perNode = cmp.Or(total/max(machines, 1), n.GPUs)
+	switch {
 	case l.perNode == 0 && n.NoAccelerator:
 		l.perNode = 1
 	case l.perNode == 0:

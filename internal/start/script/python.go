@@ -97,7 +97,8 @@ func (s Scripts) Imported(read Reader) (code Python) {
 	for _, path := range slices.Compact(paths) {
 		if text := read(path); text != "" {
 			code += codeOf(text)
-			if found++; found == maxModules {
+			found++
+			if found == maxModules {
 				break
 			}
 		}

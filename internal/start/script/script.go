@@ -75,7 +75,8 @@ func (s *search) shellArguments(args []string) {
 }
 
 func (s *search) file(path string, forShell bool) {
-	if path = filepath.Clean(path); len(s.seen) == maxFiles || slices.Contains(s.seen, path) {
+	path = filepath.Clean(path)
+	if len(s.seen) == maxFiles || slices.Contains(s.seen, path) {
 		return
 	}
 	s.seen = append(s.seen, path)

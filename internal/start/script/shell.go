@@ -55,7 +55,8 @@ func Module(command []string) string {
 func withoutComments(text string) string {
 	var code strings.Builder
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); !strings.HasPrefix(line, "#") {
+		line = strings.TrimSpace(line)
+		if !strings.HasPrefix(line, "#") {
 			line, _, _ = strings.Cut(line, " #")
 			code.WriteString(line + "\n")
 		}

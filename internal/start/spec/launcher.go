@@ -52,7 +52,8 @@ func (s *Spec) findLaunchers(m Machine) (_ plan.Inner, warnings []string, _ erro
 			described.Refusal = refusal.Error()
 			continue
 		}
-		if s.told, described.Refusal = l, ""; warning != "" {
+		s.told, described.Refusal = l, ""
+		if warning != "" {
 			warnings = append(warnings, warning)
 		}
 		break

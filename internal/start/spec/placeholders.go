@@ -60,7 +60,8 @@ func (s *Spec) setOverrides(env *environ.Env, p Placement) (problem error) {
 		if v.Late {
 			value, err = env.Expand(value, s.Expand)
 		}
-		if problem = cmp.Or(problem, err); err == nil && exported[v.Name] {
+		problem = cmp.Or(problem, err)
+		if err == nil && exported[v.Name] {
 			env.From(v.Source).Set(v.Name, value[0])
 		}
 	}
@@ -100,7 +101,8 @@ func (s *Spec) checkPlaceholders() (notes []string, _ error) {
 	if _, err := s.CheckpointPattern(p); err != nil {
 		return nil, fmt.Errorf("--checkpoint: %w", err)
 	}
-	if p.Config = new(*s.Config); s.Config.File != "" {
+	p.Config = new(*s.Config)
+	if s.Config.File != "" {
 		p.Config.Path = environ.Pending
 	}
 	for _, flag := range nodeFlags {

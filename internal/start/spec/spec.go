@@ -116,7 +116,8 @@ func NewSpec(t Task, stated []StatedRunner, m Machine) (*Spec, error) {
 			return nil, err
 		}
 		// A dry run may be on a login node, which need not have the trainer.
-		if r.files, err = t.findCommands(r.env, m); err != nil && !t.DryRun {
+		r.files, err = t.findCommands(r.env, m)
+		if err != nil && !t.DryRun {
 			return nil, err
 		} else if err != nil {
 			warnings = append(warnings, err.Error())

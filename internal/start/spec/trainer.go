@@ -151,7 +151,8 @@ func (s *Spec) setLaunch(env *environ.Env, p Placement) {
 	env.From("one name for the launch").Set("RANKSHIM_RUN_ID", p.RunID)
 	env.From("this node").Set("RANKSHIM_NODE_NAME", s.ID.Node)
 	env.Set("HOSTNAME", s.Self.Hostname)
-	if env.From("--checkpoint"); p.Checkpoint != "" {
+	env.From("--checkpoint")
+	if p.Checkpoint != "" {
 		env.Set("RANKSHIM_RESUME_FROM", p.Checkpoint)
 		env.Set("RANKSHIM_RESUME_DIR", filepath.Dir(p.Checkpoint))
 	} else if s.Checkpoint != "" {

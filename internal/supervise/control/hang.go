@@ -126,7 +126,8 @@ func (c *coordinator) looked(task int, m lookedMessage) {
 	default:
 		r.evidence.Add(m.Evidence)
 	}
-	if r.unanswered--; r.unanswered == 0 && r.asking.on {
+	r.unanswered--
+	if r.unanswered == 0 && r.asking.on {
 		r.asking, r.judge = timer{}, timer{c.now, true}
 	}
 }
@@ -157,11 +158,13 @@ func (c *coordinator) judgeHang() {
 	for _, t := range r.tasks {
 		ranks, all = append(ranks, t.still...), all && (t.still != nil || !slices.Contains(t.ended, false))
 	}
-	if all = all && stalled(ranks, c.window()); !all {
+	all = all && stalled(ranks, c.window())
+	if !all {
 		c.movesAgain()
 		r.examined = false
 	}
-	switch r.asking.fires(c.now); {
+	r.asking.fires(c.now)
+	switch {
 	case r.asking.on:
 	case !all && r.answers != nil:
 		c.noteAwaited(stall.Judge(c.withExits(r.answers), c.HangTimeout, stall.Evidence{}), false)
@@ -174,7 +177,8 @@ func (c *coordinator) judgeHang() {
 		r.examined, r.evidence = true, stall.Evidence{}
 		c.ask(ForNCCL)
 	default:
-		if c.judgeStall(c.withExits(ranks)); r.hung == nil && haveGPU(ranks) && c.now >= r.askAgain {
+		c.judgeStall(c.withExits(ranks))
+		if r.hung == nil && haveGPU(ranks) && c.now >= r.askAgain {
 			c.ask(ForGPUs)
 		}
 	}
@@ -190,7 +194,8 @@ func (c *coordinator) withExits(running []stall.Summary) (ranks []stall.Summary)
 		}
 	}
 	for _, s := range running {
-		if s.NoData, s.Idle = min(s.NoData, calm), min(s.Idle, calm); !ended[s.Name] {
+		s.NoData, s.Idle = min(s.NoData, calm), min(s.Idle, calm)
+		if !ended[s.Name] {
 			ranks = append(ranks, s)
 		}
 	}

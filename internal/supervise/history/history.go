@@ -72,7 +72,8 @@ func (a *Attempt) conclude(v control.Verdict) {
 	if f := v.Failure; f != nil {
 		a.Cause = strings.TrimSuffix(f.Name+" on "+f.Node, " on ") + " " + f.How
 		a.ran = f.Role != "" && !strings.HasPrefix(f.How, control.HowNotStarted) && !f.Vanished
-		if signal = v.Signal; v.Hang != nil && a.hang != "" {
+		signal = v.Signal
+		if v.Hang != nil && a.hang != "" {
 			a.Cause = "hung: " + a.hang
 		}
 		if signal == "" {
@@ -112,7 +113,8 @@ func (h *History) account(launches []*launch) {
 			for _, node := range slices.Compact(a.blamed) {
 				h.Nodes[node]++
 			}
-			if h.rows = append(h.rows, a); a.failedToStart() {
+			h.rows = append(h.rows, a)
+			if a.failedToStart() {
 				continue
 			}
 			if previous != nil {
@@ -134,7 +136,8 @@ func (h *History) account(launches []*launch) {
 		case a.Start.IsZero() || a.End.IsZero() && a.Status != nil:
 			untimed++
 		case a.End.IsZero():
-			if endless++; !a.hungSince.IsZero() {
+			endless++
+			if !a.hungSince.IsZero() {
 				a.Cause = "hung since " + clock(a.hungSince) + ": " + a.hang
 			}
 		case (*a.Status != 0 || a.Queued > 0) && !a.workKnown:
@@ -162,7 +165,8 @@ func (a *Attempt) resumedBy(next *Attempt, queued float64) {
 	}
 	a.Queued += queued
 	a.Restarting = max(seconds(a.End, next.Start)-a.Queued, 0)
-	if a.workKnown = next.Checkpoint != nil && !a.Start.IsZero(); a.workKnown {
+	a.workKnown = next.Checkpoint != nil && !a.Start.IsZero()
+	if a.workKnown {
 		from := slices.MaxFunc([]time.Time{a.Start, next.Checkpoint.Saved}, time.Time.Compare)
 		a.Work = seconds(from, a.End)
 		for _, hang := range a.hangs { // which is counted already
@@ -186,7 +190,8 @@ func (h *History) Text(all bool) string {
 			number = fmt.Sprint(slices.Index(h.Attempts, a) + 1)
 		}
 		if !a.Start.IsZero() {
-			if started = clock(a.Start); !a.End.IsZero() {
+			started = clock(a.Start)
+			if !a.End.IsZero() {
 				ran, lost = span(seconds(a.Start, a.End)), span(a.Total)
 			}
 		}

@@ -69,7 +69,8 @@ func Read(dir string) (*History, error) {
 			l.job = m[1]
 		}
 		h.readEvents(l, filepath.Join(folder, "events.jsonl"))
-		if h.readVerdicts(l, folder, 0); l.rows == nil && l.first.IsZero() && match(launchName, l.name) == nil {
+		h.readVerdicts(l, folder, 0)
+		if l.rows == nil && l.first.IsZero() && match(launchName, l.name) == nil {
 			return nil, fmt.Errorf("%s has no launch's records; give the folder that --log-dir named", dir)
 		} else if l.rows == nil {
 			h.unknown("what became of %s, which has no attempt on record", l.name)
@@ -93,11 +94,13 @@ func (h *History) readEvents(l *launch, file string) {
 	number := 0
 	for text := range strings.Lines(string(data)) {
 		var e Line
-		if number++; json.Unmarshal([]byte(text), &e) != nil || e.Time.IsZero() {
+		number++
+		if json.Unmarshal([]byte(text), &e) != nil || e.Time.IsZero() {
 			h.unknown("line %d of %s, which is cut off or damaged", number, file)
 			continue
 		}
-		if l.last = e.Time; l.first.IsZero() {
+		l.last = e.Time
+		if l.first.IsZero() {
 			l.first = e.Time
 		}
 		ends := e.Event == "success" || e.Event == "failure" && e.Verdict != nil

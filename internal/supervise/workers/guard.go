@@ -77,7 +77,8 @@ func (g *guard) revive(options int) error {
 	} else if pid, _ := syscall.Wait4(g.pid, &status, options, nil); pid != g.pid {
 		return nil
 	}
-	if g.pid, g.diedOf = 0, status.Signal(); status.ExitStatus() == 2 { // Go's answer to QUIT
+	g.pid, g.diedOf = 0, status.Signal()
+	if status.ExitStatus() == 2 { // Go's answer to QUIT
 		g.diedOf = syscall.SIGQUIT
 	}
 	return g.start()

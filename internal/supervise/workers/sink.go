@@ -196,7 +196,8 @@ func pipePiece(data []byte) int {
 // pending is 0 once all is written, and the sink closed if it is to be.
 func (k *sink) pending() (n int) {
 	k.update(func() {
-		if n = len(k.queue) + k.writing; n > 0 && k.stallLimit == 0 { // so that reading less than a piece shows too
+		n = len(k.queue) + k.writing
+		if n > 0 && k.stallLimit == 0 { // so that reading less than a piece shows too
 			n += k.unread()
 		}
 		if k.closing && !k.closed {

@@ -59,7 +59,8 @@ func checkSettings(getenv func(string) string, list func() ([]net.Interface, err
 			continue
 		}
 		if devices == nil {
-			if devices, _ = list(); devices == nil { // a sandbox may forbid it
+			devices, _ = list()
+			if devices == nil { // a sandbox may forbid it
 				return nil
 			}
 		}

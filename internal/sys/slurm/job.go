@@ -103,7 +103,8 @@ func (j Job) requeue(afterTERM, asked bool) (done bool, text string) {
 func (j Job) Drop(ctx context.Context, lost []string) (err error) {
 	// Slurm refuses until its accounting database has recorded the last change.
 	for range 6 {
-		if err = j.drop(ctx, lost); err == nil || !strings.Contains(err.Error(), "try again") || !waiting.Sleep(ctx, 5*time.Second) {
+		err = j.drop(ctx, lost)
+		if err == nil || !strings.Contains(err.Error(), "try again") || !waiting.Sleep(ctx, 5*time.Second) {
 			break
 		}
 	}

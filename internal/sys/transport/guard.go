@@ -46,11 +46,13 @@ func NewGuard(secret string, oneNode, slurmStep bool) (*Guard, error) {
 	if oneNode || os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
 		g.Kernel = owner.Kernel()
 	}
-	if g.OneNode = oneNode && g.Kernel != nil; g.OneNode || !slurmStep {
+	g.OneNode = oneNode && g.Kernel != nil
+	if g.OneNode || !slurmStep {
 		return g, nil
 	}
 	g.Home = sync.OnceValues(owner.HomeSecret)
-	if g.Daemon = owner.FindDaemon(); g.Daemon != nil {
+	g.Daemon = owner.FindDaemon()
+	if g.Daemon != nil {
 		return g, nil
 	}
 	_, err := g.Home()

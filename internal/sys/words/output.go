@@ -46,7 +46,8 @@ func WithHint(text, hint string) string {
 
 // Span writes 9m59.98s as 10m.
 func Span(d time.Duration) string {
-	if d = d.Round(100 * time.Millisecond); d > 5*time.Second {
+	d = d.Round(100 * time.Millisecond)
+	if d > 5*time.Second {
 		d = d.Round(time.Second)
 	}
 	if d >= time.Minute && d%time.Minute == 0 {

@@ -96,7 +96,8 @@ func bracketed(s string) int {
 		case c == '[' || c == '{' || c == '(':
 			depth++
 		case c == ']' || c == '}' || c == ')':
-			if depth--; depth == 0 && (i+1 == len(s) || strings.IndexByte(space, s[i+1]) >= 0) {
+			depth--
+			if depth == 0 && (i+1 == len(s) || strings.IndexByte(space, s[i+1]) >= 0) {
 				return i + 1
 			} else if depth == 0 {
 				return 0

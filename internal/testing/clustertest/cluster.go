@@ -73,7 +73,8 @@ func New(t testing.TB, options Options) *Cluster {
 		Need(t, Slurm, cmp.Or(options.Slurm, Slurm))
 	}
 	if options.SlurmAuth { // no second version here, but the only one that has it
-		if options.Slurm = Slurm2411; Slurm2411.check() != nil {
+		options.Slurm = Slurm2411
+		if Slurm2411.check() != nil {
 			Lacks(t, Slurm2411.check())
 		}
 	}

@@ -89,7 +89,8 @@ func (j *Job) Wait(t testing.TB) Result {
 	t.Helper()
 	for seen := 0; !j.endsWithin(deadline); {
 		before := seen
-		if seen = len(slices.Compact(slices.Sorted(strings.Lines(j.Output().Stdout)))); seen == before {
+		seen = len(slices.Compact(slices.Sorted(strings.Lines(j.Output().Stdout))))
+		if seen == before {
 			j.stop() // what it prints as it dies often says where it hung
 			t.Fatalf("no progress for %v: %s\n%s", deadline, j.script, j.Output())
 		}
