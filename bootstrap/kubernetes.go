@@ -16,7 +16,8 @@ var kubernetes = launcher{
 		r.need(completionIndex)
 		return Identity{
 			Size: 1, LocalSize: 1, Alone: numbered(r.get(completionIndex)),
-			Note: "this pod of an indexed job would run alone, as Kubernetes does not give the job's size; to join the pods, give --nnodes and --master-addr",
+			Note: "this pod of an indexed job would run alone, as Kubernetes does not give the job's size; " +
+				"to join the pods, give --nnodes and --master-addr",
 		}
 	},
 }

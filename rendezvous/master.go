@@ -190,7 +190,8 @@ func (s *server) proveMaster(roll *Roll, leaders []*transport.Conn) error {
 			headStart, s.owing = time.After(time.Second), silent(leaders, heard)
 			// A name that the user gave may take any time to resolve.
 			if waited := time.Since(began); s.owing != nil && !given && waited > s.cfg.NodeTimeout+2*probeTimeout {
-				return &Failure{Reason: fmt.Sprintf("all %d ranks arrived, but %s has not answered for %s", s.cfg.Size, clip(hostlist.Fold(s.owing)), words.Span(waited)), Nodes: hostlist.Fold(s.owing)}
+				return &Failure{Reason: fmt.Sprintf("all %d ranks arrived, but %s has not answered for %s",
+					s.cfg.Size, clip(hostlist.Fold(s.owing)), words.Span(waited)), Nodes: hostlist.Fold(s.owing)}
 			}
 		}
 		if e.Kind != transport.KindProbe {

@@ -236,7 +236,8 @@ func alone(_ context.Context, cfg *settings) (*Group, error) {
 func together(ctx context.Context, cfg *settings) (*Group, error) {
 	if cfg.serverIsLocal() && cfg.loopbackDown() {
 		return nil, cmp.Or[error](cfg.Err, &Failure{Common: cfg.LocalSize == cfg.Size && cfg.Size > 1, Reason: fmt.Sprintf(
-			"the loopback interface is down on %s, so its ranks cannot connect to each other; bring it up with: ip link set lo up", cfg.Node)})
+			"the loopback interface is down on %s, so its ranks cannot connect to each other; bring it up with: ip link set lo up",
+			cfg.Node)})
 	}
 	if err := cfg.findGuard(ctx); err != nil {
 		return nil, cmp.Or(cfg.Err, err)
@@ -268,9 +269,10 @@ func (cfg *settings) findGuard(ctx context.Context) (err error) {
 		cancel(context.Cause(ctx))
 	})()
 	limit := waiting.NewLimit(patient, max(cfg.timeLeft(), cancelTimeout), func(text string) { cfg.Report(text, false) })
-	cfg.guard, err = waiting.For(limit, "slurm.conf or the home cannot be read on "+cfg.Node, func(context.Context) (*transport.Guard, error) {
-		return cfg.newGuard(cfg.Secret, cfg.OneNode || cfg.Size == 1, cfg.SlurmStep)
-	})
+	cfg.guard, err = waiting.For(limit, "slurm.conf or the home cannot be read on "+cfg.Node,
+		func(context.Context) (*transport.Guard, error) {
+			return cfg.newGuard(cfg.Secret, cfg.OneNode || cfg.Size == 1, cfg.SlurmStep)
+		})
 	return err
 }
 

@@ -69,7 +69,8 @@ func startServer(ctx context.Context, cfg *settings) (*server, error) {
 	}
 	var err error
 	for _, port := range ports {
-		s.listener, err = cfg.network.Serve(addr, port, transport.Admission{Job: cfg.tag, MaxPending: pending, Inbox: s.inbox, Guard: cfg.guard, Self: s.hello})
+		s.listener, err = cfg.network.Serve(addr, port,
+			transport.Admission{Job: cfg.tag, MaxPending: pending, Inbox: s.inbox, Guard: cfg.guard, Self: s.hello})
 		if err == nil {
 			go s.run(ctx, tooMany)
 			return s, nil

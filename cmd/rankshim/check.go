@@ -45,7 +45,8 @@ func checkText(report *plan.CheckReport) string {
 			words.Cell(hostlist.Fold(names)), words.Cell(hostlist.Ranges(ranks)), words.Cell(hostlist.Fold(addrs)), shape(row[0]), late))
 	}
 	return words.Table(rows) + fmt.Sprintf("\nlauncher  %s\nranks     %d\nmaster    %s (%s)\nprotected %s\n",
-		report.Launcher, report.WorldSize, environ.Endpoint(report.MasterAddr, report.MasterPort), report.MasterWhy, protection[report.ProtectedBy])
+		report.Launcher, report.WorldSize, environ.Endpoint(report.MasterAddr, report.MasterPort), report.MasterWhy,
+		protection[report.ProtectedBy])
 }
 
 var protection = map[string]string{

@@ -40,7 +40,8 @@ func notice(l *start.Launch, n control.Notice) string {
 	case control.Awaited:
 		return "note: " + n.Text
 	case control.AwaitingWorkers:
-		return fmt.Sprintf("after %s, %s ended; waiting with no time limit for %s, in case a checkpoint is being saved", n.Signal, n.Ended, n.Who)
+		return fmt.Sprintf("after %s, %s ended; waiting with no time limit for %s, in case a checkpoint is being saved",
+			n.Signal, n.Ended, n.Who)
 	case control.AwaitingLeftovers:
 		return fmt.Sprintf("%s killed a worker on %s, but a process below it handles that signal; "+
 			"waiting with no time limit for it, in case a checkpoint is being saved", n.Signal, l.ID.Node)
@@ -59,11 +60,13 @@ func notice(l *start.Launch, n control.Notice) string {
 	case control.MovesAgain:
 		return "the job is moving again"
 	case control.AwaitingQuiet:
-		return fmt.Sprintf("warning: no word from %s for %s; the job goes on for as long as its workers make progress", n.Who, l.NodeTimeout)
+		return fmt.Sprintf("warning: no word from %s for %s; the job goes on for as long as its workers make progress",
+			n.Who, l.NodeTimeout)
 	case control.HeardAgain:
 		return "every node answers again"
 	case control.AwaitingWriter:
-		return fmt.Sprintf("the workers on %s have ended, but a child of theirs (%s) is still writing; it has until the end of --grace", l.ID.Node, n.Who)
+		return fmt.Sprintf("the workers on %s have ended, but a child of theirs (%s) is still writing; it has until the end of --grace",
+			l.ID.Node, n.Who)
 	case control.FilterStopped:
 		return "warning: a process that reads a worker's pipe on " + l.ID.Node + " has not finished, and is being stopped; " +
 			"its output may be cut short, so raise --grace"

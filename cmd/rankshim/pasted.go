@@ -58,10 +58,13 @@ func pasted(args, command []string) string {
 // The variables that rankshim reads; "^" and "$" are the ends of a name. The first
 // are typed for it by hand. The others may hold prose, such as a job's name.
 var (
-	typed    = []string{"^RANKSHIM_", "^PET_", "_VISIBLE_DEVICES$", "^MASTER_", "^RANK$", "^LOCAL_RANK$", "^NODE_RANK$", "WORLD_SIZE$", "^PYTHON_EXEC$", "_IFNAME$"}
+	typed = []string{"^RANKSHIM_", "^PET_", "_VISIBLE_DEVICES$", "^MASTER_", "^RANK$", "^LOCAL_RANK$", "^NODE_RANK$", "WORLD_SIZE$",
+		"^PYTHON_EXEC$", "_IFNAME$"}
 	alsoRead = []string{
-		"^SLURM", "^OMPI_", "^PMI", "^MPI", "^I_MPI_", "^MV2_", "^HYDRA_", "^FLUX_", "^JSM_", "^LSB_", "^PALS_", "^PBS_", "^SM_", "^SKYPILOT_", "^_CONDOR_",
-		"^JOB_COMPLETION_INDEX$", "^TRAINING_", "^TORCH", "^PYTORCH_VERSION$", "^JAX_", "^TF_CONFIG$", "^DMLC_", "^PADDLE", "^FLAGS_", "^CUDA_", "^ZE_", "^OMP_",
+		"^SLURM", "^OMPI_", "^PMI", "^MPI", "^I_MPI_", "^MV2_", "^HYDRA_", "^FLUX_", "^JSM_", "^LSB_", "^PALS_", "^PBS_", "^SM_",
+		"^SKYPILOT_", "^_CONDOR_",
+		"^JOB_COMPLETION_INDEX$", "^TRAINING_", "^TORCH", "^PYTORCH_VERSION$", "^JAX_", "^TF_CONFIG$", "^DMLC_", "^PADDLE", "^FLAGS_",
+		"^CUDA_", "^ZE_", "^OMP_",
 		"^APPTAINER", "^SINGULARITY", "_proxy$", "_PROXY$", "^PATH$", "^LD_LIBRARY_PATH$", "^TMPDIR$", "^USER$", "^LOGNAME$",
 	}
 )

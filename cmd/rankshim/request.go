@@ -41,7 +41,8 @@ func read(argv []string) (r request) {
 		r.problem = flags.Unknown{Arg: "--" + r.Edits[i].Text}
 	}
 	if u, ok := r.problem.(flags.Unknown); ok {
-		r.problem = cmp.Or(flagHint(u.Arg, nil), fmt.Errorf("%w; an override is one word, as in --optim.lr=0.1, and the trainer's flags go after its command", u))
+		r.problem = cmp.Or(flagHint(u.Arg, nil),
+			fmt.Errorf("%w; an override is one word, as in --optim.lr=0.1, and the trainer's flags go after its command", u))
 	}
 	r.Argv = argv
 	if r.SpareNodes >= 0 {

@@ -79,7 +79,8 @@ func findRanks(job string, onlyHere bool, q status.Query) (ranks []status.Rank, 
 	case len(ranks) > 0 || onlyHere:
 		return ranks, nil, nil
 	case job == "":
-		return nil, nil, errors.New("no job of yours is running on this host; for one elsewhere, give its Slurm job id, as in rankshim --status 1234")
+		return nil, nil, errors.New("no job of yours is running on this host; " +
+			"for one elsewhere, give its Slurm job id, as in rankshim --status 1234")
 	}
 	return nil, nil, fmt.Errorf("no job of yours on this host has the RANKSHIM_RUN_ID %q, and it is no Slurm job id or folder", job)
 }

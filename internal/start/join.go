@@ -48,16 +48,18 @@ func (l *Launch) Join(s *spec.Spec) (*Joined, error) {
 }
 
 // JoinAs is Join with a part of one's own as the server; see [rendezvous.Config] for seen.
-func (l *Launch) JoinAs(ctx context.Context, s *spec.Spec, seen func(int, rendezvous.Member, error), decide func(rendezvous.Roll) (*Decision, error)) (*Joined, error) {
+func (l *Launch) JoinAs(ctx context.Context, s *spec.Spec, seen func(int, rendezvous.Member, error),
+	decide func(rendezvous.Roll) (*Decision, error)) (*Joined, error) {
 	joined, iface := new(Joined), l.findInterface()
-	group, err := l.findAndJoin(ctx, l.Limit, rendezvous.Config{Note: l.note(s), Seen: seen, Decide: func(roll rendezvous.Roll) ([][]byte, error) {
-		d, err := decide(roll)
-		if err != nil {
-			return nil, err
-		}
-		joined.Job = d.job
-		return d.replies, nil
-	}})
+	group, err := l.findAndJoin(ctx, l.Limit,
+		rendezvous.Config{Note: l.note(s), Seen: seen, Decide: func(roll rendezvous.Roll) ([][]byte, error) {
+			d, err := decide(roll)
+			if err != nil {
+				return nil, err
+			}
+			joined.Job = d.job
+			return d.replies, nil
+		}})
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +126,8 @@ func (l *Launch) findAndJoin(ctx context.Context, limit waiting.Limit, cfg rende
 	limit = limit.With(ctx, func(text string) { cfg.Report(text, false) })
 	first, err := l.Route, error(nil)
 	if first == nil {
-		first, err = discover.Find(ctx, discover.Request{ID: l.ID, Dir: l.RendezvousDir, Stay: cfg.Stay, Limit: limit, SpokePMI: l.spokePMI})
+		first, err = discover.Find(ctx, discover.Request{ID: l.ID, Dir: l.RendezvousDir, Stay: cfg.Stay, Limit: limit,
+			SpokePMI: l.spokePMI})
 	} else if !first.Point.Host {
 		cfg.Size++
 	}

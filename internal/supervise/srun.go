@@ -20,13 +20,15 @@ func allocation(t *spec.Task) ([]string, error) {
 	nodes, err := hostlist.Expand(t.Env.Get("SLURM_JOB_NODELIST"))
 	switch {
 	case t.ID.Size > 1 || t.Traits.SlurmStep || t.Traits.AlreadyBootstrapped:
-		return nil, errors.New("--spare-nodes starts the step itself; remove the launcher before rankshim, and give srun's flags in --srun-args")
+		return nil, errors.New("--spare-nodes starts the step itself; " +
+			"remove the launcher before rankshim, and give srun's flags in --srun-args")
 	case err != nil || len(nodes) == 0 || t.Env.Get("SLURM_JOB_ID") == "":
 		return nil, errors.New("--spare-nodes needs a Slurm allocation; run it in a batch script or under salloc")
 	case t.Env.Get("SLURM_HET_SIZE") != "":
 		return nil, errors.New("--spare-nodes cannot exchange the nodes of a heterogeneous job; use srun rankshim")
 	case t.SpareNodes >= len(nodes):
-		return nil, fmt.Errorf("--spare-nodes=%d leaves none of the job's %d nodes to train on; ask for more nodes", t.SpareNodes, len(nodes))
+		return nil, fmt.Errorf("--spare-nodes=%d leaves none of the job's %d nodes to train on; ask for more nodes",
+			t.SpareNodes, len(nodes))
 	}
 	_, err = stepSize(t, len(nodes)-t.SpareNodes)
 	return nodes, err

@@ -55,19 +55,23 @@ func (l *Launch) countNodes() error {
 	case l.has("standalone") && least > 1:
 		return fmt.Errorf("--standalone is for one node, but %s; remove one of them", given)
 	case l.hasSpares() && size == 0 && usable > 0 && usable < least:
-		return fmt.Errorf("the line asks for %d nodes, but the spares leave %d of the job's %d; lower --nnodes, or leave it out", least, usable, len(allocation))
+		return fmt.Errorf("the line asks for %d nodes, but the spares leave %d of the job's %d; lower --nnodes, or leave it out",
+			least, usable, len(allocation))
 	case l.hasSpares() && size == 0: // nodes beyond --nnodes are spares too
 		l.Set("max-restarts", "", strconv.Itoa(l.MaxRestarts))
 		l.Nodes, l.SpareNodes = 0, l.SpareNodes+max(usable-cmp.Or(most, usable), 0)
 	case l.hasSpares(), least < most && least <= size && size <= most:
 		l.Nodes = size
 		if least < most {
-			l.Notes = append(l.Notes, fmt.Sprintf("%s runs on the %d node(s) that srun started, and that number will not change", given, size))
+			l.Notes = append(l.Notes, fmt.Sprintf("%s runs on the %d node(s) that srun started, and that number will not change",
+				given, size))
 		}
 	case least < most:
-		return fmt.Errorf("%s is refused: rankshim's jobs are not elastic; give one number, have srun start from %d to %d tasks, or use the real torchrun", given, least, most)
+		return fmt.Errorf("%s is refused: rankshim's jobs are not elastic; "+
+			"give one number, have srun start from %d to %d tasks, or use the real torchrun", given, least, most)
 	case least == 0 && size > 1 && l.step.Rank == 0:
-		l.Notes = append(l.Notes, fmt.Sprintf("with no --nnodes, each of srun's %d tasks runs a separate job; for one job, add --nnodes=%[1]d", size))
+		l.Notes = append(l.Notes, fmt.Sprintf("with no --nnodes, each of srun's %d tasks runs a separate job; "+
+			"for one job, add --nnodes=%[1]d", size))
 	}
 	return nil
 }
@@ -92,7 +96,8 @@ func (l *Launch) takeNodes() error {
 	case err != nil || l.has("standalone"):
 		return err
 	case backend != "static" && backend != "c10d":
-		return fmt.Errorf("%s is refused: rankshim has a rendezvous of its own; use c10d, with one of the job's nodes as --rdzv-endpoint", l.line["rdzv-backend"])
+		return fmt.Errorf("%s is refused: rankshim has a rendezvous of its own; use c10d, with one of the job's nodes as --rdzv-endpoint",
+			l.line["rdzv-backend"])
 	}
 	l.runID, l.static = l.line["rdzv-id"].text, backend == "static"
 	several, addr, port := l.Nodes > 1, l.line["master-addr"], l.line["master-port"]
@@ -161,7 +166,8 @@ func (l *Launch) numberNode(limit waiting.Limit) (err error) {
 	l.MasterAddr, l.MasterPort = cmp.Or(l.MasterAddr, "127.0.0.1"), cmp.Or(l.MasterPort, port)
 	if !l.static && l.NodeRank < 0 && !l.DryRun {
 		host, _ := os.Hostname()
-		l.NodeRank, err = takeNumber(node{Host: l.MasterAddr, Port: l.MasterPort, Nodes: l.Nodes, Job: l.runID, Secret: l.Secret, Node: host, IsHost: l.isHost}, limit)
+		l.NodeRank, err = takeNumber(node{Host: l.MasterAddr, Port: l.MasterPort, Nodes: l.Nodes, Job: l.runID, Secret: l.Secret,
+			Node: host, IsHost: l.isHost}, limit)
 	}
 	l.NodeRank = max(l.NodeRank, 0)
 	return err

@@ -67,7 +67,8 @@ func (s *search) run(ctx context.Context) (int, error) {
 		taken := ""
 		if s.isHost(ctx) {
 			inbox := transport.NewInbox(1)
-			l, err := transport.TCP().Serve("", s.Port, transport.Admission{Job: s.hello.Job, MaxPending: s.Nodes + strangers, Inbox: inbox, Guard: s.guard, Self: s.hello})
+			l, err := transport.TCP().Serve("", s.Port,
+				transport.Admission{Job: s.hello.Job, MaxPending: s.Nodes + strangers, Inbox: inbox, Guard: s.guard, Self: s.hello})
 			if err == nil {
 				return 0, s.serve(ctx, l)
 			}
@@ -175,9 +176,11 @@ func (s *search) gather(ctx context.Context, l *transport.Listener) (others []*t
 			go l.Inbox.Read(e.From)
 			others = append(others, e.From)
 			if peer := e.From.Peer; peer.Version != transport.Version {
-				return others, fmt.Errorf("%s and %s speak different versions of the protocol; install the same rankshim on every node", peer.Node, s.Node)
+				return others, fmt.Errorf("%s and %s speak different versions of the protocol; install the same rankshim on every node",
+					peer.Node, s.Node)
 			} else if peer.Size != s.Nodes {
-				return others, fmt.Errorf("%s has --nnodes=%d, but %s has %d; give every node the same", peer.Node, peer.Size, s.Node, s.Nodes)
+				return others, fmt.Errorf("%s has --nnodes=%d, but %s has %d; give every node the same",
+					peer.Node, peer.Size, s.Node, s.Nodes)
 			}
 		}
 	}

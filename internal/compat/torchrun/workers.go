@@ -92,8 +92,10 @@ func (l *Launch) show(worker roster.Process, stderr bool) (tag string, hide bool
 		return "", l.redirects.has(worker.LocalRank, stderr)
 	}
 	host, _ := os.Hostname()
-	macros := map[string]string{"$": "$", "role_name": l.role(), "hostname": host, "rank": strconv.Itoa(worker.Index), "local_rank": strconv.Itoa(worker.LocalRank)}
-	template := cmp.Or(l.line["log-line-prefix-template"].text, os.Getenv("TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE"), "[${role_name}${local_rank}]:")
+	macros := map[string]string{"$": "$", "role_name": l.role(), "hostname": host, "rank": strconv.Itoa(worker.Index),
+		"local_rank": strconv.Itoa(worker.LocalRank)}
+	template := cmp.Or(l.line["log-line-prefix-template"].text, os.Getenv("TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE"),
+		"[${role_name}${local_rank}]:")
 	return regexp.MustCompile(`\$(\$|\w+|\{\w+\})`).ReplaceAllStringFunc(template, func(macro string) string {
 		return cmp.Or(macros[strings.Trim(macro[1:], "{}")], macro)
 	}), false

@@ -45,7 +45,8 @@ type process struct {
 }
 
 func newProcess(s stat) *process {
-	return &process{pid: s.ID, program: s.program(), contained: len(kernelfs.Field(kernelfs.Read(kernelfs.Dir(s.ID)+"/status"), "NSpid")) > 1}
+	return &process{pid: s.ID, program: s.program(),
+		contained: len(kernelfs.Field(kernelfs.Read(kernelfs.Dir(s.ID)+"/status"), "NSpid")) > 1}
 }
 
 // refresh looks for what the process may have loaded since it was last seen.

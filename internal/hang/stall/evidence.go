@@ -130,7 +130,8 @@ func (l ledger) tell(suspects []Summary) (lines []string) {
 		if len(ahead) == len(gap.Ahead) {
 			others = shortNames(ahead) + have(ahead)
 		}
-		lines = append(lines, fmt.Sprintf("NCCL: %s%s not entered %s %s, which %s", shortNames(behind), have(behind), gap.Kind, words.Thousands(gap.Number), others))
+		lines = append(lines, fmt.Sprintf("NCCL: %s%s not entered %s %s, which %s",
+			shortNames(behind), have(behind), gap.Kind, words.Thousands(gap.Number), others))
 	}
 	return lines
 }

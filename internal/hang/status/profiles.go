@@ -37,7 +37,8 @@ func (r *Report) addProfiles(ranks []Rank, q Query) string {
 		rank := ranks[s.Position]
 		r.Slow, slow[s.Position] = append(r.Slow, rank.Index), true
 		if i < maxRows {
-			text += fmt.Sprintf("%s spends %.0f%% of its time at %s %s; the others %.0f%%\n", rank.Name, 100*s.Share.Share, s.Place(), s.Function, 100*s.Others)
+			text += fmt.Sprintf("%s spends %.0f%% of its time at %s %s; the others %.0f%%\n",
+				rank.Name, 100*s.Share.Share, s.Place(), s.Function, 100*s.Others)
 		}
 	}
 	if len(slow) == 0 {

@@ -142,7 +142,8 @@ func (r *Report) addEntries(ranks []Rank, v stall.Verdict) {
 		where := places[s.Name]
 		e := rankEntry{
 			Rank: s.Index, Role: s.Role, RunID: s.Job.RunID, Node: s.Node, PID: s.PID, State: s.State, CPU: s.CPU, Memory: s.Memory,
-			Moving: s.Still < Window, Suspect: suspects[s.Name], File: where.File, Line: where.Line, Function: where.Function, Detail: s.Detail,
+			Moving: s.Still < Window, Suspect: suspects[s.Name], File: where.File, Line: where.Line, Function: where.Function,
+			Detail: s.Detail,
 			Stacks: s.Stacks, Slowed: s.Witness.Slowed, Shares: s.Profile.Shares,
 		}
 		if load := s.Witness.Load; load != nil {

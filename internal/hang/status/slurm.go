@@ -89,7 +89,8 @@ func OfSlurmJob(job string, asked Query) (ranks []Rank, silent []string, err err
 		silent = append(silent, q.missing(nodes[id])...)
 	}
 	if len(q.answers) == 0 {
-		return nil, nil, fmt.Errorf("no node of job %s answered (%s); they must all see this rankshim's file", job, cmp.Or(q.complaint, "srun said nothing"))
+		return nil, nil, fmt.Errorf("no node of job %s answered (%s); they must all see this rankshim's file",
+			job, cmp.Or(q.complaint, "srun said nothing"))
 	}
 	seen := map[[2]string]bool{}
 	for _, answer := range q.answers {
@@ -127,7 +128,8 @@ func (q *survey) step(id string, nodes []string) {
 	self, _ := os.Executable()
 	ctx, cancel := context.WithTimeout(context.Background(), q.Sample+stepLimit)
 	defer cancel()
-	cmd := slurm.Overlap(ctx, id, nodes, "--label", "--export="+StepVariable+"="+strings.Join(q.Jobs, "+"), self, "--status", fmt.Sprint("--verbose=", q.Stacks), fmt.Sprint("--sample=", q.Sample))
+	cmd := slurm.Overlap(ctx, id, nodes, "--label", "--export="+StepVariable+"="+strings.Join(q.Jobs, "+"), self, "--status",
+		fmt.Sprint("--verbose=", q.Stacks), fmt.Sprint("--sample=", q.Sample))
 	var complaints strings.Builder
 	cmd.Stderr = &complaints
 	out, err := cmd.StdoutPipe()

@@ -122,7 +122,8 @@ func summaries(ranks []Rank) []stall.Summary {
 
 // runID tells torchrun's jobs apart by their Slurm job or port too, since its own id is "none" by default.
 func runID(p inspect.Found) string {
-	return cmp.Or(p.Getenv("RANKSHIM_RUN_ID"), "torchrun-"+p.Getenv("TORCHELASTIC_RUN_ID")+"-"+cmp.Or(p.Getenv("SLURM_JOB_ID"), p.Getenv("MASTER_PORT")))
+	return cmp.Or(p.Getenv("RANKSHIM_RUN_ID"),
+		"torchrun-"+p.Getenv("TORCHELASTIC_RUN_ID")+"-"+cmp.Or(p.Getenv("SLURM_JOB_ID"), p.Getenv("MASTER_PORT")))
 }
 
 // OnNode is for nodes that share a kernel, as with several slurmd on one machine.

@@ -81,7 +81,8 @@ func isData(file string, data []byte, problem error) bool {
 		return true
 	}
 	first, rest, _ := bytes.Cut(bytes.TrimSpace(data), []byte("\n"))
-	isList := bytes.HasPrefix(first, []byte("- ")) || bytes.HasPrefix(first, []byte("[")) && !strings.HasSuffix(strings.ToLower(file), ".toml")
+	isList := bytes.HasPrefix(first, []byte("- ")) ||
+		bytes.HasPrefix(first, []byte("[")) && !strings.HasSuffix(strings.ToLower(file), ".toml")
 	return isList || bytes.HasSuffix(bytes.TrimSpace(first), []byte("}")) && bytes.HasPrefix(rest, []byte("{"))
 }
 
@@ -124,14 +125,17 @@ func choose(candidates []candidate, edits []Edit) (chosen *candidate, _ error) {
 		for i, c := range candidates {
 			switch {
 			case c.mentions(p) && edit.isPlain():
-				return nil, fmt.Errorf("%s: %s may have that key, but cannot be read (%w); correct it, or use --env for a variable", edit.spelling(), c.name, c.problem)
+				return nil, fmt.Errorf("%s: %s may have that key, but cannot be read (%w); correct it, or use --env for a variable",
+					edit.spelling(), c.name, c.problem)
 			case c.mentions(p) && len(candidates) == 1:
 				return nil, fmt.Errorf("%s: %w", edit.spelling(), c.problem)
 			case c.mentions(p):
-				return nil, fmt.Errorf("%s: %s may have that key, but cannot be read (%w); correct it, or%s", edit.spelling(), c.name, c.problem, cure[1:])
+				return nil, fmt.Errorf("%s: %s may have that key, but cannot be read (%w); correct it, or%s",
+					edit.spelling(), c.name, c.problem, cure[1:])
 			case !c.has(p):
 			case owner != nil:
-				return nil, fmt.Errorf("%s: both %s and %s have that key, and the trainer may take either%s", edit.spelling(), owner.name, c.name, cure)
+				return nil, fmt.Errorf("%s: both %s and %s have that key, and the trainer may take either%s",
+					edit.spelling(), owner.name, c.name, cure)
 			default:
 				owner = &candidates[i]
 			}
@@ -139,7 +143,8 @@ func choose(candidates []candidate, edits []Edit) (chosen *candidate, _ error) {
 		if chosen == nil {
 			chosen, first = owner, edit
 		} else if owner != nil && owner != chosen {
-			return nil, fmt.Errorf("%s is for %s, but %s is for %s; one rankshim changes one file, so put a second rankshim before the trainer",
+			return nil, fmt.Errorf("%s is for %s, but %s is for %s; "+
+				"one rankshim changes one file, so put a second rankshim before the trainer",
 				first.spelling(), chosen.name, edit.spelling(), owner.name)
 		}
 	}
@@ -159,7 +164,8 @@ func (r *Request) fallBack(candidates []candidate, absent []string, edit Edit) (
 	case len(configs) == 1 && edit.adds():
 		return &configs[0], nil
 	case len(configs) > 1 && edit.adds():
-		return nil, fmt.Errorf("%s: the key could be added to %s or to %s; name one with --config FILE", edit.spelling(), configs[0].name, configs[1].name)
+		return nil, fmt.Errorf("%s: the key could be added to %s or to %s; name one with --config FILE",
+			edit.spelling(), configs[0].name, configs[1].name)
 	case len(candidates) > 0:
 		unknown.text = "no file among the command's arguments has the key:"
 		for _, c := range candidates {
@@ -175,7 +181,8 @@ func (r *Request) fallBack(candidates []candidate, absent []string, edit Edit) (
 			unknown.text += fmt.Sprint("\n  ", err)
 		}
 	case len(absent) > 0:
-		unknown.text = fmt.Sprintf("%s: there is no config to change, since the command's %s is no file here; correct that, or name the config with --config FILE",
+		unknown.text = fmt.Sprintf("%s: there is no config to change, since the command's %s is no file here; "+
+			"correct that, or name the config with --config FILE",
 			edit.spelling(), strings.Join(absent, " or "))
 	default:
 		unknown.text = edit.spelling() + ": there is no config to change, since no argument of the command is a YAML, JSON or TOML file; " +

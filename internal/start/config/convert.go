@@ -107,7 +107,8 @@ func convertInteger(word string, old *yaml.Node) (*yaml.Node, error) {
 	if exact, ok := new(big.Rat).SetString(n.Value); ok && exact.IsInt() {
 		return scalar(intTag, exact.Num().String()), nil
 	}
-	return nil, mismatch{fmt.Errorf("it replaces an integer; give a whole number, or write %s.0 in the file to make it a float", brief(Text(old)))}
+	return nil, mismatch{fmt.Errorf("it replaces an integer; give a whole number, or write %s.0 in the file to make it a float",
+		brief(Text(old)))}
 }
 
 func convertCollection(word string, old *yaml.Node) (*yaml.Node, error) {

@@ -152,7 +152,8 @@ func (d *document) edited(want *yaml.Node) ([]byte, error) {
 	again, err := changed.parse()
 	switch {
 	case err != nil && strings.Contains(err.Error(), "unknown anchor"):
-		return nil, errors.New("an override replaces a list or map that holds an anchor, which another key uses; override its entries one by one")
+		return nil, errors.New("an override replaces a list or map that holds an anchor, which another key uses; " +
+			"override its entries one by one")
 	case err != nil:
 		return nil, fmt.Errorf("the overrides do not fit the way that it is written (line %w); make this change in an editor", err)
 	case fingerprint(again.values) != fingerprint(want):

@@ -184,7 +184,8 @@ func (r *resolver) newValue(edit Edit, text string, old *yaml.Node) (value *yaml
 	case err != nil:
 		return nil, err
 	case old.Tag == nullTag && value.Tag == strTag && value.Style == 0 && looksLikeCode(text):
-		r.notes = addRemark(r.notes, edit.spelling()+" gives a string, since nothing is evaluated; write the result, or put the value in quotes")
+		r.notes = addRemark(r.notes, edit.spelling()+" gives a string, since nothing is evaluated; "+
+			"write the result, or put the value in quotes")
 	}
 	if r.doc.format == formatTOML {
 		err = checkTOML(value)

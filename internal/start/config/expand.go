@@ -40,13 +40,15 @@ func (e *expander) copy(n *yaml.Node, depth int) (*yaml.Node, error) {
 	if depth > maxDepth {
 		return nil, &lineError{n.Line, tooDeep()}
 	} else if e.values > maxValues || e.text > maxText {
-		return nil, errorAt(n.Line, fmt.Sprintf("more than %d values or %d MiB once aliases are expanded; keep bulk data in a file of its own", maxValues, maxText>>20))
+		return nil, errorAt(n.Line, fmt.Sprintf("more than %d values or %d MiB once aliases are expanded; "+
+			"keep bulk data in a file of its own", maxValues, maxText>>20))
 	}
 	out := &yaml.Node{Kind: n.Kind, Tag: n.Tag, Value: n.Value, Line: n.Line}
 	if n.Kind == yaml.ScalarNode {
 		out.Style = n.Style & yaml.DoubleQuotedStyle
 		if n.Style == 0 && strings.IndexAny(n.Value, "“‘„") == 0 {
-			e.notes = addRemark(e.notes, fmt.Sprintf("%d: %s keeps its quotes, since it starts with %s", n.Line, brief(n.Value), words.Pasted(n.Value)))
+			e.notes = addRemark(e.notes, fmt.Sprintf("%d: %s keeps its quotes, since it starts with %s",
+				n.Line, brief(n.Value), words.Pasted(n.Value)))
 		}
 		return out, setType(out, n.Style)
 	}
@@ -121,7 +123,8 @@ func (e *expander) merge(m *yaml.Node) error {
 		name := keyText(key)
 		at, seen := position[name]
 		if line := ownLine[name]; line != 0 && fingerprint(m.Content[at+1]) != fingerprint(value) {
-			e.repeats = append(e.repeats, &lineError{key.Line, fmt.Errorf("%s already has another value, on line %d", brief(key.Value), line)})
+			e.repeats = append(e.repeats, &lineError{key.Line,
+				fmt.Errorf("%s already has another value, on line %d", brief(key.Value), line)})
 		}
 		if i >= len(inherited) {
 			ownLine[name] = key.Line

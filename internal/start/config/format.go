@@ -38,7 +38,8 @@ func (d *document) parseAs(extension string) error {
 	return err
 }
 
-var errNotAMap = errors.New("the top level is not a map; write keys and their values in YAML or JSON, or in TOML under a name that ends in .toml")
+var errNotAMap = errors.New("the top level is not a map; " +
+	"write keys and their values in YAML or JSON, or in TOML under a name that ends in .toml")
 
 func (d *document) parseJSONOrYAML(extension string) error {
 	if extension != ".yaml" && extension != ".yml" {

@@ -43,7 +43,8 @@ func (r *resolver) checkHydra(defaults []*yaml.Node) error {
 			if at := slices.IndexFunc(r.paths, file.maySet); at >= 0 {
 				edit := r.paths[at]
 				_, value, _ := strings.Cut(edit.Text, "=")
-				return fmt.Errorf("%s would be lost, since the defaults of %s merge %s after _self_; put Hydra's own override after the trainer's command: %s",
+				return fmt.Errorf("%s would be lost, since the defaults of %s merge %s after _self_; "+
+					"put Hydra's own override after the trainer's command: %s",
 					edit.spelling(), r.File, file.name, words.Quote("++"+strings.Join(edit.path, ".")+"="+value))
 			}
 		}

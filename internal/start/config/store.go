@@ -120,12 +120,14 @@ func (r *Result) placeFor(original string) (place, error) {
 	extension := filepath.Ext(original)
 	// If a copy has been changed since it was written, it is somebody's work. The next name is taken.
 	for n := range maxNames {
-		path := strings.TrimSuffix(original, extension) + copyMark + shortHash(fmt.Sprint(os.Geteuid(), n, "\x00", string(r.Content))) + extension
+		path := strings.TrimSuffix(original, extension) + copyMark + shortHash(fmt.Sprint(os.Geteuid(), n, "\x00", string(r.Content))) +
+			extension
 		if _, err := os.Lstat(path); err != nil || holds(path, r.Content) && !isPlanted(path, real) {
 			return place{path: path, cure: "make room in that folder, or name another with --resolved-dir"}, nil
 		}
 	}
-	return place{}, fmt.Errorf("%d copies of %s have been changed since they were written; remove those that you do not need", maxNames, original)
+	return place{}, fmt.Errorf("%d copies of %s have been changed since they were written; remove those that you do not need",
+		maxNames, original)
 }
 
 // IsCopy is true of the path of a config's copy.

@@ -67,7 +67,8 @@ func parseSweep(sweep string, flags []string) ([]Edit, error) {
 		case flag == "--env":
 			kind = Env
 		case IsKey(args[i]) && isFlag(flag[2:], flags):
-			return nil, fmt.Errorf("%s is rankshim's flag, not an override; if the config has such a key, write --set %s", flag, brief(words.Quote(args[i][2:])))
+			return nil, fmt.Errorf("%s is rankshim's flag, not an override; if the config has such a key, write --set %s",
+				flag, brief(words.Quote(args[i][2:])))
 		case IsKey(args[i]):
 			edits = append(edits, Edit{Key, args[i][2:]})
 			continue

@@ -56,7 +56,8 @@ func splitColons(n *yaml.Node, inBrackets bool) error {
 		case n.Kind == yaml.SequenceNode:
 			key := *child
 			key.Value = strings.TrimSpace(name)
-			*child = yaml.Node{Kind: yaml.MappingNode, Tag: mapTag, Line: key.Line, Column: key.Column, Content: []*yaml.Node{&key, scalar(nullTag, "")}}
+			*child = yaml.Node{Kind: yaml.MappingNode, Tag: mapTag, Line: key.Line, Column: key.Column,
+				Content: []*yaml.Node{&key, scalar(nullTag, "")}}
 		default:
 			return errorAt(child.Line, brief(child.Value)+" ends in a colon; put it in quotes")
 		}

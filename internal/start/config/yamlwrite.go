@@ -156,5 +156,6 @@ const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 // mayBePlain is true of a string that no version of YAML reads as another type. That includes (3, 3),
 // which HyperPyYAML takes for a tuple only without quotes. The library adds any that the syntax needs.
 func mayBePlain(s string) bool {
-	return plainTag(s) == strTag && strings.Contains(letters+"_/($", s[:1]) && !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) })
+	return plainTag(s) == strTag && strings.Contains(letters+"_/($", s[:1]) &&
+		!strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) })
 }

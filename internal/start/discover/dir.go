@@ -79,7 +79,8 @@ func viaDir(s *search) (*Route, error) {
 }
 
 func (s *search) readDir() (*Route, error) {
-	c, err := waiting.For(s.Limit, "rank 0 has not written "+s.contactFiles()[0]+"; check that it started, as this user, and that all nodes share the directory",
+	c, err := waiting.For(s.Limit, "rank 0 has not written "+s.contactFiles()[0]+"; check that it started, as this user, "+
+		"and that all nodes share the directory",
 		func(ctx context.Context) (contactInfo, error) { return s.nextContactInfo(ctx, "") })
 	if err != nil {
 		return nil, err

@@ -97,7 +97,8 @@ func viaPMI(s *search) (*Route, error) {
 	if s.ID.Rank == 0 {
 		own = newContactInfo(s.ID.Node).String()
 	}
-	text, err := waiting.For(s.Limit, "not every rank has reached the PMI barrier, and it does not say which; check that all start under rankshim",
+	text, err := waiting.For(s.Limit, "not every rank has reached the PMI barrier, and it does not say which; "+
+		"check that all start under rankshim",
 		func(context.Context) (string, error) { return newPMI(descriptor(fd)).share(own) })
 	if err != nil {
 		return nil, err

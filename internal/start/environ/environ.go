@@ -46,7 +46,8 @@ func New(inherited []string) *Env {
 
 // Clone returns an independent copy.
 func (e *Env) Clone() *Env {
-	return &Env{entries: slices.Clone(e.entries), changes: slices.Clone(e.changes), entryAt: maps.Clone(e.entryAt), changeAt: maps.Clone(e.changeAt)}
+	return &Env{entries: slices.Clone(e.entries), changes: slices.Clone(e.changes), entryAt: maps.Clone(e.entryAt),
+		changeAt: maps.Clone(e.changeAt)}
 }
 
 // From names the source of the changes that follow.

@@ -45,7 +45,8 @@ func (s *Settings) Set(name, source, text string) {
 	case kind == reflect.TypeFor[List]() && before.inherited:
 		s.field(f).SetZero()
 	case name == "config" && before.typed && text != s.ConfigFile:
-		s.given[f.index].mistake = fmt.Errorf("--config is given twice, as %s and %s, but files are not merged; name the one to change", s.ConfigFile, text)
+		s.given[f.index].mistake = fmt.Errorf("--config is given twice, as %s and %s, but files are not merged; name the one to change",
+			s.ConfigFile, text)
 		return
 	case kind == reflect.TypeFor[RoleCommands]() && before.mistake != nil:
 		return
@@ -214,7 +215,8 @@ func (s *Settings) MayHaveConfig() bool {
 
 // ConfigRequest is all that bears on the overrides.
 func (s *Settings) ConfigRequest() config.Request {
-	r := config.Request{File: s.ConfigFile, Edits: s.Edits, Sweep: s.Overrides, Locks: s.Locks, Dir: s.ResolvedDir, Expand: s.Expand, Joined: s.joined}
+	r := config.Request{File: s.ConfigFile, Edits: s.Edits, Sweep: s.Overrides, Locks: s.Locks, Dir: s.ResolvedDir, Expand: s.Expand,
+		Joined: s.joined}
 	r.Args = slices.Clone(s.Command[min(len(s.Command), 1):])
 	for _, role := range roster.Roles {
 		r.Args = append(r.Args, s.RoleCommands[role]...)

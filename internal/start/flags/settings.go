@@ -136,7 +136,8 @@ func (s *Settings) Validate() error {
 		return err
 	}
 	heter := len(s.HeterCounts)+len(s.HeterDevices) > 0
-	otherArgs := strings.NewReplacer("${", "", "{RANKSHIM_RESUME_FROM}", "", "{RANKSHIM_RESUME_DIR}", "").Replace(strings.Join(s.ResumeArgs, " "))
+	otherArgs := strings.NewReplacer("${", "", "{RANKSHIM_RESUME_FROM}", "", "{RANKSHIM_RESUME_DIR}",
+		"").Replace(strings.Join(s.ResumeArgs, " "))
 	_, badPattern := path.Match(s.Checkpoint, "")
 	switch {
 	case len(s.Command) == 0 && !s.Check && !s.DryRun:
@@ -148,11 +149,13 @@ func (s *Settings) Validate() error {
 	case s.ResumeArgs != nil && s.Checkpoint == "":
 		return errors.New("--resume-args needs --checkpoint, with a pattern for the file that the trainer writes last")
 	case strings.Contains(strings.ToUpper(otherArgs), "RANKSHIM_RESUME"):
-		return errors.New("--resume-args names a variable that would not be replaced; write {RANKSHIM_RESUME_FROM} or {RANKSHIM_RESUME_DIR}, with no $")
+		return errors.New("--resume-args names a variable that would not be replaced; " +
+			"write {RANKSHIM_RESUME_FROM} or {RANKSHIM_RESUME_DIR}, with no $")
 	case badPattern != nil || strings.HasPrefix(s.Checkpoint, "~/") || words.ContainsAny(s.Checkpoint, "**", "://", "${"):
 		return fmt.Errorf("--checkpoint=%s is not a path with *, ? or [...]; it takes no ~, **, variable or URL", s.Checkpoint)
 	case s.Requeue && words.ContainsAny(s.Checkpoint, "{RANKSHIM_RUN_ID}", "{RANKSHIM_RUN_DIR}"):
-		return errors.New("a requeued job gets a new run id and folder, so --checkpoint would find nothing; name the checkpoints after $SLURM_JOB_ID")
+		return errors.New("a requeued job gets a new run id and folder, so --checkpoint would find nothing; " +
+			"name the checkpoints after $SLURM_JOB_ID")
 	case s.SrunArgs != nil && s.SpareNodes < 0:
 		return errors.New("--srun-args is for the step that --spare-nodes starts; add --spare-nodes=0, or give srun its flags")
 	case s.LaunchFile != "" && heter:
@@ -170,7 +173,8 @@ func (s *Settings) Validate() error {
 	}
 	for _, value := range [][]string{{s.LogDir, s.ResolvedDir, s.RendezvousDir, s.ConfigFile, s.LaunchFile, s.MasterAddr}, s.SrunArgs} {
 		if names := environ.Placeholders(strings.Join(value, " "), false); names != nil {
-			return fmt.Errorf("{%s} is in a flag that is read before it has a value; it is for commands, overrides and --checkpoint", names[0])
+			return fmt.Errorf("{%s} is in a flag that is read before it has a value; it is for commands, overrides and --checkpoint",
+				names[0])
 		}
 	}
 	for _, device := range s.HeterDevices {

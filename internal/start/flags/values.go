@@ -111,7 +111,8 @@ func (s *Settings) store(f Flag, text string) (want string) {
 		if n, ok := words.Int(text, 1, 31); ok {
 			value = syscall.Signal(n)
 		}
-		return keep(p, value, value != 0 && value != syscall.SIGKILL && value != syscall.SIGSTOP, "a signal that a trainer can handle, such as TERM")
+		return keep(p, value, value != 0 && value != syscall.SIGKILL &&
+			value != syscall.SIGSTOP, "a signal that a trainer can handle, such as TERM")
 	case *Ranks:
 		value, err := hostlist.ParseRanges(text)
 		return keep(p, value, err == nil && len(value) > 0, "a list of ranks such as 0 or 0,4-7")

@@ -29,7 +29,8 @@ var accelerate = kind{
 			addr = "[" + addr + "]"
 		}
 		for _, option := range [][2]string{
-			{"num_machines", strconv.Itoa(s.Nodes)}, {"machine_rank", strconv.Itoa(s.Rank)}, {"num_processes", strconv.Itoa(s.Nodes * l.perNode)},
+			{"num_machines", strconv.Itoa(s.Nodes)}, {"machine_rank", strconv.Itoa(s.Rank)},
+			{"num_processes", strconv.Itoa(s.Nodes * l.perNode)},
 			{"main_process_ip", addr}, {"main_process_port", environ.Number(s.MasterPort)},
 		} {
 			if !l.has(option[0]) {
@@ -51,7 +52,8 @@ func checkAccelerate(l *Launcher, n Node, nodes int) (warning string, refusal er
 	if l.Buried && (l.has("machine_rank") || slices.ContainsFunc(l.rest, isShellVariable)) { // the script tells it, or may
 		return warning, nil
 	} else if l.Buried {
-		return "", fmt.Errorf("%s is inside a script, where it cannot be told the job's nodes, so each would train alone; write rankshim -- %[1]s ..., or give it "+
+		return "", fmt.Errorf("%s is inside a script, where it cannot be told the job's nodes, so each would train alone; "+
+			"write rankshim -- %[1]s ..., or give it "+
 			"--num_machines $NNODES --machine_rank $NODE_RANK --main_process_ip $MASTER_ADDR --main_process_port $MASTER_PORT and --num_processes%s", l.Name, separately)
 	}
 	file, config, err := l.accelerateConfig(n)
@@ -65,7 +67,8 @@ func checkAccelerate(l *Launcher, n Node, nodes int) (warning string, refusal er
 	byShell := cmp.Or(l.options["deepspeed_multinode_launcher"], "standard")
 	switch {
 	case l.has("mpirun_hostfile"), strings.Contains(config["mpirun_config"], "hostfile"), byShell != "standard" && byShell != "nossh":
-		return "", fmt.Errorf("%s would start every node from each node; remove its host file and multinode launcher, or run it once, without srun or mpirun%s", l.Name, separately)
+		return "", fmt.Errorf("%s would start every node from each node; "+
+			"remove its host file and multinode launcher, or run it once, without srun or mpirun%s", l.Name, separately)
 	case l.has("deepspeed_multinode_launcher"):
 	case l.has("use_deepspeed") || mode == "DEEPSPEED": // by default it would use pdsh
 		l.added = append(l.added, "--deepspeed_multinode_launcher", "standard")
@@ -101,7 +104,8 @@ func (l *Launcher) accelerateConfig(n Node) (file string, values map[string]stri
 func (l *Launcher) countAccelerateWorkers(n Node, config map[string]string, nodes int) error {
 	if given := l.options["num_processes"]; given != "" {
 		if total, _ := words.Int(given, 1, 1<<20); total%nodes != 0 && !l.has("num_machines") {
-			return fmt.Errorf("%s has --num_processes=%s, which counts all nodes' workers, and %d nodes cannot share that evenly; remove it%s", l.Name, given, nodes, separately)
+			return fmt.Errorf("%s has --num_processes=%s, which counts all nodes' workers, and %d nodes cannot share that evenly; "+
+				"remove it%s", l.Name, given, nodes, separately)
 		}
 		return nil
 	}
@@ -112,7 +116,8 @@ func (l *Launcher) countAccelerateWorkers(n Node, config map[string]string, node
 	case l.perNode == 0 && n.NoAccelerator:
 		l.perNode = 1
 	case l.perNode == 0:
-		return fmt.Errorf("rankshim sees no GPU to count for %s; give it --num_processes, with the number of workers on all nodes together", l.Name)
+		return fmt.Errorf("rankshim sees no GPU to count for %s; "+
+			"give it --num_processes, with the number of workers on all nodes together", l.Name)
 	}
 	return nil
 }

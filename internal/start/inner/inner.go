@@ -21,7 +21,8 @@ import (
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
-var kinds = []*kind{&torchrun, &tune, &accelerate, &llamaFactory, &swift, &deepspeed, &horovod, &paddle, &colossalAI, &composer, &schedulers}
+var kinds = []*kind{&torchrun, &tune, &accelerate, &llamaFactory, &swift, &deepspeed, &horovod, &paddle, &colossalAI, &composer,
+	&schedulers}
 
 // A kind is one launcher. Only names is needed.
 type kind struct {
@@ -171,7 +172,8 @@ const separately = ". For a separate job on each node, add --launcher=none"
 
 // cannotBeTold is the refusal for a launcher that rankshim can only replace.
 func (l *Launcher) cannotBeTold() error {
-	return fmt.Errorf("%s cannot be told the job's nodes, so each would train alone; write rankshim --nproc-per-node=gpu -- %s%s", l.Name, l.Trainer(), separately)
+	return fmt.Errorf("%s cannot be told the job's nodes, so each would train alone; write rankshim --nproc-per-node=gpu -- %s%s",
+		l.Name, l.Trainer(), separately)
 }
 
 // checkCount judges a number of nodes that the user gave, which may be a range or a shell's variable.
@@ -186,7 +188,9 @@ func (l *Launcher) checkCount(source, count string, nodes int) (warning string, 
 	case !isNumber || least <= nodes && nodes <= most:
 		return "", nil
 	case most == 1:
-		return "", fmt.Errorf("%s has %s=%s, so each of the %d nodes would train alone; remove that, and rankshim gives the number%s", l.Name, source, count, nodes, separately)
+		return "", fmt.Errorf("%s has %s=%s, so each of the %d nodes would train alone; remove that, and rankshim gives the number%s",
+			l.Name, source, count, nodes, separately)
 	}
-	return fmt.Sprintf("%s has %s=%s, but the job has %d nodes; remove that, and rankshim gives the number", l.Name, source, count, nodes), nil
+	return fmt.Sprintf("%s has %s=%s, but the job has %d nodes; remove that, and rankshim gives the number", l.Name, source, count, nodes),
+		nil
 }

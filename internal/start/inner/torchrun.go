@@ -51,14 +51,17 @@ func (l *Launcher) option(name string, env *environ.Env) string {
 
 func checkTorchrun(l *Launcher, n Node, nodes int) (warning string, refusal error) {
 	if standalone := l.option("standalone", n.Env); standalone != "" && standalone != "0" {
-		return "", fmt.Errorf("%s has --standalone, so each of the %d nodes would train alone; remove that option%s", l.Name, nodes, separately)
+		return "", fmt.Errorf("%s has --standalone, so each of the %d nodes would train alone; remove that option%s",
+			l.Name, nodes, separately)
 	}
 	count := l.option("nnodes", n.Env)
 	host, _, _ := strings.Cut(cmp.Or(l.option("rdzv_endpoint", n.Env), l.option("master_addr", n.Env)), ":")
 	if isOwn := host == "localhost" || strings.HasPrefix(host, "127."); isOwn && strings.HasPrefix(count, "1:") {
-		return "", fmt.Errorf("%s looks for other nodes at %s, so each would train alone; remove its --nnodes and that address%s", l.Name, host, separately)
+		return "", fmt.Errorf("%s looks for other nodes at %s, so each would train alone; remove its --nnodes and that address%s",
+			l.Name, host, separately)
 	} else if isOwn {
-		return fmt.Sprintf("%s looks for the other nodes at %s, where it will not find them; remove that address, and rankshim gives the master's", l.Name, host), nil
+		return fmt.Sprintf("%s looks for the other nodes at %s, where it will not find them; "+
+			"remove that address, and rankshim gives the master's", l.Name, host), nil
 	}
 	return l.checkCount("--nnodes", count, nodes)
 }

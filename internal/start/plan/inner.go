@@ -19,7 +19,8 @@ func (p *Plan) judgeLaunchers() error {
 		for _, w := range workers {
 			switch inner := w.task.Inner; {
 			case inner.Name != "" && !inner.MayShare && len(workers) > 1:
-				return fmt.Errorf("%s starts its own workers, but would be started %d times on %s; start it once on each node, with srun --ntasks-per-node=1 "+
+				return fmt.Errorf("%s starts its own workers, but would be started %d times on %s; "+
+					"start it once on each node, with srun --ntasks-per-node=1 "+
 					"and no --nproc-per-node of rankshim's, or write rankshim -- %s. For a separate job in each task, add --launcher=none",
 					inner.Name, len(workers), n.name, inner.Trainer)
 			case inner.Refusal != "":

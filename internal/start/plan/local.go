@@ -27,7 +27,8 @@ func Locally(id bootstrap.Identity, own TaskResources, private bool, rules Rules
 	localRank := max(id.LocalRank, 0)
 	perNode := max(id.LocalSize, localRank+1)
 	if perNode*max(own.Workers, 1) > maxOnNode {
-		return roster.TaskPlan{}, nil, fmt.Errorf("%d tasks on one node would start over %d processes; check the launcher's local size", perNode, maxOnNode)
+		return roster.TaskPlan{}, nil, fmt.Errorf("%d tasks on one node would start over %d processes; check the launcher's local size",
+			perNode, maxOnNode)
 	}
 	// Where the launcher deals ranks out in turn, neighbours stand in for the real ones.
 	first := min(max(id.Rank-localRank, 0), id.Size-perNode)

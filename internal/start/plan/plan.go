@@ -117,7 +117,8 @@ func Decide(roll rendezvous.Roll, rules Rules) (*Plan, error) {
 			continue
 		}
 		if !t.decode(m.Note, rules.Runner) {
-			return nil, fmt.Errorf("rank %d on %s sent resources that cannot be used; give every node the same rankshim and launch file", i, m.Node)
+			return nil, fmt.Errorf("rank %d on %s sent resources that cannot be used; give every node the same rankshim and launch file",
+				i, m.Node)
 		}
 		if t.Flags != tasks[0].Flags {
 			return nil, fmt.Errorf("rank %d on %s has the flags %q, but rank 0 on %s has %q; these must be the same everywhere%s",
@@ -162,7 +163,8 @@ func (p *Plan) decide(tasks []*task, rules Rules) error {
 		}
 		shareCPUs(workers, chooseDevices(workers))
 	}
-	if err := cmp.Or(p.judgeOpenJob(tasks, rules), p.judgeLaunchers(), p.judgeDevices(), p.compareCommands(tasks), p.compareAgreements(), p.compareSettings()); err != nil {
+	if err := cmp.Or(p.judgeOpenJob(tasks, rules), p.judgeLaunchers(), p.judgeDevices(), p.compareCommands(tasks), p.compareAgreements(),
+		p.compareSettings()); err != nil {
 		return err
 	}
 	p.judgeInterfaces(tasks)

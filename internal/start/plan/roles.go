@@ -13,7 +13,8 @@ import (
 
 func (p *Plan) addRoles(tasks []*task, rules Rules) error {
 	counts := map[roster.Role]int{}
-	local := map[roster.Role][]int{roster.Server: make([]int, len(p.nodes)), roster.Heter: make([]int, len(p.nodes)), roster.Scheduler: make([]int, len(p.nodes))}
+	local := map[roster.Role][]int{roster.Server: make([]int, len(p.nodes)), roster.Heter: make([]int, len(p.nodes)),
+		roster.Scheduler: make([]int, len(p.nodes))}
 	add := func(t *task, role roster.Role, stage int) {
 		process := roster.Process{Role: role, Index: counts[role], LocalRank: local[role][t.NodeRank], Stage: stage, Device: -1}
 		if devices := len(t.Devices.Entries); role == roster.Heter && devices > 0 {
@@ -62,7 +63,8 @@ func (p *Plan) addRoles(tasks []*task, rules Rules) error {
 		return errors.New("the job has no process to start; the launch file's counts are all 0")
 	}
 	if highest := slices.Max(append([]int{rules.StdinRank}, rules.EndWith...)); highest >= max(workers, 1) {
-		return fmt.Errorf("--end-with or --stdin-rank names rank %d, but the job has %s; ranks count from 0", highest, count(workers, "rank"))
+		return fmt.Errorf("--end-with or --stdin-rank names rank %d, but the job has %s; ranks count from 0",
+			highest, count(workers, "rank"))
 	}
 	if err := p.addsUp("DMLC_NUM_WORKER", workers, rules.JobWorkers); err != nil {
 		return err

@@ -74,7 +74,8 @@ func (p *Plan) judgeLockedMemory() {
 			return "locked memory is limited to " + limit + ", too little for InfiniBand,"
 		}
 		return ""
-	}, "; run ulimit -l unlimited before the launcher, or give srun --propagate=NONE. If the hard limit is that low too, ask the administrator")
+	}, "; run ulimit -l unlimited before the launcher, or give srun --propagate=NONE. If the hard limit is that low too, "+
+		"ask the administrator")
 }
 
 // compareSettings looks at one task a node: under MPMD, tasks may differ on purpose.
@@ -151,7 +152,8 @@ func (p *Plan) judgeOpenJob(tasks []*task, rules Rules) error {
 			"if they are one, give every task the same RANKSHIM_SECRET", tasks[0].Site.User, tasks[0].Node, t.Site.User, t.Node)
 	}
 	if !rules.OwnInput && rules.StdinRank >= max(tasks[0].Workers, 1) && len(p.nodes) > 1 {
-		return fmt.Errorf("--stdin-rank=%d would send the input to whoever joins as that rank, since nothing here can prove a task's user; "+
+		return fmt.Errorf("--stdin-rank=%d would send the input to whoever joins as that rank, "+
+			"since nothing here can prove a task's user; "+
 			"set RANKSHIM_SECRET before the launcher", rules.StdinRank)
 	}
 	return nil

@@ -42,7 +42,10 @@ func findContainer(argv []string, env *environ.Env) (c container) {
 	}
 	// The container's flags end at the image, if that can be told from a flag's value.
 	flags := argv[at:]
-	if image := slices.IndexFunc(flags, func(arg string) bool { return strings.HasSuffix(arg, ".sif") || strings.Contains(arg, "://") }); image > 0 {
+	if image := slices.IndexFunc(flags, func(arg string) bool {
+		return strings.HasSuffix(arg, ".sif") ||
+			strings.Contains(arg, "://")
+	}); image > 0 {
 		flags = flags[:image]
 	}
 	has := func(variable string, names ...string) bool {
@@ -64,7 +67,8 @@ func (s *Spec) containerOf(argv []string, env *environ.Env) container {
 			return c
 		}
 	}
-	if text := strings.ToLower(s.scripts.Shell + string(s.scripts.Python) + strings.Join(argv, " ")); words.ContainsAny(text, "apptainer", "singularity", ".sif") {
+	if text := strings.ToLower(s.scripts.Shell + string(s.scripts.Python) + strings.Join(argv, " ")); words.ContainsAny(text, "apptainer",
+		"singularity", ".sif") {
 		return findContainer([]string{"singularity", "exec"}, env)
 	}
 	return container{}
@@ -84,7 +88,8 @@ func (s *Spec) passIntoContainer(env *environ.Env, argv []string) {
 	}
 	names := slices.Clone(reliedOn)
 	for _, change := range env.Changes() {
-		if !slices.Contains(names, change.Name) && !strings.HasPrefix(change.Name, "APPTAINER") && !strings.HasPrefix(change.Name, "SINGULARITY") {
+		if !slices.Contains(names, change.Name) && !strings.HasPrefix(change.Name, "APPTAINER") &&
+			!strings.HasPrefix(change.Name, "SINGULARITY") {
 			names = append(names, change.Name)
 		}
 	}

@@ -40,7 +40,8 @@ func (t *Task) checkGPUCount(m Machine) error {
 	switch {
 	case !t.sizedByGPUs(m):
 	case shown < given && (m.TooLong != "" || !listed && shown > 0 && t.ID.LocalSize == 1):
-		return fmt.Errorf("the scheduler gave %d GPUs, but the driver shows %d on %s, so the job would be smaller%s", given, shown, t.ID.Node, cure)
+		return fmt.Errorf("the scheduler gave %d GPUs, but the driver shows %d on %s, so the job would be smaller%s",
+			given, shown, t.ID.Node, cure)
 	case t.Workers == flags.OnePerGPUOrOne && m.DriverError != nil && !listed:
 		return fmt.Errorf("the GPUs on %s cannot be counted (%w)%s", t.ID.Node, m.DriverError, cure)
 	}
@@ -49,7 +50,8 @@ func (t *Task) checkGPUCount(m Machine) error {
 
 func (t *Task) driverWarnings(m Machine) (warnings []string) {
 	if m.DriverError != nil && m.NoDriver { // it names no node, so a job tells it once
-		t.Notes = append(t.Notes, "this rankshim was built without NVML, so it knows NVIDIA's GPUs only from CUDA_VISIBLE_DEVICES, and cannot see "+
+		t.Notes = append(t.Notes, "this rankshim was built without NVML, so it knows NVIDIA's GPUs only from CUDA_VISIBLE_DEVICES, "+
+			"and cannot see "+
 			"their health, load or nearby CPUs; use a release's default build, or install it again with gcc and without CGO_ENABLED=0")
 	} else if m.DriverError != nil {
 		warnings = append(warnings, "no GPUs are known on "+t.ID.Node+": "+m.DriverError.Error())
@@ -123,7 +125,8 @@ func (t *Task) whyNoGPU(m Machine) string {
 func (t *Task) completeRunner(file StatedRunner) (StatedRunner, error) {
 	if t.LaunchFile != "" && (t.Servers > 0 || t.Scheduler) {
 		if !file.OnlyShared() {
-			return file, fmt.Errorf("%s gives the roles; remove --servers and --scheduler, which are for a Hetu file with only a shared: section", t.LaunchFile)
+			return file, fmt.Errorf("%s gives the roles; "+
+				"remove --servers and --scheduler, which are for a Hetu file with only a shared: section", t.LaunchFile)
 		}
 		file.Servers, file.Scheduler = t.Servers, t.Scheduler
 		if t.Workers == flags.OnePerTask {

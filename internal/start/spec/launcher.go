@@ -85,13 +85,17 @@ func (s *Spec) tellLauncher(t *Trainer, p Placement) []string {
 	if s.told == nil || !onePerNode(p) {
 		return command
 	}
-	return s.told.Tell(command, t.Env, inner.Shape{Nodes: p.Plan.WorldSize, Rank: t.Index, MasterAddr: p.MasterAddr, MasterPort: p.MasterPort})
+	return s.told.Tell(command, t.Env, inner.Shape{Nodes: p.Plan.WorldSize, Rank: t.Index, MasterAddr: p.MasterAddr,
+		MasterPort: p.MasterPort})
 }
 
 // mayTrainOnCPUs leaves out DeepSpeed, which ACCELERATE_USE_CPU would turn off.
 func (s *Spec) mayTrainOnCPUs(m Machine, env *environ.Env) bool {
 	several := s.ID.Size > 1 || s.Runners[0].workers > 1 || s.launchers != nil
 	deepspeed := isOn(env.Get("ACCELERATE_USE_DEEPSPEED")) ||
-		slices.ContainsFunc(s.Command, func(arg string) bool { return arg == "--deepspeed" || words.Value([]string{arg}, "--deepspeed") != "" })
+		slices.ContainsFunc(s.Command, func(arg string) bool {
+			return arg == "--deepspeed" ||
+				words.Value([]string{arg}, "--deepspeed") != ""
+		})
 	return m.NoAccelerator && several && !deepspeed
 }

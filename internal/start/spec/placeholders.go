@@ -138,7 +138,8 @@ func (s *Spec) checkInConfig(p Placement, env *environ.Env) error {
 		switch _, known := env.Placeholder(name, s.Expand); {
 		case same:
 		case name == "RANKSHIM_RESOLVED_CONFIG":
-			return errors.New("a config cannot hold {RANKSHIM_RESOLVED_CONFIG}, since its name depends on its content; use it in an argument or in --env")
+			return errors.New("a config cannot hold {RANKSHIM_RESOLVED_CONFIG}, since its name depends on its content; " +
+				"use it in an argument or in --env")
 		case known:
 			return fmt.Errorf("{%s} may differ between ranks, but they all read one config; use it in an argument or in --env", name)
 		case strings.HasPrefix(name, environ.Own):

@@ -54,8 +54,9 @@ func (s *Spec) PlanLocally(runner int) (Placement, []string, error) {
 		warnings = resources.Warnings
 	}
 	p := Placement{
-		Runner: runner, Plan: own, RunID: s.knownRunID(), NodeRank: -1, NodeCount: -1, Addr: environ.Pending, FirstOnNode: id.LocalRank <= 0,
-		MasterAddr: cmp.Or(id.MasterAddr, environ.Pending), MasterPort: cmp.Or(id.MasterPort, -1),
+		Runner: runner, Plan: own, RunID: s.knownRunID(), NodeRank: -1, NodeCount: -1, Addr: environ.Pending,
+		FirstOnNode: id.LocalRank <= 0,
+		MasterAddr:  cmp.Or(id.MasterAddr, environ.Pending), MasterPort: cmp.Or(id.MasterPort, -1),
 	}
 	if id.Rank == 0 || id.LocalSize == id.Size {
 		p.NodeRank = 0

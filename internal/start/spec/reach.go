@@ -25,14 +25,17 @@ func (s *Spec) checkReach(m Machine) (warnings []string, _ error) {
 	}
 	text := strings.Join(texts, " ")
 	mentioned := strings.Contains(text, resolvedConfig)
-	s.byFolder = mentioned && (c.Hydra && s.ResolvedDir == "" || words.ContainsAny(text, resolvedConfig+"%/*", "--config-path", "--config-dir"))
+	s.byFolder = mentioned && (c.Hydra && s.ResolvedDir == "" ||
+		words.ContainsAny(text, resolvedConfig+"%/*", "--config-path", "--config-dir"))
 	switch {
 	case s.ResolvedDir != "":
 	case c.OnlyInFile && !mentioned:
-		return nil, fmt.Errorf("the overrides would not reach the trainer, since none of its arguments is %s; give it that file as an argument of its own, "+
+		return nil, fmt.Errorf("the overrides would not reach the trainer, since none of its arguments is %s; "+
+			"give it that file as an argument of its own, "+
 			"or have it read $%s. If it does that already, add --resolved-dir=DIR. For a plain variable, use --env", c.File, resolvedConfig)
 	case (c.OnlyInFile || s.byFolder) && s.containerOf(s.Command, s.Env).ownTmp:
-		warnings = append(warnings, "the changed config goes below TMPDIR, which this container may not see; give --resolved-dir a directory that it does")
+		warnings = append(warnings, "the changed config goes below TMPDIR, which this container may not see; "+
+			"give --resolved-dir a directory that it does")
 	}
 	return warnings, nil
 }

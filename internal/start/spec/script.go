@@ -44,7 +44,8 @@ func (t *Task) frameworkOfScript() string {
 	case t.Needs().Endpoints || t.LaunchFile != "":
 	case code.Has("MultiWorkerMirroredStrategy(") && t.Env.Get("TF_CONFIG") == "":
 		return "tensorflow"
-	case code.Imports("paddle") && code.Has("init_parallel_env(", "fleet.init(") && t.Env.Get("PADDLE_TRAINERS_NUM")+t.Env.Get("TRAINING_ROLE") == "":
+	case code.Imports("paddle") && code.Has("init_parallel_env(", "fleet.init(") &&
+		t.Env.Get("PADDLE_TRAINERS_NUM")+t.Env.Get("TRAINING_ROLE") == "":
 		return "paddle"
 	case code.Has("jax.distributed.initialize()") && !t.Traits.SlurmStep && !code.Imports("mpi4py"):
 		return "jax"
@@ -54,7 +55,8 @@ func (t *Task) frameworkOfScript() string {
 
 // startsOwnWorkers is true of a task that uses several GPUs by its own means.
 func (s *Spec) startsOwnWorkers() bool {
-	return s.launchers != nil || s.lightningStarts || s.scripts.Python.Has(".spawn(", "start_processes(", "notebook_launcher(", "nn.DataParallel(")
+	return s.launchers != nil || s.lightningStarts ||
+		s.scripts.Python.Has(".spawn(", "start_processes(", "notebook_launcher(", "nn.DataParallel(")
 }
 
 // usesPaddlesGloo finds the calls in which, without it, each worker of a parameter-server job acts alone.
@@ -70,13 +72,15 @@ func (s *Spec) judgeScript() (notes []string, refusal error) {
 	alwaysMPI := code.AlwaysImports("mpi4py") || script.Module(s.Command) == "mpi4py"
 	switch {
 	case fanOut && alwaysMPI && s.StandIn == nil:
-		return nil, errors.New("the script imports mpi4py, which would give each of a task's workers a world of one; have srun or mpirun start every rank, " +
+		return nil, errors.New("the script imports mpi4py, which would give each of a task's workers a world of one; " +
+			"have srun or mpirun start every rank, " +
 			"and leave out --nproc-per-node. If each is meant to be alone in MPI, move that import into a function or a try")
 	case fanOut && (alwaysMPI || code.Imports("mpi4py")):
 		notes = append(notes, "with --nproc-per-node, mpi4py gives each worker a world of one; for MPI, have the launcher start every rank")
 	}
 	if s.onCPUs && code.Has("PartialState()") && !code.Has("Accelerator(", "TrainingArguments") {
-		return nil, errors.New("there is no accelerator, and accelerate's PartialState() would run each rank alone; write PartialState(cpu=True). " +
+		return nil, errors.New("there is no accelerator, and accelerate's PartialState() would run each rank alone; " +
+			"write PartialState(cpu=True). " +
 			"To run alone, start one task, or add --launcher=none")
 	}
 	if fanOut && s.Traits.SlurmStep && (slices.Contains(s.Frameworks, "lightning") || code.Imports(lightningPackages...)) {

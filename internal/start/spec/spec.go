@@ -172,7 +172,8 @@ func (t *Task) newRunner(file StatedRunner, m Machine) (r Runner, _ plan.TaskRes
 		t.applyOverrides(r.env)
 	}
 	r.Rules = plan.Rules{
-		Servers: file.Servers, Heter: t.HeterCounts, JobWorkers: file.JobWorkers, JobServers: file.JobServers, Chief: r.frameworks.Needs().Chief,
+		Servers: file.Servers, Heter: t.HeterCounts, JobWorkers: file.JobWorkers, JobServers: file.JobServers,
+		Chief:   r.frameworks.Needs().Chief,
 		EndWith: t.EndWith, StdinRank: max(t.StdinRank, 0), OwnInput: t.Traits.SeparateLogs,
 		Hosts: file.Hosts,
 	}

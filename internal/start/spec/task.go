@@ -47,7 +47,8 @@ type Task struct {
 // Identify settles the task's rank. Without one, it cannot join the others.
 func Identify(settings *flags.Settings, self bootstrap.Process, id bootstrap.Identity) (Task, error) {
 	s := new(*settings)
-	t := Task{Settings: s, Self: self, Env: environ.New(self.Env), Config: new(config.Result), addrSource: fromRendezvous, portSource: fromRendezvous}
+	t := Task{Settings: s, Self: self, Env: environ.New(self.Env), Config: new(config.Result), addrSource: fromRendezvous,
+		portSource: fromRendezvous}
 	if id.Traits().AlreadyBootstrapped && id.Size == 1 && t.needsRendezvous() { // a job of one may start a job of its own
 		id = bootstrap.Identity{Launcher: "none", Size: 1, LocalSize: 1, Node: id.Node}
 	}
@@ -57,7 +58,8 @@ func Identify(settings *flags.Settings, self bootstrap.Process, id bootstrap.Ide
 		}
 		if id.Size == 1 || s.Nodes != id.Size || s.NodeRank >= 0 && s.NodeRank != id.Rank { // the flags overrule it
 			port, _ := words.Int(t.Env.Get("MASTER_PORT"), 1, 65535)
-			id = bootstrap.Identity{Launcher: "none", Size: 1, LocalSize: 1, Node: id.Node, MasterAddr: t.Env.Get("MASTER_ADDR"), MasterPort: port}
+			id = bootstrap.Identity{Launcher: "none", Size: 1, LocalSize: 1, Node: id.Node, MasterAddr: t.Env.Get("MASTER_ADDR"),
+				MasterPort: port}
 		}
 	}
 	inSlurm := t.Env.Get("SLURM_JOB_ID") != ""
@@ -136,7 +138,8 @@ func (t Task) Override(resolved *config.Result) (Task, error) {
 		t.ID.MasterAddr = ""
 		return t, fmt.Errorf("MASTER_ADDR holds %s", odd)
 	}
-	if t.Traits.AlreadyBootstrapped && (t.needsRendezvous() || t.ID.MasterAddr != before.MasterAddr || t.ID.MasterPort != before.MasterPort) {
+	if t.Traits.AlreadyBootstrapped && (t.needsRendezvous() || t.ID.MasterAddr != before.MasterAddr ||
+		t.ID.MasterPort != before.MasterPort) {
 		return t, fmt.Errorf("these ranks have a master already, under %s; the master, --check, --framework and supervision "+
 			"are for one outermost rankshim, in its place", t.ID.Launcher)
 	}

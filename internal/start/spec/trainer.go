@@ -214,7 +214,8 @@ func (s *Spec) setRanks(env *environ.Env, p Placement, process roster.Process) {
 // CUDA puts the fastest GPU first, so on a node with several models it would take another.
 func (s *Spec) followsNVML(devices bootstrap.Devices) bool {
 	_, listed := s.Env.Lookup(devices.Variable)
-	return devices.Variable == "CUDA_VISIBLE_DEVICES" && len(devices.Entries) > 0 && (s.Env.Get("SLURM_STEP_GPUS") != "" || s.BindCPUs && !listed)
+	return devices.Variable == "CUDA_VISIBLE_DEVICES" && len(devices.Entries) > 0 &&
+		(s.Env.Get("SLURM_STEP_GPUS") != "" || s.BindCPUs && !listed)
 }
 
 func (t *Trainer) setDevice(devices bootstrap.Devices) {

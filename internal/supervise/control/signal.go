@@ -28,7 +28,8 @@ const (
 	TERM Signal = 15
 )
 
-var signalNames = [...]string{HUP: "SIGHUP", INT: "SIGINT", QUIT: "SIGQUIT", KILL: "SIGKILL", USR1: "SIGUSR1", USR2: "SIGUSR2", TERM: "SIGTERM"}
+var signalNames = [...]string{HUP: "SIGHUP", INT: "SIGINT", QUIT: "SIGQUIT", KILL: "SIGKILL", USR1: "SIGUSR1", USR2: "SIGUSR2",
+	TERM: "SIGTERM"}
 
 // String is empty for any other signal.
 func (s Signal) String() string {

@@ -204,7 +204,8 @@ func (s *supervisor) start(m startMessage) {
 	if sig := s.cleanup.signal; s.Exec && sig != 0 {
 		s.phase = finished
 		s.do(Release{})
-		s.tell(s.attempt, failure(Exit{Name: "rankshim", Node: s.Node}.with(128+int(sig), "got "+sig.String()+" before the trainer had started")))
+		s.tell(s.attempt, failure(Exit{Name: "rankshim", Node: s.Node}.with(128+int(sig),
+			"got "+sig.String()+" before the trainer had started")))
 		s.do(Finish{Status: 128 + int(sig)})
 		return
 	} else if s.Exec {

@@ -71,7 +71,8 @@ func (p Past) Misfits(runner int, shapes []roster.Shape) (findings []Finding) {
 		lack.Workers += want.Workers - s.Workers
 		lack.GPUs += want.GPUs - s.GPUs
 		if s.Workers != want.Workers || s.GPUs < want.GPUs {
-			why := fmt.Sprintf("its %d rank(s) would share %d GPU(s), where the job needs %d with %d", s.Workers, s.GPUs, want.Workers, want.GPUs)
+			why := fmt.Sprintf("its %d rank(s) would share %d GPU(s), where the job needs %d with %d",
+				s.Workers, s.GPUs, want.Workers, want.GPUs)
 			findings = append(findings, failedStart(s.Node, why))
 		}
 	}

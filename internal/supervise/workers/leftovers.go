@@ -111,7 +111,8 @@ func descendants(roots []int) []int {
 func readsPipe(pid int) bool {
 	var theirs, ours unix.Statx_t
 	// DONT_SYNC, because the input may be a file on a server that does not answer.
-	if unix.Statx(unix.AT_FDCWD, fmt.Sprintf("/proc/%d/fd/0", pid), unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE|unix.STATX_INO, &theirs) != nil {
+	if unix.Statx(unix.AT_FDCWD, fmt.Sprintf("/proc/%d/fd/0", pid), unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE|unix.STATX_INO,
+		&theirs) != nil {
 		link, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/0", pid)) // before Linux 4.11
 		own, _ := os.Readlink("/proc/self/fd/0")
 		return strings.HasPrefix(link, "pipe:") && link != own
@@ -124,7 +125,8 @@ func readsPipe(pid int) bool {
 // signal that killed its group's leader, and has a handler for it.
 func (s *Parent) handlesWorkersSignal(pid, group int, told syscall.Signal) bool {
 	i := slices.IndexFunc(s.workers, func(w *worker) bool { return w.pid == group })
-	if i < 0 || s.workers[i].killedBy == syscall.SIGKILL || !slices.Contains(s.everywhere, s.workers[i].killedBy) && (told == 0 || told != s.workers[i].killedBy) {
+	if i < 0 || s.workers[i].killedBy == syscall.SIGKILL ||
+		!slices.Contains(s.everywhere, s.workers[i].killedBy) && (told == 0 || told != s.workers[i].killedBy) {
 		return false
 	}
 	return inspect.Catches(pid, s.workers[i].killedBy)

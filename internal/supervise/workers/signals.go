@@ -85,7 +85,10 @@ func (s *Parent) SignalTrainers(sig syscall.Signal) {
 	for _, group := range s.groups() {
 		targets, handlers := s.wayDown(group, sig)
 		// A filter such as tee must outlive the trainer.
-		targets = slices.DeleteFunc(targets, func(pid int) bool { return readsPipe(pid) && pid != group && !slices.Contains(handlers, pid) })
+		targets = slices.DeleteFunc(targets, func(pid int) bool {
+			return readsPipe(pid) && pid != group &&
+				!slices.Contains(handlers, pid)
+		})
 		if handlers == nil {
 			targets = []int{-group}
 		}

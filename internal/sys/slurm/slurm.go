@@ -46,7 +46,8 @@ func run(ctx context.Context, dir string, argv []string) (string, error) {
 	var complaint strings.Builder
 	cmd.Stderr = &complaint
 	out, err := cmd.Output()
-	if err != nil && ctx.Err() == nil && cmd.ProcessState != nil && cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() == syscall.SIGTERM {
+	if err != nil && ctx.Err() == nil && cmd.ProcessState != nil &&
+		cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() == syscall.SIGTERM {
 		return "", errTerminated
 	}
 	if err != nil {
@@ -65,7 +66,8 @@ func Overlap(ctx context.Context, job string, nodes []string, args ...string) *e
 	}
 	cmd := exec.CommandContext(ctx, "srun", append([]string{
 		"--overlap", "--jobid=" + job, "--nodelist=" + hostlist.Fold(nodes), "--nodes=" + count, "--ntasks=" + count, "--ntasks-per-node=1",
-		"--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--time=" + strconv.Itoa(minutes), "--input=none", "--chdir=/", "--job-name=rankshim-look",
+		"--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--time=" + strconv.Itoa(minutes), "--input=none", "--chdir=/",
+		"--job-name=rankshim-look",
 	}, args...)...)
 	// By these variables srun would take after the caller's own job.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {

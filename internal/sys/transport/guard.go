@@ -123,7 +123,8 @@ func (g *Guard) choose(c *Conn, node string) (Voucher, *Refusal) {
 	case theirs != ByNothing && g.key(ByHome) != "":
 		return ByHome, nil
 	}
-	return "", refuse("%s proves its user by %q and %.64s by %.16q, as if only one is in a container; give every task the same RANKSHIM_SECRET",
+	return "", refuse("%s proves its user by %q and %.64s by %.16q, as if only one is in a container; "+
+		"give every task the same RANKSHIM_SECRET",
 		node, ours, c.Peer.Node, theirs)
 }
 

@@ -81,7 +81,8 @@ func (l *Link) resumeOn(c *Conn) {
 	l.redial.stop()
 	l.redial.next = l.age + (redialAfter/2)<<len(s.conns)
 	s.epoch++
-	c.post(Message{Kind: KindResume, Hello: &Hello{Version: Version, Job: l.cfg.Self.Job, Rank: l.cfg.Self.Rank}, Text: s.token, Seq: s.epoch})
+	c.post(Message{Kind: KindResume, Hello: &Hello{Version: Version, Job: l.cfg.Self.Job, Rank: l.cfg.Self.Rank}, Text: s.token,
+		Seq: s.epoch})
 	l.resend(s, c)
 }
 

@@ -91,7 +91,8 @@ func (c *Cluster) startHosts() error {
 	}
 	for n := range c.networks() {
 		// Without snooping, IPv6 finds its neighbours from the first packet on.
-		if _, err := output(c.onSwitch("ip", "link", "add", "name", fmt.Sprint("br", n), "up", "type", "bridge", "mcast_snooping", "0")); err != nil {
+		if _, err := output(c.onSwitch("ip", "link", "add", "name", fmt.Sprint("br", n), "up", "type", "bridge", "mcast_snooping",
+			"0")); err != nil {
 			return err
 		}
 	}
