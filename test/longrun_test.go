@@ -107,7 +107,7 @@ func TestTheRecord(t *testing.T) {
 	const time = `\{"time":"20\d\d-[^"]+Z",`
 	const tasks = `"tasks":\[\{"node":"node1","ranks":"ranks 0-1"\},\{"node":"node2","ranks":"ranks 2-3"\}\]\}\n`
 	wantMatch(t, must(t, c, login, "ls logs | wc -l; ls logs/.latest/mine; cat logs/.latest/events.jsonl"), `^2\nlogs/.latest/mine\n`+
-		time+`"event":"launch","command":\[".*rankshim","--nproc-per-node=2",.*\n`+time+`"event":"attempt","runner":0,"restart":0,`+tasks+
+		time+`"event":"launch","format":4,"command":\[".*rankshim","--nproc-per-node=2",.*\n`+time+`"event":"attempt","runner":0,"restart":0,`+tasks+
 		time+`"event":"failure","runner":0,"restart":0,"node":"node2","verdict":.*\n`+time+`"event":"attempt","runner":0,"restart":1,`+tasks+
 		time+`"event":"success","runner":0,"restart":1\}\n$`)
 }

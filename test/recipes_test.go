@@ -30,7 +30,7 @@ const forEver = " --steps=1000000000"
 func installExamples(t *testing.T, c *cluster, environment clustertest.Component) string {
 	t.Helper()
 	clustertest.Need(t, environment)
-	must(t, c, login, "mkdir examples; cp "+clustertest.Path(t, "scripts/examples")+"/*.{py,sbatch,sh} examples")
+	must(t, c, login, "mkdir examples; cp "+clustertest.Path(t, "scripts/examples")+"/*.{py,json,sbatch,sh} examples")
 	return completes + fmt.Sprintf("cd examples; export PATH=%s:$PATH OMP_NUM_THREADS=1\n", clustertest.Tool(environment, "bin"))
 }
 
@@ -138,6 +138,16 @@ func TestRecipesThatResume(t *testing.T) {
 			if len(ends) != 2 || ends[0][1] != ends[1][1] {
 				t.Errorf("want two ranks at step 30 with equal weights, got %s", r)
 			}
+			wantMatch(t, must(t, c, login, "rankshim --status examples/logs"),
+				`^ATTEMPT.*\n1 .*rank 0 on node1 was killed by SIGKILL\n2 .*after SIGUSR1, .*\n3 .*  succeeded\n(.*\n)*lost: .*queued [1-9].*work since a checkpoint`)
+			if tc.recipe != "hf-trainer" {
+				return
+			}
+			end := regexp.MustCompile(`rank=0 step=30 weights=\w+ loss=[\d.]+`)
+			calm := c.Run(t, login, completes+"cd examples; export HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 PATH="+clustertest.Tool(tc.tools, "bin")+":$PATH; completes hf-trainer.sbatch")
+			if got, want := end.FindString(r.Stdout), end.FindString(calm.Stdout); got != want || want == "" {
+				t.Errorf("an undisturbed run ends with %q, but this one with %q\n%s", want, got, calm)
+			}
 		})
 	}
 }
@@ -153,6 +163,19 @@ func TestRecipes(t *testing.T) {
 		// The real torchrun is on PATH too, but would not read the variable.
 		wantEqualWeights(t, c.Run(t, login, start+"RANKSHIM_LOG_DIR=linked completes torchrun-link.sbatch"), "node1")
 		wantMatch(t, must(t, c, login, "cat examples/linked/.latest/rank3.attempt0.log"), "rank=3 world_size=4 ")
+	})
+	t.Run("a trainer that takes only a config", func(t *testing.T) {
+		r := c.Run(t, login, start+"completes configured.sbatch --steps=20 && completes configured.sbatch && rm -r out-configured && completes configured.sbatch")
+		wantMessages(t, r, 0, "no checkpoint matches", "resuming from out-configured/step20.json", "no checkpoint matches")
+		wantMatch(t, r.Stdout, `(?s)from step 0 .*from step 20 [^\n]*\nweight=1.363547\n.*from step 0 [^\n]*\nweight=1.363547\n$`)
+	})
+	t.Run("a sweep", func(t *testing.T) {
+		status := must(t, c, login, start+`rm -rf logs; job=$(sbatch --parsable sweep.sbatch); while [[ $(squeue -h -j $job) ]]; do sleep 0.1; done
+			rankshim --status logs; ls runs/$job-*/step30.json | wc -l; rm -r logs runs`)
+		for _, row := range []string{`_0 +--lr=0.01 --out=\S+ .* succeeded`, `_1 +--lr=0.1 .* succeeded`, `_2 +--lr=10 .* rank 0 on node. exited with status 1`} {
+			wantMatch(t, status, `(?m)^job \d+`+row+`$`)
+		}
+		wantMatch(t, status, `^RUN(?s:.*)\n2\n$`)
 	})
 	t.Run("a head with workers", func(t *testing.T) {
 		r := c.Run(t, login, start+"completes head-and-workers.sbatch")

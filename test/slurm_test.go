@@ -176,7 +176,7 @@ func TestCheck(t *testing.T) {
 	const odd = `srun -N4 --ntasks-per-node=2 --gpus-per-node=2 bash -c '[ $SLURMD_NODENAME = node3 ] && CUDA_VISIBLE_DEVICES=1; exec rankshim "$@"' - `
 	r := c.Run(t, login, odd+"--check echo started")
 	wantMatch(t, r.Stdout, `^NODES .*\nnode\[1-2,4\] +0-3,6-7 +\S+ +2 +2 +2 .*\nnode3 +4-5 +`+c.Addr("node3")+` +2 +1 +1 .*\n\n`+
-		`launcher  slurm\nranks     8\nmaster    node1:\d+ \(rank 0's host name.*\n$`)
+		`launcher  slurm\nranks     8\nmaster    node1:\d+ \(rank 0's host name.*\nprotected by MUNGE.*\n$`)
 	wantMatch(t, r.Stderr, "warning: 2 ranks share 1 GPU on node3\n")
 	wantMatch(t, r.Stderr, "warning: other nodes have 2 GPUs, but there are only 1 on node3")
 	if strict := c.Run(t, login, odd+"--check --json --strict"); r.Status != 0 || strict.Status != 125 {

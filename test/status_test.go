@@ -99,7 +99,8 @@ func TestStatusOnOneHost(t *testing.T) {
 	wantMatch(t, must(t, c, "node1", "rankshim --status "+runID), `^job `+runID+`: 2 of 2 ranks seen.*\n.*\nranks 0-1 .*\n$`)
 	wantMatch(t, must(t, c, "node1", asStranger+"rankshim --status"), `^job \S+: 1 of 1 ranks seen; it is moving\n.*\nrank 0 .* yes .*\n$`)
 
-	const connect = `perl -MIO::Socket::UNIX -e '$n = $ARGV[0]; $n =~ s/^@/\0/; print IO::Socket::UNIX->new(Peer => $n)->getlines' $(grep -o @rankshim/status.* /proc/net/unix | head -n 1)`
+	const connect = `perl -MIO::Socket::UNIX -e '$n = $ARGV[0]; $n =~ s/^@/\0/; $SIG{PIPE} = "IGNORE";
+		$s = IO::Socket::UNIX->new(Peer => $n); print $s "{}\n"; print $s->getlines' $(grep -o @rankshim/status.* /proc/net/unix | head -n 1)`
 	if own, foreign := must(t, c, "node1", connect), must(t, c, "node1", asStranger+connect); !strings.Contains(own, runID) || foreign != "" {
 		t.Errorf("the owner got %q, and another user %q", own, foreign)
 	}

@@ -173,6 +173,9 @@ func TestKilledSupervisor(t *testing.T) {
 func TestSilentNodes(t *testing.T) {
 	t.Parallel()
 	const job = "srun -N3 -n3 rankshim --nproc-per-node=2 --grace=0.1 --node-timeout=4 --log-dir=logs"
+	vanished := func(rank int, node string) string {
+		return fmt.Sprintf(`"name": "rank %d",\s+"role": "worker",\s+"index": %[1]d,\s+"node": "%s",\s+"how": .*\s+"status": 125,\s+"vanished": true\s+\}`, rank, node)
+	}
 	freeze := func(t *testing.T, c *cluster, node string) func() {
 		signalSupervisor(t, c, node, "STOP")
 		return func() { signalSupervisor(t, c, node, "CONT") }
@@ -183,36 +186,25 @@ func TestSilentNodes(t *testing.T) {
 	for _, tc := range []struct {
 		name, node string
 		silence    func(*testing.T, *cluster, string) func()
-		ranks      string
+		want, saved string
 	}{
-		{"a node is frozen", "node2", freeze, "2-3"},
-		{"the coordinator is frozen", "node1", freeze, "0-1"},
-		{"a node is cut off", "node2", cut, "2-3"},
-		{"the coordinator is cut off", "node1", cut, "0-1"},
+		{"a node is frozen", "node2", freeze, "ranks 2-3 on node2 vanished: no word from it", vanished(2, "node2")},
+		{"the coordinator is frozen", "node1", freeze, "ranks 0-1 on node1 vanished: no word from it", vanished(0, "node1")},
+		{"a node is cut off", "node2", cut, "ranks 2-3 on node2 vanished: no word from it", vanished(2, "node2")},
+		{"the coordinator is cut off", "node1", cut, `the job lost contact between node1 and all other nodes \(node\[2-3\]\)`, `"name": "the job"`},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			c := newCluster(t, options{Nodes: 3})
 			job := startWorkers(t, c, login, job)
 			restore := tc.silence(t, c, tc.node)
-			job.AwaitOutput(t, "vanished")
+			job.AwaitOutput(t, " for 4s")
 			restore()
 			r := job.Wait(t)
 			if r.Status == 137 { // the step is cancelled, which kills a task that has yet to exit
 				r.Status = 125
 			}
-			want, said := fmt.Sprintf("rankshim: ranks %s on %s vanished: no word from it for 4s", tc.ranks, tc.node), messages(r)
-			if tc.node == "node1" { // the coordinator has its own say too
-				said = slices.DeleteFunc(said, func(m string) bool { return strings.HasPrefix(m, "rankshim: the job lost contact between node1 and") })
-			}
-			if r.Status != 125 || !slices.Equal(said, []string{want}) {
-				t.Errorf("want status 125 and %q, got %s", want, r)
-			}
-			first := fmt.Sprintf(`"name": "rank %c",\s+"role": "worker",\s+"index": %[1]c,\s+"node": "%s",\s+"how": .*\s+"status": 125,\s+"vanished": true\s+\}`,
-				tc.ranks[0], tc.node)
-			if tc.name == "the coordinator is cut off" { // it goes before its deputy
-				first = `"name": "the job",[^}]*"lost contact between node1 and all other nodes`
-			}
-			wantMatch(t, must(t, c, login, "cat logs/*/verdict.json"), `^\{\s+"status": 125,\s+"failure": \{\s+`+first)
+			wantOnce(t, r, 125, "^rankshim: "+tc.want+" for 4s$")
+			wantMatch(t, must(t, c, login, "cat logs/*/verdict.json"), `^\{\s+"status": 125,\s+"failure": \{\s+`+tc.saved)
 			wantNothingLeft(t, c, "node1", "node2", "node3")
 		})
 	}

@@ -55,7 +55,7 @@ func showDryRun(l *start.Launch, spec *spec.Spec) error {
 			return err
 		}
 		if spec.Checkpoint != "" {
-			if placement.Checkpoint, _, err = supervise.NewestCheckpoint(spec, placement); err != nil {
+			if placement.Checkpoint, err = supervise.FirstCheckpoint(spec, placement); err != nil {
 				return fmt.Errorf("--checkpoint %w", err)
 			}
 		}

@@ -55,6 +55,8 @@ func notice(l *start.Launch, n control.Notice) string {
 			return "no checkpoint matches " + l.Checkpoint + ", so the trainer starts without one"
 		}
 		return "resuming from " + n.Text
+	case control.PassingOver:
+		return "warning: two attempts have failed from " + n.Text + " and saved nothing, so it may be cut short; going back to the one before"
 	case control.Requeueing:
 		return n.Text
 	case control.MovesAgain:
@@ -114,6 +116,8 @@ func verdict(l *start.Launch, attempt control.Attempt, v control.Verdict) string
 	for _, e := range v.Evidence {
 		line("on "+cmp.Or(e.Node, "every node, so none is to blame")+": ", e.What)
 	}
+	line("the second failure in a row from: ", v.FailedTwice)
+	line("checkpoint passed over: ", v.PassedOver)
 	line("replacing: ", v.Replaced)
 	line("not restarted: ", v.NotRestarted)
 	if v.BadNodes != "" {

@@ -3,7 +3,6 @@ package supervise
 // What is done beside the loop before and after an attempt.
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -12,7 +11,6 @@ import (
 	"github.com/rankshim/rankshim/internal/start/spec"
 	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/supervise/workers"
-	"github.com/rankshim/rankshim/internal/sys/slurm"
 	"github.com/rankshim/rankshim/internal/sys/waiting"
 )
 
@@ -22,12 +20,12 @@ func (l *loop) doChore(chore control.Chore) {
 		return
 	}
 	go func() {
-		path, saved, err := NewestCheckpoint(l.spec, l.Placement)
+		matches, err := findCheckpoints(l.spec, l.Placement)
 		if err != nil {
 			l.did(control.Did{How: err.Error()})
 			return
 		}
-		l.did(control.Did{Checkpoint: &control.Checkpoint{Path: path, Saved: saved}})
+		l.did(control.Did{Matches: matches})
 	}()
 }
 
@@ -46,20 +44,6 @@ func (l *loop) askGPUs(first bool) {
 		return e, nil
 	})
 	l.answers <- answer
-}
-
-func (l *loop) requeue(a control.Requeue) {
-	warned := time.Now().Add(-a.Warned)
-	note, _ := waiting.Within(control.Patience, func() (string, error) {
-		path, saved, err := NewestCheckpoint(l.spec, l.Placement)
-		if l.Checkpoint == "" || err != nil || saved.After(warned) {
-			return "", err
-		}
-		return "\n  no new checkpoint was saved after the warning (the newest: " + cmp.Or(path, "none") + "); " +
-			"check that the trainer saves on that signal, or on --save-signal", nil
-	})
-	done, text := slurm.Own().Requeue(a.AfterTERM)
-	l.answers <- control.Requeued{Done: done, Text: text + note}
 }
 
 // aside runs work on a goroutine, and then what work returns on the loop, unless ctx has ended.

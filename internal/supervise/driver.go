@@ -56,6 +56,7 @@ func Drive(l *start.Launch, text Text) (int, error) {
 	l.Signals.Supervise()
 	d.runID = start.NewRunID(bootstrap.Identity{Launcher: "slurm", Job: slurm.Own().ID})
 	d.openRecord(true)
+	d.past.Resuming = d.recall()
 	defer status.Serve(d.status)()
 	stopDropping := func() {}
 	defer func() { stopDropping() }()

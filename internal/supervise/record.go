@@ -7,13 +7,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/supervise/history"
 	"github.com/rankshim/rankshim/internal/sys/atomicfile"
+	"github.com/rankshim/rankshim/internal/sys/slurm"
 	"github.com/rankshim/rankshim/internal/sys/waiting"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
@@ -35,8 +35,10 @@ func (s *Session) openRecord(coordinates bool) {
 		return true, atomicfile.Symlink(filepath.Base(dir), filepath.Join(filepath.Dir(dir), ".latest"))
 	})
 	if coordinates {
-		requeues, _ := strconv.Atoi(os.Getenv("SLURM_RESTART_COUNT"))
-		s.record(control.Record{Event: "launch", Command: s.Argv, Requeues: requeues})
+		job := slurm.Own()
+		s.record(control.Record{
+			Event: "launch", Format: history.Format, Command: s.Argv, Job: job.ID, Element: job.Element, Requeues: job.Requeues,
+		})
 	}
 }
 

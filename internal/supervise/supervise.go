@@ -148,7 +148,7 @@ func (s *Session) newLoop(own *spec.Spec, joined *start.Joined) *loop {
 
 		Before: s.Before != nil, HealthCheck: s.HealthCheck != nil, Checkpoint: s.Checkpoint != "", Timeout: s.Timeout,
 		Grace: s.Grace, NodeTimeout: s.NodeTimeout, Patient: !s.Given("node-timeout"), HangTimeout: s.HangTimeout,
-		MaxRestarts: s.MaxRestarts, Requeue: s.Requeue && !s.Check, SaveSignal: control.Signal(s.SaveSignal),
+		MaxRestarts: s.MaxRestarts, Requeue: s.Requeue && !s.Check, Requeues: slurm.Own().Requeues, SaveSignal: control.Signal(s.SaveSignal),
 
 		Exec:         !s.Supervised() || s.Check,
 		Driven:       s.Route != nil,
@@ -165,6 +165,10 @@ func (s *Session) newLoop(own *spec.Spec, joined *start.Joined) *loop {
 
 func (l *loop) run() Outcome {
 	var actions []control.Action
+	coordinates := l.Job != nil || l.cfg.Failed != nil && l.cfg.Requeue
+	if coordinates && l.cfg.Past == nil {
+		l.cfg.Recalled = l.recall()
+	}
 	l.clock.last = time.Now()
 	l.task, actions = control.NewTask(l.cfg)
 	l.perform(actions)
@@ -175,6 +179,9 @@ func (l *loop) run() Outcome {
 			l.perform(l.task.Step(l.clock.now, control.Thawed{}))
 		}
 		l.perform(l.task.Step(l.clock.now, event))
+	}
+	if coordinates {
+		l.forget(l.outcome.Finish)
 	}
 	var interrupted <-chan struct{}
 	if l.outcome.Exec != nil { // a frozen peer must not put off a signal
@@ -264,6 +271,8 @@ func (l *loop) perform(actions []control.Action) {
 			l.doChore(a.Chore)
 		case control.AskGPUs:
 			go l.askGPUs(a.First)
+		case control.Review:
+			go l.review()
 		case control.Requeue:
 			go l.requeue(a)
 		case control.Record:

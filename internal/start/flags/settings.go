@@ -14,7 +14,6 @@ package flags
 import (
 	"errors"
 	"fmt"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,6 +24,7 @@ import (
 	"github.com/rankshim/rankshim/internal/start/environ"
 	"github.com/rankshim/rankshim/internal/start/framework"
 	"github.com/rankshim/rankshim/internal/start/roster"
+	"github.com/rankshim/rankshim/internal/sys/glob"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
@@ -138,7 +138,11 @@ func (s *Settings) Validate() error {
 	heter := len(s.HeterCounts)+len(s.HeterDevices) > 0
 	otherArgs := strings.NewReplacer("${", "", "{RANKSHIM_RESUME_FROM}", "", "{RANKSHIM_RESUME_DIR}",
 		"").Replace(strings.Join(s.ResumeArgs, " "))
-	_, badPattern := path.Match(s.Checkpoint, "")
+	var badPattern error
+	if s.Checkpoint != "" {
+		filled := environ.Fill(s.Checkpoint, func(name string) (string, bool) { return "x", strings.HasPrefix(name, environ.Own) })
+		badPattern = glob.Check(filled)
+	}
 	switch {
 	case len(s.Command) == 0 && !s.Check && !s.DryRun:
 		return errors.New("no command; write, for example, srun rankshim -- python train.py, or see rankshim --help")
@@ -151,8 +155,8 @@ func (s *Settings) Validate() error {
 	case strings.Contains(strings.ToUpper(otherArgs), "RANKSHIM_RESUME"):
 		return errors.New("--resume-args names a variable that would not be replaced; " +
 			"write {RANKSHIM_RESUME_FROM} or {RANKSHIM_RESUME_DIR}, with no $")
-	case badPattern != nil || strings.HasPrefix(s.Checkpoint, "~/") || words.ContainsAny(s.Checkpoint, "**", "://", "${"):
-		return fmt.Errorf("--checkpoint=%s is not a path with *, ? or [...]; it takes no ~, **, variable or URL", s.Checkpoint)
+	case badPattern != nil:
+		return fmt.Errorf("--checkpoint=%s %w", s.Checkpoint, badPattern)
 	case s.Requeue && words.ContainsAny(s.Checkpoint, "{RANKSHIM_RUN_ID}", "{RANKSHIM_RUN_DIR}"):
 		return errors.New("a requeued job gets a new run id and folder, so --checkpoint would find nothing; " +
 			"name the checkpoints after $SLURM_JOB_ID")

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/rankshim/rankshim/internal/start/environ"
+	"github.com/rankshim/rankshim/internal/sys/glob"
 )
 
 // Command is one that is ready to run.
@@ -40,13 +41,13 @@ func (s *Spec) nodeEnv(p Placement) *environ.Env {
 
 // CheckpointPattern is that of --checkpoint, with its placeholders replaced.
 func (s *Spec) CheckpointPattern(p Placement) (pattern string, err error) {
-	env, literally := s.nodeEnv(p), strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
+	env := s.nodeEnv(p)
 	pattern = environ.Fill(s.Checkpoint, func(name string) (string, bool) {
 		value, known := env.Placeholder(name, false)
 		if !known && strings.HasPrefix(name, environ.Own) {
 			err = environ.NoValue{Name: name}
 		}
-		return literally.Replace(value), known
+		return glob.Escape(value), known
 	})
 	return pattern, err
 }

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/rankshim/rankshim/bootstrap"
 	"github.com/rankshim/rankshim/internal/start/environ"
@@ -154,7 +155,8 @@ func (s *Spec) setLaunch(env *environ.Env, p Placement) {
 	env.From("--checkpoint")
 	if p.Checkpoint != "" {
 		env.Set("RANKSHIM_RESUME_FROM", p.Checkpoint)
-		env.Set("RANKSHIM_RESUME_DIR", filepath.Dir(p.Checkpoint))
+		dir, _ := filepath.Split(p.Checkpoint) // filepath.Dir would take "link/.." out, and so name another folder
+		env.Set("RANKSHIM_RESUME_DIR", cmp.Or(strings.TrimSuffix(dir, "/"), dir, "."))
 	} else if s.Checkpoint != "" {
 		env.Unset("RANKSHIM_RESUME_FROM", "RANKSHIM_RESUME_DIR")
 	}

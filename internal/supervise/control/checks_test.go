@@ -106,8 +106,8 @@ func (w *world) checkRecord() {
 	}
 	saved, ok := w.files[file{runner, -1}]
 	for _, t := range w.tasks {
-		// If the deputy has come to a failure of its own, the file may be of either side.
-		agrees := saved.Status == t.status || w.tasks[w.deputy].severed && saved.Status != 0 && t.status != 0
+		// If the deputy has come to a verdict of its own, the file may be of either side.
+		agrees := saved.Status == t.status || w.tasks[w.deputy].severed && saved.Status == w.tasks[w.deputy].status
 		if w.connected(t) && (!ok || saved.Restart || !agrees && !coordinator.killed) {
 			w.fail("task %d ended with %d, but verdict.json has %s (%t)", t.index, t.status, describe(saved), ok)
 		}
@@ -143,7 +143,7 @@ func (w *world) checkTelling() {
 		}
 	}
 	for _, saved := range w.files {
-		if saved.Failure != nil && !slices.ContainsFunc(w.told, func(v telling) bool { return describe(v.verdict) == describe(saved) }) {
+		if saved.Failure != nil && !w.has(killTask) && !slices.ContainsFunc(w.told, func(v telling) bool { return describe(v.verdict) == describe(saved) }) {
 			w.fail("a file has %s, which nobody was told", describe(saved))
 		}
 	}
@@ -175,6 +175,8 @@ func (w *world) checkBlame() {
 func (w *world) guilty(v telling) bool {
 	f := v.verdict.Failure
 	switch {
+	case f.Name == string(FindCheckpoint) && w.folderVanishes:
+		return true
 	case f.OfChore():
 		return w.isSick(f.Node) || f.Node == "" && w.sick != "" || w.has(stallTask, freezeTask, cutNode, cutNodeBarely) // it may time out
 	case f.How == howUnkillable:
@@ -251,7 +253,7 @@ func (w *world) checkRestarts() {
 			return
 		}
 	}
-	if w.chaos || w.config.Exec || w.sick != "" || w.config.warningEnds() && len(w.signals) > 0 || slices.ContainsFunc(w.faults, fault.fatal) {
+	if w.chaos || w.config.Exec || w.sick != "" || w.folderVanishes || w.config.warningEnds() && len(w.signals) > 0 || slices.ContainsFunc(w.faults, fault.fatal) {
 		return
 	}
 	var want []Attempt

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/rankshim/rankshim/internal/supervise/policy"
 )
 
 func (w *world) doChore(t *simTask, chore Chore) {
@@ -17,8 +19,11 @@ func (w *world) doChore(t *simTask, chore Chore) {
 		if _, twice := w.found[attempt]; twice || slices.ContainsFunc(w.tasks, func(t *simTask) bool { return !t.severed && t.busy() }) {
 			w.fail("the checkpoint for %v was sought twice, or while a worker ran", attempt)
 		}
-		w.found[attempt] = fmt.Sprint("checkpoint-", w.count)
-		did.Checkpoint = &Checkpoint{Path: w.found[attempt]}
+		w.found[attempt] = true
+		if w.folderVanishes && len(w.resumed) > 0 {
+			w.disk = nil
+		}
+		did.Matches = slices.Clone(w.disk)
 	case w.isSick(node) && w.oneIn(2):
 		return // it never ends
 	case w.isSick(node):
@@ -42,15 +47,62 @@ func (w *world) askGPUs(t *simTask, first bool) {
 	w.after(w.anyScale(20*ms), func() { w.feed(t, e) })
 }
 
+// A resumption is what an attempt began with, and whether it saved.
+type resumption struct {
+	attempt Attempt
+	from    string
+	saved   bool
+}
+
+func (s *scenario) saveCheckpoint() {
+	s.saves++
+	s.disk = append(s.disk, policy.Checkpoint{Path: fmt.Sprint("checkpoint-", s.saves), Saved: time.Unix(int64(s.saves), 0)})
+}
+
+// checkResume wants the newest checkpoint, but for one step back, once, after two fruitless attempts.
+func (w *world) checkResume(start Start) {
+	count := len(w.resumed)
+	if count > 0 && w.resumed[count-1].attempt == start.Attempt {
+		if from := w.resumed[count-1].from; from != start.Checkpoint {
+			w.fail("the tasks of %v resume from both %q and %q", start.Attempt, from, start.Checkpoint)
+		}
+		return
+	}
+	usable := slices.DeleteFunc(slices.Clone(w.disk), func(c policy.Checkpoint) bool { return c.Path == w.passedOver })
+	want := ""
+	if len(usable) > 0 {
+		want = usable[len(usable)-1].Path
+	}
+	fruitless := func(r resumption) bool { return r.from == want && !r.saved && r.attempt.Runner == start.Attempt.Runner }
+	mayGoBack := count >= 2 && fruitless(w.resumed[count-1]) && fruitless(w.resumed[count-2]) && w.passedOver == "" && len(usable) > 1
+	switch {
+	case start.Checkpoint == "" && count > 0 && w.resumed[count-1].from != "":
+		w.fail("attempt %v trains from the beginning, after one from %s", start.Attempt, w.resumed[count-1].from)
+	case mayGoBack && start.Checkpoint == usable[len(usable)-2].Path:
+		w.passedOver = want
+	case start.Checkpoint != want:
+		w.fail("attempt %v resumes from %q, but the newest is %q", start.Attempt, start.Checkpoint, want)
+	case mayGoBack && w.pool == nil && w.badGPU == "":
+		w.fail("attempt %v is the third in a row from %s", start.Attempt, want)
+	}
+	saves := w.oneIn(3)
+	if w.resumed = append(w.resumed, resumption{start.Attempt, start.Checkpoint, saves}); saves {
+		w.saveCheckpoint()
+	}
+}
+
 func (w *world) checkStart(t *simTask, start Start) {
+	if w.config.Checkpoint {
+		w.checkResume(start)
+	}
 	node := w.nodes[t.index]
 	checked, ok := w.checked[node]
 	switch {
 	case len(start.Plan.Processes) == 0:
 	case w.config.HealthCheck && (!ok || checked != start.Attempt):
 		w.fail("attempt %v started on %s with no health check", start.Attempt, node)
-	case w.config.Checkpoint != (start.Checkpoint != "") || start.Checkpoint != w.found[start.Attempt]:
-		w.fail("task %d resumes from %q, but the newest is %q", t.index, start.Checkpoint, w.found[start.Attempt])
+	case w.config.Checkpoint != w.found[start.Attempt]:
+		w.fail("attempt %v started with no search for a checkpoint, or with one that nobody asked for", start.Attempt)
 	case slices.Contains(w.faulty, node):
 		w.fail("attempt %v started on %s, whose GPU was known to be broken", start.Attempt, node)
 	case start.Attempt.Restart > 0 && w.frees < memoryLimit && w.now < t.heldUntil && w.badGPU == "" && len(w.signals) == 0:

@@ -117,6 +117,7 @@ func (s *supervisor) swept(e Swept) {
 		}
 		c.step, s.end.saving = released, false
 		s.do(Release{})
+		s.tellUntold() // --log-dir does not answer
 		s.report(Message{Clean: &cleanMessage{c.unkillable, s.spoiled}})
 		return
 	}

@@ -84,6 +84,7 @@ func newCoordinator(s *shared) *coordinator {
 	c := &coordinator{shared: s, tasks: make([]taskRecord, len(s.Job.Nodes))}
 	if s.Past == nil {
 		s.Past = policy.NewPast(slices.Compact(slices.Sorted(slices.Values(s.Job.Nodes))), 0)
+		s.Past.Resuming = s.Recalled
 	}
 	seen := map[string]bool{s.Node: true}
 	for task, node := range s.Job.Nodes {

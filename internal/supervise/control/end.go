@@ -5,9 +5,10 @@ package control
 // it was warned, and its step is cancelled if srun would wait for a lost node.
 //
 // When a connection falls silent, neither end knows which is cut off, and each comes
-// to a verdict. Both are told. The first file stands, and its author alone records it.
+// to a verdict. The first file stands, and its author alone tells and records it.
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/rankshim/rankshim/internal/supervise/policy"
@@ -27,13 +28,16 @@ const (
 type jobEnd struct {
 	Finish
 	deputys *Save // the deputy's verdict, until its turn
+	afterSilence bool
 	turn    timer
 	saving  bool
+	untold *Save // until it is known whose file was first
 
 	warned   bool // USR1 or USR2 has come, with --requeue
 	warnedAt time.Duration
 	ended    bool // so has a signal that may be the job's cancellation
 	requeue  progress
+	refusal  string        // of the requeue
 	watching bool          // for a node that falls silent before it has hung up
 	wait     time.Duration // for the other tasks, once this one is done
 	linger   timer
@@ -43,14 +47,23 @@ type progress int
 
 const (
 	notBegun progress = iota
+	reviewing
 	begun
 	done
 )
 
 func (e *jobEnd) deadline() time.Duration { return earliest(e.turn, e.linger) }
 
-func (s *shared) announce(a Save) {
-	s.tell(a.Attempt, a.Verdict)
+// announce tells a verdict at once, unless the other side of a silence may have saved one.
+func (s *shared) announce(a Save, afterSilence bool) {
+	switch {
+	case a.Amends:
+		s.do(Tell{a.Attempt, a.Verdict})
+	case afterSilence && !s.SeparateLogs:
+		s.end.untold = &a
+	default:
+		s.tell(a.Attempt, a.Verdict)
+	}
 	s.end.saving = true
 	s.do(a)
 }
@@ -58,21 +71,33 @@ func (s *shared) announce(a Save) {
 func (s *shared) stepEnd(event Event) {
 	e := &s.end
 	if e.turn.fires(s.now) {
-		s.announce(*e.deputys)
+		s.announce(*e.deputys, e.afterSilence)
 	}
 	e.linger.fires(s.now)
 	switch event := event.(type) {
 	case Saved:
 		e.saving = false
-		if !event.Taken {
-			s.record(event.Attempt, event.Verdict)
+		if event.Taken {
+			e.untold = nil
+		} else {
+			s.tellUntold()
+			s.record(event.Save)
 		}
+	case Reviewed:
+		s.requeue(event)
 	case Requeued:
 		e.requeue = done
 		if event.Done {
 			s.do(Record{Event: "requeue", Text: event.Text})
 		}
 		s.do(Notice{Kind: Requeueing, Text: event.Text})
+	}
+}
+
+func (s *shared) tellUntold() {
+	if a := s.end.untold; a != nil {
+		s.end.untold = nil
+		s.tell(a.Attempt, a.Verdict)
 	}
 }
 
@@ -91,12 +116,30 @@ func (s *shared) noteForRequeue(sig Signal) {
 
 // requeued asks for that if it is due, and reports whether it is out of the way.
 func (s *shared) requeued() bool {
-	d, _ := policy.Next(s.rules(), policy.Past{}, policy.Report{Outcome: policy.Over, Warned: s.end.warned})
-	if d.Do == policy.Requeue && s.end.requeue == notBegun {
-		s.end.requeue = begun
-		s.do(Requeue{s.end.ended, s.now - s.end.warnedAt})
+	switch {
+	case s.end.requeue != notBegun || !s.end.warned:
+	case s.Checkpoint && s.Past != nil: // a deputy does not know the job's past
+		s.end.requeue = reviewing
+		s.do(Review{})
+	default:
+		s.requeue(Reviewed{})
 	}
-	return s.end.requeue != begun
+	return s.end.requeue == notBegun || s.end.requeue == done
+}
+
+func (s *shared) requeue(e Reviewed) {
+	report := policy.Report{Outcome: policy.Over, Warned: s.end.warned, Requeues: s.Requeues, Matches: e.Matches, Reviewed: e.OK}
+	d, past := policy.Next(s.rules(), *cmp.Or(s.Past, new(policy.Past)), report)
+	if d.Do != policy.Requeue {
+		s.end.requeue, s.end.refusal = done, d.Refusal
+		return
+	}
+	a := Requeue{AfterTERM: s.end.ended, Warned: s.now - s.end.warnedAt}
+	if e.OK {
+		a.Remember = &past.Resuming
+	}
+	s.end.requeue, s.end.Requeueing = begun, true
+	s.do(a)
 }
 
 // cancelStep leaves a step alone if a script in it may have work to do after a

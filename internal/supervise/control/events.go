@@ -7,6 +7,7 @@ import (
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
 	"github.com/rankshim/rankshim/internal/start/roster"
+	"github.com/rankshim/rankshim/internal/supervise/policy"
 )
 
 // Event is something that has happened to a task.
@@ -40,10 +41,10 @@ type (
 	}
 	// Did answers Do. How is empty after a success.
 	Did struct {
-		How        string      `json:"how,omitempty"`
-		Output     []string    `json:"output,omitempty"`
-		Checkpoint *Checkpoint `json:"checkpoint,omitempty"`
-		Signal     Signal      `json:"-"` // one from outside, if it seems to have died of that
+		How     string              `json:"how,omitempty"`
+		Output  []string            `json:"output,omitempty"`
+		Matches []policy.Checkpoint `json:"matches,omitempty"`
+		Signal  Signal              `json:"-"` // one from outside, if it seems to have died of that
 	}
 	// GPUs answers AskGPUs.
 	GPUs struct {
@@ -54,6 +55,11 @@ type (
 	Witnessed struct {
 		Signal Signal
 		ByAll  bool
+	}
+	// Reviewed answers Review.
+	Reviewed struct {
+		Matches []policy.Checkpoint
+		OK      bool
 	}
 	// Requeued answers Requeue.
 	Requeued struct {
@@ -140,10 +146,13 @@ type (
 	Do struct{ Chore Chore }
 	// AskGPUs asks NVML, within a deadline. First marks the answer that later ones are compared with.
 	AskGPUs struct{ First bool }
+	// Review searches for checkpoints, before a requeue.
+	Review struct{}
 	// Requeue asks Slurm for that, unless the job has been cancelled or requeued.
 	Requeue struct {
 		AfterTERM bool
-		Warned    time.Duration // at most so long ago
+		Warned    time.Duration    // at most so long ago
+		Remember  *policy.Resuming // for the next launch, if set
 	}
 	// Claim claims an attempt's ports.
 	Claim struct {
@@ -196,6 +205,7 @@ type (
 	Finish struct {
 		Status     int
 		CancelStep bool
+		Requeueing bool // the job was warned, and may run again
 		Relaunch   *Relaunch
 	}
 )
@@ -249,6 +259,7 @@ const (
 	Awaited       // Text
 	AwaitingChore // Chore, Who; Text is for how long
 	Resuming      // Text is the checkpoint, if there is one
+	PassingOver   // Text is the checkpoint
 	Requeueing    // Text
 	AwaitingQuiet // Who
 	HeardAgain
@@ -270,6 +281,7 @@ func (Exited) event()    {}
 func (Looked) event()    {}
 func (Did) event()       {}
 func (GPUs) event()      {}
+func (Reviewed) event()  {}
 func (Requeued) event()  {}
 func (Swept) event()     {}
 func (Saved) event()     {}
@@ -286,6 +298,7 @@ func (Look) action()    {}
 func (Do) action()      {}
 func (AskGPUs) action() {}
 func (Witness) action() {}
+func (Review) action()  {}
 func (Requeue) action() {}
 func (Record) action()  {}
 func (Sweep) action()   {}

@@ -218,7 +218,7 @@ func (c *coordinator) judgeStall(ranks []stall.Summary) {
 	} else if !r.warned {
 		r.warned = true
 		c.notify(Notice{Kind: Hung, Text: strings.Join(report(v.Headline(), v), "\n  ")})
-		c.do(Record{Event: "hang", Attempt: new(c.attempt), Text: v.Headline()})
+		c.do(Record{Event: "hang", Attempt: new(c.attempt), Text: v.Headline(), Hung: v.For.Truncate(time.Second).Seconds(), Cause: v.Cause()})
 		c.send(Everybody, Message{Look: ForRecord})
 	}
 }
@@ -251,6 +251,7 @@ func report(headline string, v stall.Verdict) []string {
 func hangVerdict(hang stall.Verdict) Verdict {
 	v := failure(suspect(hang, StatusHung, "has hung"))
 	v.Hang, v.Report = new(hang.Hang()), report(hang.Headline(), hang)
+	v.hungFor, v.hangCause = hang.For.Truncate(time.Second), hang.Cause()
 	return v
 }
 

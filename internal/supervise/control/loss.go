@@ -162,7 +162,7 @@ func (s *supervisor) loseCoordinator(loss Loss) {
 			s.stop(killNow)
 		}
 	case deputy:
-		s.end.deputys = &Save{Attempt: attempt, Verdict: v}
+		s.end.deputys, s.end.afterSilence = &Save{Attempt: attempt, Verdict: v}, loss == Silent
 		s.end.turn.start(s.now + turn)
 	case s.SeparateLogs && s.Node != s.coordinator.Node && s.FirstOnNode:
 		s.tell(attempt, v)

@@ -3,7 +3,6 @@ package control
 // The coordinator before an attempt: its chores, and the start.
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -35,7 +34,7 @@ type preparation struct {
 	doers       []bool // by task
 	passed      bool   // by some node
 	ports       Ports
-	checkpoint  *Checkpoint
+	checkpoint  *policy.Checkpoint
 	progress    timer
 	timeout     timer
 	gate        timer // see Relaunch.Wait
@@ -78,12 +77,13 @@ func (c *coordinator) ready(task int, m readyMessage) {
 	c.answer(task)
 	c.ports.MasterPort = max(c.ports.MasterPort, m.MasterPort)
 	c.ports.Endpoints = append(c.ports.Endpoints, m.Endpoints...)
-	c.checkpoint = cmp.Or(m.Checkpoint, c.checkpoint)
 	switch first := c.first(task); {
 	case m.Err != "":
 		c.refuse(first.with(StatusOwn, HowNotStarted+m.Err))
 	case m.How != "":
 		c.failChore(first.Node, m.How, m.Output)
+	case c.doers[task] && c.chores[0] == FindCheckpoint:
+		c.chooseCheckpoint(first.Node, m.Matches)
 	case c.doers[task]:
 		c.passed = true
 		if c.chores[0] == Before {

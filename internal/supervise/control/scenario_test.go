@@ -86,6 +86,13 @@ type scenario struct {
 	leftovers bool
 	mpi       bool
 
+	// What lasts across steps of the checkpoints.
+	disk           []policy.Checkpoint // oldest first
+	saves          int
+	folderVanishes bool // after the first attempt
+	resumed        []resumption
+	passedOver     string
+
 	sick    string        // the node on which --before or --health-check fails, or everywhere
 	badGPU  string        // the node whose GPU a bug breaks, or everywhere
 	frees   time.Duration // how long a driver takes to free a worker's memory
@@ -130,6 +137,12 @@ func newScenario(d dice) *scenario {
 	}
 	s.config.Requeue, s.config.Before, s.config.Timeout = d.oneIn(5), d.oneIn(8), time.Minute
 	s.config.HealthCheck, s.config.Checkpoint = d.oneIn(8), d.oneIn(4)
+	if s.config.Checkpoint {
+		for range d.IntN(4) {
+			s.saveCheckpoint()
+		}
+		s.folderVanishes = d.oneIn(10)
+	}
 	if d.oneIn(8) {
 		s.config.SaveSignal, s.frees = TERM, d.anyScale(2*memoryLimit)
 	}

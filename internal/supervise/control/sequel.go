@@ -81,7 +81,7 @@ func (c *coordinator) decide(outcome policy.Outcome, v *Verdict) policy.Decision
 		*v = failure(anywhere(*cmp.Or(c.From.Trial, v).Failure))
 	}
 	v.Restart, v.Replaced, v.NotRestarted = d.Do == policy.Restart, d.Replaced, d.NotRestarted
-	v.BadNodes, v.Evidence = d.BadNodes, d.Evidence
+	v.BadNodes, v.Evidence, v.FailedTwice, v.PassedOver = d.BadNodes, d.Evidence, d.FailedTwice, d.PassedOver
 	return d
 }
 
@@ -109,7 +109,7 @@ func (c *coordinator) conclude(outcome policy.Outcome, v Verdict) (ended bool) {
 			c.From.Trial = &v
 		} else {
 			c.tell(c.attempt, v)
-			c.record(c.attempt, v)
+			c.record(Save{Attempt: c.attempt, Verdict: v})
 		}
 		c.publish(v)
 		return true
@@ -126,7 +126,7 @@ func (c *coordinator) conclude(outcome policy.Outcome, v Verdict) (ended bool) {
 			c.late.start(c.now + signalSpread)
 		}
 	}
-	c.announce(Save{Attempt: c.attempt, Verdict: v, Amends: c.phase == cleaning})
+	c.announce(Save{Attempt: c.attempt, Verdict: v, Amends: c.phase == cleaning}, !c.Driven && c.giveUp.on)
 	c.publish(v)
 	return true
 }
@@ -135,7 +135,7 @@ func (c *coordinator) conclude(outcome policy.Outcome, v Verdict) (ended bool) {
 func (c *coordinator) confirmTrial() {
 	if v := c.From.Trial; v != nil {
 		c.tell(c.attempt, *v)
-		c.record(c.attempt, *v)
+		c.record(Save{Attempt: c.attempt, Verdict: *v})
 		c.From.Trial = nil
 	}
 }
@@ -166,8 +166,25 @@ func (c *coordinator) proceed() {
 			c.refuse(nobody(StatusOwn, HowNotStarted+err))
 		}
 		c.advancePreparing()
-	case c.requeued():
+	case !c.requeued():
+	case c.end.refusal != "":
+		why := c.end.refusal
+		c.end.refusal = ""
+		c.conclude(policy.Refused, failure(nobody(StatusOwn, "is not requeued: "+why)))
+	default:
 		c.finish()
+	}
+}
+
+// chooseCheckpoint takes the matches that the job's first task has found.
+func (c *coordinator) chooseCheckpoint(node string, matches []policy.Checkpoint) {
+	d, past := policy.Next(c.rules(), *c.Past, policy.Report{Outcome: policy.Searched, Matches: matches, Requeues: c.Requeues})
+	*c.Past, c.checkpoint = past, &d.Resume
+	if d.Refusal != "" {
+		c.failChore(node, d.Refusal, nil)
+	}
+	if d.PassedOver != "" {
+		c.notify(Notice{Kind: PassingOver, Text: d.PassedOver})
 	}
 }
 

@@ -42,7 +42,7 @@ type record struct {
 	warned             bool // the coordinator or its deputy had a warning while its workers ran
 	requeues           int
 	checked            map[string]Attempt // by node, the last that --health-check has passed for
-	found              map[Attempt]string // by --checkpoint
+	found              map[Attempt]bool   // --checkpoint was sought for it
 	faulty             []string           // nodes whose driver has told of a broken GPU
 	silence, cancelled bool
 	// frozenOut says that the deputy gave up on the coordinator before that had its last verdict.
@@ -169,6 +169,8 @@ func TestSimulationFindsFaults(t *testing.T) {
 		{"silence ends a job that moves", "silence.go", "case !s.patient ||", "case true ||", "though its workers made progress"},
 		{"a frozen supervisor's workers run on", "silence.go", "return t.Driven &&", "return false &&", "a worker ran until"},
 		{"a restart does not wait for GPU memory", "cleanup.go", "case s.awaitsMemory():", "case false:", "memory was free"},
+		{"a vanished checkpoint is no obstacle", "../policy/resume.go", `len(usable) == 0 && s.From.Path != ""`, "false", "from the beginning"},
+		{"a cut checkpoint takes every restart", "../policy/next.go", "		past.Resuming.failed(nodes)\n", "", "third in a row"},
 		{"exec despite a signal", "supervisor.go", "s.Exec && sig != 0", "s.Exec && false", "became its trainer after"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

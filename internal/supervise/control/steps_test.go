@@ -83,7 +83,7 @@ func simulateSteps(s *scenario, d dice, trace func(string)) (w *world) {
 		broken[node], guilty = kind, append(guilty, node)
 	}
 	// calm says that nothing can end the job but a lack of spares or of restarts.
-	calm := !s.chaos && len(s.signals) == 0 && !s.stuck && !alike
+	calm := !s.chaos && len(s.signals) == 0 && !s.stuck && !alike && !s.folderVanishes
 	var attempts []Attempt
 	for range 20 {
 		s.nodes = nil

@@ -143,7 +143,7 @@ func (c *coordinator) noteSignal(task int, sig Signal) {
 	if c.isDriver(task) {
 		c.relays = append(c.relays, delayed{sig, c.now + signalSpread})
 	}
-	ours := sig == TERM && c.end.requeue != notBegun // Slurm's answer to our requeue
+	ours := sig == TERM && c.end.Requeueing // Slurm's answer to our requeue
 	if !ours && (c.recorded.signal != sig || !c.recorded.active(c.now)) {
 		c.recorded = recentSignal{sig, c.now + sameSignal}
 		c.do(Record{Event: "signal", Signal: sig.String(), Node: c.Job.Nodes[task]})

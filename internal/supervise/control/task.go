@@ -39,7 +39,9 @@ type Config struct {
 	Before, HealthCheck, Checkpoint bool // there are such chores; each may take as long as Timeout
 	Timeout                         time.Duration
 	Requeue                         bool
-	SaveSignal                      Signal // what a warning becomes for the workers, if not 0
+	Requeues                        int             // of the Slurm job, before this launch
+	Recalled                        policy.Resuming // what the last launch left; a driver has that in Past
+	SaveSignal                      Signal          // what a warning becomes for the workers, if not 0
 
 	// OwnsStep says that the job is a Slurm step, and Wrapped that Slurm's task is
 	// not this process but one above it.

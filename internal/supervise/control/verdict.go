@@ -4,6 +4,7 @@ package control
 
 import (
 	"strings"
+	"time"
 
 	"github.com/rankshim/rankshim/internal/hang/stall"
 	"github.com/rankshim/rankshim/internal/start/roster"
@@ -29,8 +30,13 @@ type Verdict struct {
 	BadNodes     string            `json:"bad_nodes,omitempty"` // as sbatch --exclude takes them
 	Evidence     []policy.Evidence `json:"evidence,omitempty"`
 	Hang         *stall.Hang       `json:"hang,omitempty"`
+	FailedTwice  string            `json:"failed_twice_from,omitempty"` // a checkpoint
+	PassedOver   string            `json:"passed_over,omitempty"`       // a checkpoint
 	// Report is a hang's text, which is printed in place of the failure's first line.
 	Report []string `json:"-"`
+
+	hungFor   time.Duration // for the record
+	hangCause string
 }
 
 // Exit is how one process ended. If nobody can be blamed, it is "the job".

@@ -101,7 +101,7 @@ func (w *world) after(d time.Duration, do func()) {
 func newWorld(s *scenario, d dice, trace func(string)) *world {
 	w := &world{scenario: s, dice: d, trace: trace, broken: map[Attempt]bool{}, hung: map[Attempt]time.Duration{}}
 	w.struckAt = never
-	w.files, w.checked, w.found = map[file]Verdict{}, map[string]Attempt{}, map[Attempt]string{}
+	w.files, w.checked, w.found = map[file]Verdict{}, map[string]Attempt{}, map[Attempt]bool{}
 	job := &roster.Job{Nodes: s.nodes, Runners: s.runners}
 	w.deputy = job.Coordinator(0, s.coordinator).Deputy
 	for i, node := range s.nodes {
@@ -181,6 +181,8 @@ func (w *world) perform(t *simTask, actions []Action) {
 			}
 		case Record:
 			w.records = append(w.records, a)
+		case Review:
+			w.soon(t, Reviewed{slices.Clone(w.disk), true})
 		case Requeue:
 			w.requeues++
 			w.soon(t, Requeued{Done: true})

@@ -9,18 +9,18 @@ import (
 	"time"
 
 	"github.com/rankshim/rankshim/internal/supervise/control"
+	"github.com/rankshim/rankshim/internal/supervise/policy"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 // History is also the JSON form of --status DIR.
 type History struct {
-	Attempts []*Attempt `json:"attempts"`
+	Runs     []*Run     `json:"runs"`
+	Attempts []*Attempt `json:"attempts"` // of all the runs
 	Lost
 	Nodes   map[string]int `json:"blamed_nodes"`
 	Unknown []string       `json:"unknown"`
-
-	rows []*Attempt // with the starts that failed
 }
 
 // Lost is in seconds. An attempt's includes the wait for the next one.
@@ -32,16 +32,21 @@ type Lost struct {
 	Work       float64 `json:"work_seconds"`
 }
 
+func (l Lost) plus(more Lost) Lost {
+	return Lost{l.Total + more.Total, l.Hung + more.Hung, l.Restarting + more.Restarting, l.Queued + more.Queued, l.Work + more.Work}
+}
+
 // Attempt leaves out what is not on record.
 type Attempt struct {
+	Run    int    `json:"run"` // its index in runs
 	Launch string `json:"launch"`
 	control.Attempt
-	Start      time.Time           `json:"start,omitzero"`
-	End        time.Time           `json:"end,omitzero"`
-	Nodes      string              `json:"nodes,omitempty"`
-	Checkpoint *control.Checkpoint `json:"checkpoint,omitempty"`
-	Status     *int                `json:"status,omitempty"`
-	Cause      string              `json:"cause,omitempty"`
+	Start      time.Time          `json:"start,omitzero"`
+	End        time.Time          `json:"end,omitzero"`
+	Nodes      string             `json:"nodes,omitempty"`
+	Checkpoint *policy.Checkpoint `json:"checkpoint,omitempty"`
+	Status     *int               `json:"status,omitempty"`
+	Cause      string             `json:"cause,omitempty"`
 	Lost
 
 	signal, hang string
@@ -89,6 +94,9 @@ func (a *Attempt) conclude(v control.Verdict) {
 	if signal != "" {
 		a.Cause = "after " + signal + ", " + a.Cause
 	}
+	if v.FailedTwice != "" {
+		a.Cause += "; twice from " + v.FailedTwice
+	}
 	if v.Replaced != "" {
 		a.Cause += "; replaced " + v.Replaced
 	}
@@ -98,22 +106,19 @@ func (h *History) unknown(format string, args ...any) {
 	h.Unknown = append(h.Unknown, fmt.Sprintf(format, args...))
 }
 
-func (h *History) account(launches []*launch) {
-	latest, lastAttempt := map[string]*launch{}, map[string]*Attempt{} // by Slurm job
-	unrelated := false
-	for i, l := range launches {
-		before, previous := latest[l.job], lastAttempt[l.job]
+// addRun counts the time between a run's attempts.
+func (h *History) addRun(r *Run) {
+	var previous *Attempt
+	for i, l := range r.launches {
 		queued := 0.0
-		if before != nil && l.job != "" && (before.requeued || l.requeues > before.requeues) {
-			queued = seconds(before.last, l.first)
-		} else {
-			previous, unrelated = nil, i > 0
+		if i > 0 {
+			queued = seconds(r.launches[i-1].last, l.first)
 		}
 		for _, a := range l.rows {
 			for _, node := range slices.Compact(a.blamed) {
 				h.Nodes[node]++
 			}
-			h.rows = append(h.rows, a)
+			r.rows, a.Run = append(r.rows, a), len(h.Runs)
 			if a.failedToStart() {
 				continue
 			}
@@ -121,25 +126,37 @@ func (h *History) account(launches []*launch) {
 				previous.resumedBy(a, queued)
 			}
 			h.Attempts, previous, queued = append(h.Attempts, a), a, 0
+			r.Attempts++
 		}
 		if previous != nil && !previous.End.IsZero() {
 			previous.Queued += queued
 		}
-		latest[l.job], lastAttempt[l.job] = l, previous
+	}
+	for _, a := range r.rows {
+		if !a.failedToStart() {
+			a.Total = a.Hung + a.Restarting + a.Queued + a.Work
+			r.Lost = r.plus(a.Lost)
+		}
+		if a.End.IsZero() && !a.hungSince.IsZero() {
+			a.Cause = "hung since " + clock(a.hungSince) + ": " + a.hang
+		}
+		r.Status, r.Cause = a.Status, a.Cause
+	}
+	h.Runs, h.Lost = append(h.Runs, r), h.plus(r.Lost)
+}
+
+func (h *History) account(launches []*launch) {
+	for _, r := range groupRuns(launches) {
+		h.addRun(r)
 	}
 	delete(h.Nodes, "")
 	var untimed, endless, unsaved int
 	for _, a := range h.Attempts {
-		a.Total = a.Hung + a.Restarting + a.Queued + a.Work
-		h.Lost = Lost{h.Total + a.Total, h.Hung + a.Hung, h.Restarting + a.Restarting, h.Queued + a.Queued, h.Work + a.Work}
 		switch {
 		case a.Start.IsZero() || a.End.IsZero() && a.Status != nil:
 			untimed++
 		case a.End.IsZero():
 			endless++
-			if !a.hungSince.IsZero() {
-				a.Cause = "hung since " + clock(a.hungSince) + ": " + a.hang
-			}
 		case (*a.Status != 0 || a.Queued > 0) && !a.workKnown:
 			unsaved++
 		}
@@ -152,9 +169,6 @@ func (h *History) account(launches []*launch) {
 	}
 	if unsaved > 0 {
 		h.unknown("the work lost in %d of the attempts; only a restart or requeue with --checkpoint shows that", unsaved)
-	}
-	if unrelated {
-		h.unknown("why a launch followed another with no requeue on record; the time between them is not counted")
 	}
 }
 
@@ -179,30 +193,47 @@ func clock(t time.Time) string { return t.Local().Format("Jan 02 15:04:05") }
 
 func span(seconds float64) string { return words.Span(time.Duration(seconds * float64(time.Second))) }
 
-// Text fits on one screen, unless all attempts are asked for.
-func (h *History) Text(all bool) string {
+const noEnd = "none on record"
+
+// table fits on one screen, unless all attempts are asked for.
+func (r *Run) table(all bool) string {
 	const mostRows = 14
-	var text strings.Builder
-	rows := []string{"ATTEMPT\tSTARTED (" + time.Now().Format("MST") + ")\tRAN\tLOST\tNODES\tEND"}
-	for i, a := range h.rows {
+	rows, count := []string{"ATTEMPT\tSTARTED (" + time.Now().Format("MST") + ")\tRAN\tLOST\tNODES\tEND"}, 0
+	for i, a := range r.rows {
 		number, started, ran, lost := "-", "-", "-", "-"
 		if !a.failedToStart() {
-			number = fmt.Sprint(slices.Index(h.Attempts, a) + 1)
+			count++
+			number = fmt.Sprint(count)
 		}
 		if !a.Start.IsZero() {
 			started = clock(a.Start)
-			if !a.End.IsZero() {
-				ran, lost = span(seconds(a.Start, a.End)), span(a.Total)
-			}
 		}
-		if all || i >= len(h.rows)-mostRows {
-			cells := []string{number, started, ran, lost, cmp.Or(words.Cell(a.Nodes), "-"), cmp.Or(a.Cause, "none on record")}
+		if !a.Start.IsZero() && !a.End.IsZero() {
+			ran, lost = span(seconds(a.Start, a.End)), span(a.Total)
+		}
+		if all || i >= len(r.rows)-mostRows {
+			cells := []string{number, started, ran, lost, cmp.Or(words.Cell(a.Nodes), "-"), cmp.Or(a.Cause, noEnd)}
 			rows = append(rows, strings.Join(cells, "\t"))
 		}
 	}
-	text.WriteString(words.Table(rows))
-	if !all && len(h.rows) > mostRows {
-		fmt.Fprintf(&text, "and %d earlier, which --verbose shows\n", len(h.rows)-mostRows)
+	if !all && len(r.rows) > mostRows {
+		rows = append(rows, fmt.Sprintf("and %d earlier, which --verbose shows", len(r.rows)-mostRows))
+	}
+	return words.Table(rows)
+}
+
+// Text shows the attempts of one run. Of several, it shows a row each, and the attempts of those that had more than one.
+func (h *History) Text(all bool) string {
+	var text strings.Builder
+	if len(h.Runs) == 1 {
+		text.WriteString(h.Runs[0].table(all))
+	} else {
+		text.WriteString(h.runsTable() + "\n")
+		for _, r := range h.Runs {
+			if all || len(r.rows) > 1 {
+				text.WriteString(r.name() + ":\n" + r.table(all) + "\n")
+			}
+		}
 	}
 	byCount := map[int][]string{}
 	for node, count := range h.Nodes {

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rankshim/rankshim/internal/sys/words"
 	"github.com/rankshim/rankshim/internal/testing/tier"
 )
 
@@ -110,8 +111,8 @@ func TestOnlyARequeueCountsAsTheQueue(t *testing.T) {
 	first := "10:00:00 attempt" + attempt(0, "") + "\n11:00:00 failure" + fails(0, "")
 	second := func(keys string) string { return "12:00:00 launch" + keys + "\n12:00:00 attempt" + attempt(0, "") }
 	want(t, logs(t, map[string]string{"100000-41.0-aaaaaa": first, "120000-41.0-bbbbbb": second(` ,"requeues":1`), "113000-42.0-cccccc": "11:30:00 launch"}), `queued 60m\)`)
-	want(t, logs(t, map[string]string{"100000-41.0-aaaaaa": first, "120000-41.1-bbbbbb": second("")}), `not counted\nlost: at least 0s`)
-	want(t, logs(t, map[string]string{"100000-41.0-aaaaaa": first + "\n11:00:01 requeue", "120000-42.0-bbbbbb": second("")}), `not counted\nlost: at least 0s`)
+	want(t, logs(t, map[string]string{"100000-41.0-aaaaaa": first, "120000-41.1-bbbbbb": second("")}), `^RUN(?s:.*)queued 0s\)`)
+	want(t, logs(t, map[string]string{"100000-41.0-aaaaaa": first + "\n11:00:01 requeue", "120000-42.0-bbbbbb": second("")}), `^RUN(?s:.*)queued 0s\)`)
 }
 
 func TestAJobThatStillRuns(t *testing.T) {
@@ -120,11 +121,18 @@ func TestAJobThatStillRuns(t *testing.T) {
 		`\n1\|Mar 01 10:00:00\|-\|-\|n\[1-2\]\|hung since Mar 01 10:10:00: rank 0 is asleep\nnot known: .*still running`)
 }
 
-// testdata has the folders of the first two releases, as those wrote them.
+// testdata has the folders of earlier releases, as those wrote them. Those with "requeued" in their names are from real Slurm.
 func TestFoldersOfEarlierReleases(t *testing.T) {
 	want(t, "testdata/v1", `END\n(\d\|-\|-\|-\|-\|rank 0 on node1 exited with status 7\n){2}3.*succeeded\nnamed in 2 failures: node1\nnot known: the times of 3 .*\nlost: not known\n$`)
 	for _, dir := range []string{"testdata/v2", "testdata/v2/.latest"} {
 		want(t, dir, `status 7\n2.*\|6s\|5s\|node1\|hung: rank 0 on node1 is asleep\n3.*succeeded\n(.*\n)*lost: at least 5s \(hung 5s, restarting 0s, queued 0s\)\n$`)
+	}
+	want(t, "testdata/v1-requeued", `^ATTEMPT.*\n1.*\n2.*succeeded\n`)
+	for _, dir := range []string{"v2-requeued", "v3-requeued", "v3-requeued-without-srun"} {
+		h := want(t, "testdata/"+dir, `^ATTEMPT.*\n1.*status 7\n2.*after SIGUSR1, succeeded\n3.*\|succeeded\n`)
+		if len(h.Runs[0].Launches) != 2 || h.Queued == 0 {
+			t.Errorf("%s: got the launches %v, and %v s in the queue", dir, h.Runs[0].Launches, h.Queued)
+		}
 	}
 	dir := t.TempDir()
 	write(t, dir+"/20260301-100000-aaaaaa/1-train/rank0.attempt0.log", "")
@@ -166,5 +174,41 @@ func TestALongHistoryFitsAScreen(t *testing.T) {
 func TestAFolderWithNoRecords(t *testing.T) {
 	if _, err := Read(t.TempDir()); err == nil || !strings.Contains(err.Error(), "give the folder that --log-dir named") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestNewRecordsNeedNoNamesOrProse(t *testing.T) {
+	launch := func(requeues int) string {
+		return fmt.Sprintf(` launch ,"format":4,"job":"41","requeues":%d`, requeues) + "\n"
+	}
+	want(t, logs(t, map[string]string{
+		"z": "10:00:00" + launch(0) + "10:00:00 attempt" + attempt(0, "") + `
+			10:10:00 hang ,"text":"has hung for 1h: no","hung_seconds":120,"cause":"rank 1 is asleep"
+			10:10:00 failure` + fails(0, `,"hang":{}`),
+		"a": "11:10:00" + launch(1) + "11:10:00 attempt" + attempt(0, ""),
+	}), `\n1.*hung: rank 1 is asleep\n2(?s:.*)hung 2m, restarting 0s, queued 60m`)
+}
+
+func TestEachTrialIsARunOfItsOwn(t *testing.T) {
+	launch := func(at string, element, requeues int) string {
+		return fmt.Sprintf(`%s launch ,"format":4,"command":["rankshim","train"],"job":"4%d","array_element":"40_%[2]d","requeues":%d`, at, element, requeues) +
+			"\n" + at + " attempt" + attempt(0, "")
+	}
+	const succeeds = ` success ,"runner":0,"restart":0`
+	dir := logs(t, map[string]string{
+		"a": launch("10:00:00", 1, 0) + "\n10:30:00" + succeeds, "b": launch("10:00:01", 2, 0) + "\n10:05:00 failure" + fails(0, ""),
+		"c": launch("11:00:00", 1, 1) + "\n11:30:00" + succeeds,
+	})
+	for name, rate := range map[string]string{"a": "0.1", "b": "0.2", "c": "0.1"} {
+		write(t, filepath.Join(dir, "20260301-"+name, "overrides.json"), `[{"override": "--seed=1"}, {"override": "--lr=`+rate+`"}]`)
+	}
+	h := want(t, dir, "^"+regexp.QuoteMeta(`RUN|WITH|ATTEMPTS|LOST|END
+job 40_1|--lr=0.1|2|30m|succeeded
+job 40_2|--lr=0.2|1|0s|rank 1 on n2 exited with status 1
+
+job 40_1:
+ATTEMPT`)+`.*\n1.*\n2.*\n\n`)
+	if len(h.Attempts) != 3 || h.Attempts[2].Run != 1 || *h.Runs[1].Status != 1 {
+		t.Errorf("got %s", words.JSON(h))
 	}
 }

@@ -15,9 +15,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/sys/hostlist"
 )
+
+// Format is the version of what a launch writes under --log-dir.
+const Format = 4
 
 // Line is one of events.jsonl.
 type Line struct {
@@ -27,10 +31,12 @@ type Line struct {
 
 // These are compiled when they are used, since every job would pay for that at its start.
 const (
-	launchName  = `^\d{8}-\d{6}-(?:(\d+)[^-]*-)?[a-z0-9]+$` // with its Slurm job
 	attemptFile = `\.attempt(\d{1,4})\.(log|json)$`
 	runnerName  = `^([1-9]\d*)-`
-	hungFor     = `has hung for ([0-9.hms]+): (.*)`
+
+	// Formats 1 to 3 have these facts only in a folder's name, and in prose.
+	launchName = `^(\d{8}-\d{6})-(?:(\d+)[^-]*-)?(?:r(\d+)-)?[a-z0-9]+$` // its time, its Slurm job, and the job's requeues
+	hungFor    = `has hung for ([0-9.hms]+): (.*)`
 )
 
 func match(pattern, text string) []string {
@@ -38,11 +44,15 @@ func match(pattern, text string) []string {
 }
 
 type launch struct {
-	name, job   string
-	first, last time.Time
-	requeues    int
-	requeued    bool
-	rows        []*Attempt
+	name               string
+	job, element       string
+	fields             bool // its record has the job in fields
+	began              time.Time
+	first, last        time.Time // of its record
+	requeues           int
+	requeued           bool
+	command, overrides []string
+	rows               []*Attempt
 }
 
 // Read takes a --log-dir, or one launch's folder.
@@ -53,8 +63,10 @@ func Read(dir string) (*History, error) {
 	}
 	var folders []string
 	for _, entry := range entries {
-		if match(launchName, entry.Name()) != nil {
-			folders = append(folders, filepath.Join(dir, entry.Name()))
+		folder := filepath.Join(dir, entry.Name())
+		_, noRecord := os.Lstat(filepath.Join(folder, "events.jsonl"))
+		if entry.IsDir() && noRecord == nil || match(launchName, entry.Name()) != nil {
+			folders = append(folders, folder)
 		}
 	}
 	if folders == nil {
@@ -64,26 +76,39 @@ func Read(dir string) (*History, error) {
 	h := &History{Attempts: []*Attempt{}, Nodes: map[string]int{}, Unknown: []string{}}
 	var launches []*launch
 	for _, folder := range folders {
-		l := &launch{name: filepath.Base(folder)}
-		if m := match(launchName, l.name); m != nil {
-			l.job = m[1]
-		}
-		h.readEvents(l, filepath.Join(folder, "events.jsonl"))
-		h.readVerdicts(l, folder, 0)
-		if l.rows == nil && l.first.IsZero() && match(launchName, l.name) == nil {
+		l := h.readLaunch(folder)
+		if l.rows == nil && l.began.IsZero() {
 			return nil, fmt.Errorf("%s has no launch's records; give the folder that --log-dir named", dir)
 		} else if l.rows == nil {
 			h.unknown("what became of %s, which has no attempt on record", l.name)
 		}
 		launches = append(launches, l)
 	}
-	// A name has whole seconds only.
-	slices.SortStableFunc(launches, func(a, b *launch) int { return strings.Compare(a.order(), b.order()) })
+	slices.SortStableFunc(launches, func(a, b *launch) int { return cmp.Or(a.began.Compare(b.began), a.requeues-b.requeues) })
 	h.account(launches)
 	return h, nil
 }
 
-func (l *launch) order() string { return fmt.Sprintf("%.15s%s", l.name, l.first.Format("150405.000")) }
+func (h *History) readLaunch(folder string) *launch {
+	l := &launch{name: filepath.Base(folder)}
+	h.readEvents(l, filepath.Join(folder, "events.jsonl"))
+	h.readVerdicts(l, folder, 0)
+	l.began = l.first
+	if m := match(launchName, l.name); m != nil && !l.fields {
+		requeues, _ := strconv.Atoi(m[3])
+		l.job, l.requeues = m[2], max(l.requeues, requeues)
+		if l.began.IsZero() {
+			l.began, _ = time.Parse("20060102-150405", m[1])
+		}
+	}
+	var overrides []config.Override
+	text, _ := os.ReadFile(filepath.Join(folder, "overrides.json"))
+	_ = json.Unmarshal(text, &overrides) // most launches have none
+	for _, o := range overrides {
+		l.overrides = append(l.overrides, o.Text)
+	}
+	return l
+}
 
 func (h *History) readEvents(l *launch, file string) {
 	data, err := os.ReadFile(file)
@@ -104,8 +129,8 @@ func (h *History) readEvents(l *launch, file string) {
 			l.first = e.Time
 		}
 		ends := e.Event == "success" || e.Event == "failure" && e.Verdict != nil
-		if e.Event == "failure" && ends && e.Attempt != nil && a.Attempt == *e.Attempt && a.Status != nil && *a.Status == 0 {
-			a.conclude(*e.Verdict) // its output was lost after all
+		if e.Amends && e.Verdict != nil {
+			a.conclude(*e.Verdict)
 			continue
 		}
 		if e.Attempt != nil && (e.Event == "attempt" || ends && (!a.End.IsZero() || a.Attempt != *e.Attempt)) {
@@ -114,7 +139,7 @@ func (h *History) readEvents(l *launch, file string) {
 		}
 		switch e.Event {
 		case "launch":
-			l.requeues = e.Requeues
+			l.job, l.element, l.requeues, l.command, l.fields = e.Job, e.Element, e.Requeues, e.Command, e.Format >= 4
 		case "attempt":
 			var nodes []string
 			for _, task := range e.Tasks {
@@ -124,9 +149,13 @@ func (h *History) readEvents(l *launch, file string) {
 		case "signal":
 			a.signal = e.Signal
 		case "hang":
-			if m := match(hungFor, e.Text); m != nil && a.End.IsZero() {
-				span, _ := time.ParseDuration(m[1])
-				a.hungSince, a.hang = e.Time.Add(-span), m[2]
+			span, cause := time.Duration(e.Hung*float64(time.Second)), e.Cause
+			if m := match(hungFor, e.Text); m != nil && !l.fields {
+				span, _ = time.ParseDuration(m[1])
+				cause = m[2]
+			}
+			if span > 0 && a.End.IsZero() {
+				a.hungSince, a.hang = e.Time.Add(-span), cause
 			}
 		case "moving":
 			a.endHang(e.Time)

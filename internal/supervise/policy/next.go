@@ -3,6 +3,7 @@
 //
 //	next.go    finish, restart, replace nodes or requeue
 //	nodes.go   which findings make a node bad
+//	resume.go  which checkpoint an attempt resumes from
 //	past.go    what lasts from one attempt to the next
 //	step.go    gathers the findings of a step that does not start
 package policy
@@ -24,12 +25,13 @@ type Rules struct {
 type Outcome int
 
 // The outcomes. Next is asked after every attempt that ran, before one against which
-// something was found, and once more when the job is over.
+// something was found, after each search for a checkpoint, and once more when the job is over.
 const (
 	Succeeded Outcome = iota
 	Failed
 	Hindered // its workers have not started, and there are findings
 	Refused  // it cannot run on any nodes, as after a signal
+	Searched // for a checkpoint, just before its start
 	Over     // the job has its last verdict, and nothing runs any more
 )
 
@@ -48,6 +50,10 @@ type Report struct {
 	// A finding is judged by what the other nodes did.
 	Passed   bool     // some node has passed the start or the check
 	Answered []string // these nodes have told of all their GPUs
+
+	Requeues int          // of the Slurm job, before this launch
+	Matches  []Checkpoint // of --checkpoint
+	Reviewed bool         // when the job is over: there was a search, so Matches counts
 }
 
 // Action is what the job does next.
@@ -74,6 +80,11 @@ type Decision struct {
 	NotRestarted string // why, where a restart would be expected
 	BadNodes     string // of a job that fails, as sbatch --exclude takes them
 	Evidence     []Evidence
+
+	Resume      Checkpoint
+	Refusal     string // why a search, or a requeue, ends the job
+	FailedTwice string // the checkpoint from which the last two attempts have failed
+	PassedOver  string // the checkpoint that the job has gone back from
 }
 
 // Next returns what follows from a report, and the job's past with that report in it.
@@ -83,12 +94,17 @@ func Next(rules Rules, past Past, r Report) (Decision, Past) {
 		past.OnTrial = "" // the spare has done better
 	}
 	switch {
-	case r.Outcome == Over && rules.Requeue && r.Warned:
-		return Decision{Do: Requeue}, past
+	case r.Outcome == Over:
+		d := atTheEnd(rules, &past, r)
+		return d, past
+	case r.Outcome == Searched:
+		d := afterSearch(&past, r)
+		return d, past
 	case r.Outcome == Succeeded && r.MoreRunners:
+		past.Resuming.Failures = 0
 		return Decision{Do: NextRunner}, past
-	case r.Outcome == Succeeded || r.Outcome == Over:
-		return Decision{Do: Finish}, past
+	case r.Outcome == Succeeded:
+		return Decision{Do: Finish, PassedOver: past.Resuming.PassedOver.Path}, past
 	}
 
 	nodes := judgeNodes(rules, &past, r)
@@ -96,10 +112,14 @@ func Next(rules Rules, past Past, r Report) (Decision, Past) {
 	switch r.Outcome {
 	case Failed:
 		d = afterFailure(rules, &past, r, nodes)
+		past.Resuming.failed(nodes)
 	case Hindered:
 		d = beforeStart(rules, &past, nodes)
 	}
-	d.Evidence = nodes.evidence
+	d.Evidence, d.PassedOver = nodes.evidence, past.Resuming.PassedOver.Path
+	if r.Outcome == Failed && past.Resuming.Failures >= failuresToPassOver {
+		d.FailedTwice = past.Resuming.From.Path
+	}
 	if d.Do == Finish {
 		past.Bad = slices.DeleteFunc(append(past.Bad, nodes.bad...), func(node string) bool { return node == past.OnTrial })
 		d.BadNodes = hostlist.Fold(past.Bad)
@@ -142,6 +162,31 @@ func beforeStart(rules Rules, past *Past, nodes judgement) Decision {
 		return Decision{Do: Retry, NewStep: true, Replaced: past.replace(nodes.unproven), OnTrial: true}
 	}
 	return Decision{Do: Finish, NobodysFault: true, NotRestarted: "no node has done better, so none is to blame"}
+}
+
+func afterSearch(past *Past, r Report) Decision {
+	before := past.Resuming.PassedOver
+	chosen, refusal := past.Resuming.choose(r)
+	if refusal != "" {
+		return Decision{Do: Finish, Refusal: refusal}
+	}
+	d := Decision{Do: GoOn, Resume: chosen}
+	if now := past.Resuming.PassedOver; !now.is(before) {
+		d.PassedOver = now.Path
+	}
+	return d
+}
+
+func atTheEnd(rules Rules, past *Past, r Report) Decision {
+	if !rules.Requeue || !r.Warned {
+		return Decision{Do: Finish}
+	}
+	if r.Reviewed {
+		if refusal := past.Resuming.whyNoRequeue(r); refusal != "" {
+			return Decision{Do: Finish, Refusal: refusal}
+		}
+	}
+	return Decision{Do: Requeue}
 }
 
 func noSpare(rules Rules) Decision {

@@ -16,7 +16,8 @@ type Past struct {
 	Lost               []string          // of Bad, those that no longer answer
 	OnTrial            string            // of Bad, the one whose spare has yet to do better
 	HungAt             map[string]string // by node, the line of the last hang that it was blamed for
-	PassedBefore       []string          // --before has succeeded on these, and does not run there again
+	Resuming           Resuming
+	PassedBefore       []string // --before has succeeded on these, and does not run there again
 
 	// What the last step that could start was like.
 	runner   int

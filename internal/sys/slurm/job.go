@@ -10,6 +10,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -20,19 +21,22 @@ import (
 
 // Job is the Slurm job that this process runs in.
 type Job struct {
-	ID string
-	// name is ID, or 41_3 for an array's element, whose ID may stand for the whole array.
-	name     string
-	restarts string
+	ID       string
+	Element  string // such as 41_3, in an array
+	Requeues int    // so far
 }
+
+// name is for scontrol. An element's ID may stand for the whole array.
+func (j Job) name() string { return cmp.Or(j.Element, j.ID) }
 
 var errNoJob = errors.New("this is not a Slurm job; submit it with sbatch")
 
 // Own reads the environment. ID is empty outside Slurm.
 func Own() Job {
-	j := Job{ID: os.Getenv("SLURM_JOB_ID"), name: os.Getenv("SLURM_JOB_ID"), restarts: cmp.Or(os.Getenv("SLURM_RESTART_COUNT"), "0")}
+	j := Job{ID: os.Getenv("SLURM_JOB_ID")}
+	j.Requeues, _ = strconv.Atoi(os.Getenv("SLURM_RESTART_COUNT"))
 	if index := os.Getenv("SLURM_ARRAY_TASK_ID"); index != "" {
-		j.name = os.Getenv("SLURM_ARRAY_JOB_ID") + "_" + index
+		j.Element = os.Getenv("SLURM_ARRAY_JOB_ID") + "_" + index
 	}
 	return j
 }
@@ -41,7 +45,7 @@ func Own() Job {
 type description []string
 
 func (j Job) describe() (description, error) {
-	text, err := Run("scontrol", "--oneliner", "show", "job", j.name)
+	text, err := Run("scontrol", "--oneliner", "show", "job", j.name())
 	_, fields, _ := strings.Cut(text, " UserId=") // after the job's name, which may hold anything
 	return strings.Fields(fields), err
 }
@@ -79,23 +83,23 @@ func (j Job) requeue(afterTERM, asked bool) (done bool, text string) {
 	timeUp := d.get("Reason") == "TimeLimit"
 	switch {
 	case err != nil:
-	case d.get("Restarts") != j.restarts || d.get("JobState") == "PENDING":
+	case d.get("Restarts") != strconv.Itoa(j.Requeues) || d.get("JobState") == "PENDING":
 		if !asked {
-			return false, "job " + j.name + " has been requeued already"
+			return false, "job " + j.name() + " has been requeued already"
 		}
 	case !timeUp && (afterTERM || d.get("JobState") != "RUNNING"):
-		return false, "job " + j.name + " is not requeued, since it was told to end"
+		return false, "job " + j.name() + " is not requeued, since it was told to end"
 	default:
 		asked = true
-		_, err = Run("scontrol", "requeue", j.name)
+		_, err = Run("scontrol", "requeue", j.name())
 	}
 	if errors.Is(err, errTerminated) {
 		return j.requeue(true, asked)
 	}
 	if err != nil {
-		return false, fmt.Sprintf("warning: job %s could not be requeued: %v", j.name, err)
+		return false, fmt.Sprintf("warning: job %s could not be requeued: %v", j.name(), err)
 	}
-	return true, "job " + j.name + " is requeued"
+	return true, "job " + j.name() + " is requeued"
 }
 
 // Drop gives lost nodes back, or Slurm would end the job when it finds them down.
@@ -129,7 +133,7 @@ func (j Job) drop(ctx context.Context, lost []string) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	_, err = runIn(ctx, dir, "scontrol", "update", "job="+j.name, "nodelist="+hostlist.Fold(kept))
+	_, err = runIn(ctx, dir, "scontrol", "update", "job="+j.name(), "nodelist="+hostlist.Fold(kept))
 	return err
 }
 

@@ -40,7 +40,7 @@ func TestRequeueThatEndsScontrol(t *testing.T) {
 			t.Fatal(err)
 		}
 		t.Setenv("PATH", dir)
-		if done, text := (Job{ID: "7", name: "7", restarts: "0"}).Requeue(false); done != tc.done {
+		if done, text := (Job{ID: "7"}).Requeue(false); done != tc.done {
 			t.Errorf("%s: got %t, %q", tc.name, done, text)
 		}
 	}
