@@ -9,7 +9,7 @@ show='echo "$# $1 [$2] $RANKSHIM_RESUME_FROM"'
 `
 	cases{
 		"none yet": {setup + `on 1-2 "$@" sh -c "$show" -`, `^rankshim: no checkpoint matches my out/step-\*/done[^\n]*\n(0  \[\] \n){2}$`},
-		"unsupervised": {setup + `save 9 10:00; save 10 10:00; save 20 09:00; mkdir "my out/step-30"; on 1-2 "$@" sh -c "$show; "'[ $$ = $SLURM_TASK_PID ]' -; statuses`,
+		"unsupervised": {setup + `save 9 10:00; save 10 10:00; save 8 09:00; mkdir "my out/step-30"; on 1-2 "$@" sh -c "$show; "'[ $$ = $SLURM_TASK_PID ]' -; statuses`,
 			`^rankshim: resuming from my out/step-10/done\n(2 --from \[my out/step-10\] my out/step-10/done\n){2}statuses 0 0\n$`},
 		"with no launcher": {setup + `save 1 10:00; rankshim "$@" sh -c "$show" -`, `\n2 --from \[my out/step-1\]`},
 		"after a restart": {setup + `save 1 yesterday; on 1-2 "$@" --max-restarts=1 --log-dir=logs bash -c "$show; "'[ $TORCHELASTIC_RESTART_COUNT = 1 ] || { save 2 now; exit 1; }' -
