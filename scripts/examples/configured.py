@@ -19,8 +19,8 @@ def main() -> None:
     state = json.loads(Path(config["resume"]).read_text()) if config["resume"] else {"step": 0, "weight": 0.0}
     print(f"training from step {state['step']} with lr={config['lr']}")
 
-    weight = state["weight"]
-    for step in range(state["step"] + 1, config["steps"] + 1):
+    weight, first = state["weight"], int(state["step"]) + 1
+    for step in range(first, config["steps"] + 1):
         weight -= config["lr"] * 2 * (weight - 3)
         if abs(weight) > 1e6:
             sys.exit("the loss has diverged")
