@@ -27,11 +27,11 @@ const (
 
 type jobEnd struct {
 	Finish
-	deputys *Save // the deputy's verdict, until its turn
+	deputys      *Save // the deputy's verdict, until its turn
 	afterSilence bool
-	turn    timer
-	saving  bool
-	untold *Save // until it is known whose file was first
+	turn         timer
+	saving       bool
+	untold       *Save // until it is known whose file was first
 
 	warned   bool // USR1 or USR2 has come, with --requeue
 	warnedAt time.Duration
