@@ -184,8 +184,8 @@ func TestSilentNodes(t *testing.T) {
 		return firewall(t, c, node, "iifname eth0 ip saddr != "+c.Addr(login)+" drop")
 	}
 	for _, tc := range []struct {
-		name, node string
-		silence    func(*testing.T, *cluster, string) func()
+		name, node  string
+		silence     func(*testing.T, *cluster, string) func()
 		want, saved string
 	}{
 		{"a node is frozen", "node2", freeze, "ranks 2-3 on node2 vanished: no word from it", vanished(2, "node2")},

@@ -56,7 +56,7 @@ func TestEveryExampleParses(t *testing.T) {
 	for file, text := range texts {
 		text = strings.ReplaceAll(text, "\\\n", "")
 		for _, m := range regexp.MustCompile(`(?m)^ *(?:\$ )?(?:(?:srun|mpirun) .*?)?\brankshim (-.*?)(?: +#.*)?$`).FindAllStringSubmatch(text, -1) {
-			args, err := words.Split(m[1])
+			args, err := words.Split(strings.ReplaceAll(m[1], `"$out`, `"out`)) // as the shell would
 			if err == nil {
 				r := read(append([]string{"rankshim"}, args...))
 				if err = r.problem; err == nil && !r.Status && !r.Help {
