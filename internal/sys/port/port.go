@@ -8,8 +8,10 @@ package port
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -30,6 +32,7 @@ const (
 var claims = struct {
 	sync.Mutex
 	picked, given map[int]int
+	released      []int // the last few
 }{picked: map[int]int{}, given: map[int]int{}}
 
 // Pick claims a free port outside the ephemeral range, with two free after it.
@@ -39,6 +42,9 @@ func Pick() (int, error) {
 	start := rand.IntN(blocks)
 	for i := range blocks {
 		port := first + (start+i)%blocks*block
+		if justReleased(port) { // a straggler of an earlier attempt may still dial it
+			continue
+		}
 		fd, err := lock(port)
 		if errors.Is(err, unix.EADDRINUSE) {
 			continue
@@ -85,7 +91,16 @@ func Release() {
 	for _, fd := range claims.picked {
 		_ = unix.Close(fd)
 	}
+	const remembered = 32
+	claims.released = slices.AppendSeq(claims.released, maps.Keys(claims.picked))
+	claims.released = claims.released[max(len(claims.released)-remembered, 0):]
 	clear(claims.picked)
+}
+
+func justReleased(port int) bool {
+	claims.Lock()
+	defer claims.Unlock()
+	return slices.Contains(claims.released, port)
 }
 
 // CloseOnExec keeps the claims so far from our children.

@@ -41,3 +41,16 @@ func TestClaims(t *testing.T) {
 		t.Errorf("another's claim gives %v", err)
 	}
 }
+
+// By chance, one restart in about 3,000 would get the same port again.
+func TestTheNextAttemptGetsAnotherPort(t *testing.T) {
+	last := 0
+	for range 20_000 {
+		port, err := Pick()
+		if err != nil || port == last {
+			t.Fatalf("after %d, got %d, %v", last, port, err)
+		}
+		Release()
+		last = port
+	}
+}
