@@ -19,6 +19,9 @@ import (
 // minPendingTime is how long a connection is safe from eviction.
 const minPendingTime = time.Second
 
+// minProofTime takes its place where a daemon vouches. In a large job, members queue for that daemon.
+const minProofTime = 30 * time.Second
+
 // Admission says which connections a listener admits, and where they go.
 type Admission struct {
 	Job        string // see JobTag
@@ -110,7 +113,7 @@ func (l *Listener) accept() {
 			time.Sleep(10 * time.Millisecond)
 			continue
 		}
-		for !l.makeRoom() {
+		for l.ctx.Err() == nil && !l.makeRoom() {
 			time.Sleep(time.Millisecond)
 		}
 		c := newConn(raw)
@@ -143,7 +146,11 @@ func (l *Listener) makeRoom() bool {
 	if l.pending.Len() < l.MaxPending {
 		return true
 	}
-	if time.Since(l.pending.Front().Value.(pendingConn).since) < minPendingTime {
+	safe := minPendingTime
+	if l.Guard != nil && l.Guard.Daemon != nil {
+		safe = minProofTime
+	}
+	if time.Since(l.pending.Front().Value.(pendingConn).since) < safe {
 		return false
 	}
 	l.evictOldest()
