@@ -89,7 +89,7 @@ func (l *loop) takePMI() {
 func (l *loop) spawn(start control.Start) {
 	p := l.placement(start)
 	ctx, cancel := context.WithCancel(context.Background())
-	l.abortStart = func(e control.Exited) {
+	l.abortStart = func(e control.Ending) {
 		cancel()
 		l.abortStart = nil
 		for e.Worker = range p.Plan.Processes {
@@ -116,7 +116,8 @@ func (l *loop) stopsStart(sig, sent control.Signal) bool {
 	if l.abortStart == nil {
 		return false
 	}
-	l.abortStart(control.Exited{Failed: true, Status: 128 + int(sig), Sent: sent, Detail: sig.String() + " came first"})
+	exit := control.Exit{Status: 128 + int(sig), How: control.HowNotStarted + sig.String() + " came first"}
+	l.abortStart(control.Ending{Exit: exit, Sent: sent})
 	return true
 }
 

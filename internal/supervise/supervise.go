@@ -127,7 +127,7 @@ type loop struct {
 	mpi         *discover.MPIUse
 	input       input
 	stopCommand func()
-	abortStart  func(control.Exited) // nil unless the workers are being built
+	abortStart  func(control.Ending) // nil unless the workers are being built
 	leased      bool                 // see renewLease
 	gpus        gpu.Health
 

@@ -28,9 +28,9 @@ const (
 
 // blame names the cause among an attempt's endings, of which at least one failed.
 // survivors are the ranks that were running when the stop came.
-func blame(endings []ending, survivors []stall.Summary, signalled bool) Verdict {
-	slices.SortStableFunc(endings, func(a, b ending) int { return cmp.Compare(a.at, b.at) })
-	failed := only(endings, ending.failed)
+func blame(endings []Ending, survivors []stall.Summary, signalled bool) Verdict {
+	slices.SortStableFunc(endings, func(a, b Ending) int { return cmp.Compare(a.at, b.at) })
+	failed := only(endings, Ending.failed)
 	if cause := cmp.Or(ownFailure(failed), dying(endings, failed[0])); cause != nil {
 		return failure(*cause)
 	}
@@ -50,8 +50,8 @@ func blame(endings []ending, survivors []stall.Summary, signalled bool) Verdict 
 	return v
 }
 
-func ownFailure(failed []ending) *Exit {
-	own := only(failed, func(e ending) bool { return !e.secondary() })
+func ownFailure(failed []Ending) *Exit {
+	own := only(failed, func(e Ending) bool { return !e.secondary() })
 	if len(own) == 0 {
 		return nil
 	}
@@ -66,8 +66,8 @@ func ownFailure(failed []ending) *Exit {
 }
 
 // dying finds a process that was on its way out when we stopped it.
-func dying(endings []ending, first ending) *Exit {
-	found := only(endings, func(e ending) bool { return e.wasStopped() && (e.crashed() || e.Raised && !e.secondary()) })
+func dying(endings []Ending, first Ending) *Exit {
+	found := only(endings, func(e Ending) bool { return e.wasStopped() && (e.crashed() || e.Raised && !e.secondary()) })
 	if len(found) == 0 {
 		return nil
 	}
@@ -80,15 +80,15 @@ func dying(endings []ending, first ending) *Exit {
 }
 
 // lastResort looks for a rank that left early, and else names nobody.
-func lastResort(endings []ending, first ending, signalled, timedOut bool) Exit {
-	left := only(endings, func(e ending) bool {
+func lastResort(endings []Ending, first Ending, signalled, timedOut bool) Exit {
+	left := only(endings, func(e Ending) bool {
 		return e.Kind == byItself && e.Exit.Status == 0 && (timedOut || e.at > first.at-leftEarly) && e.Exit.Role == string(roster.Worker)
 	})
-	couldBe := only(endings, func(e ending) bool { return e.wasStopped() && !e.secondary() })
+	couldBe := only(endings, func(e Ending) bool { return e.wasStopped() && !e.secondary() })
 	if len(left) > 0 && !signalled && (left[0].at <= first.at || len(couldBe) == 0) {
 		return left[0].Exit.with(0, "exited with status 0 while other ranks still needed it")
 	}
-	if len(left) == 0 && len(only(endings, func(e ending) bool { return e.failed() || e.wasStopped() })) == 1 {
+	if len(left) == 0 && len(only(endings, func(e Ending) bool { return e.failed() || e.wasStopped() })) == 1 {
 		return first.Exit
 	}
 	why := "it lost a connection"
@@ -101,17 +101,17 @@ func lastResort(endings []ending, first ending, signalled, timedOut bool) Exit {
 	return e
 }
 
-func (e ending) wasStopped() bool { return e.Kind == stopped || e.Kind == unkillable }
-func (e ending) failed() bool     { return !e.wasStopped() && e.Exit.Status != 0 }
-func (e ending) secondary() bool  { return (e.LostPeer || e.TimedOut) && !e.crashed() }
+func (e Ending) wasStopped() bool { return e.Kind == stopped || e.Kind == unkillable }
+func (e Ending) failed() bool     { return !e.wasStopped() && e.Exit.Status != 0 }
+func (e Ending) secondary() bool  { return (e.LostPeer || e.TimedOut) && !e.crashed() }
 
 // crashed leaves out ABRT and PIPE, which are how peers react to a loss, and our own KILL.
-func (e ending) crashed() bool {
+func (e Ending) crashed() bool {
 	return e.Kind == vanished || e.Exit.Signal == "SIGKILL" && e.Kind == byItself ||
 		slices.Contains([]string{"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE"}, e.Exit.Signal)
 }
 
-func only(endings []ending, keep func(ending) bool) (kept []ending) {
+func only(endings []Ending, keep func(Ending) bool) (kept []Ending) {
 	for _, e := range endings {
 		if keep(e) {
 			kept = append(kept, e)
@@ -120,7 +120,7 @@ func only(endings []ending, keep func(ending) bool) (kept []ending) {
 	return kept
 }
 
-func nameEndings(endings []ending) string {
+func nameEndings(endings []Ending) string {
 	processes := make([]roster.Process, len(endings))
 	for i, e := range endings {
 		processes[i] = e.Exit.process()

@@ -14,31 +14,31 @@ import (
 )
 
 func TestBlame(t *testing.T) {
-	rank := func(index, status int, signal string, at time.Duration) ending {
+	rank := func(index, status int, signal string, at time.Duration) Ending {
 		e := identify(roster.Process{Role: roster.Worker, Index: index}, "n").with(status, "ended")
 		e.Signal = signal
-		return ending{Exit: e, at: at, task: index}
+		return Ending{Exit: e, at: at, task: index}
 	}
-	lostPeer := func(e ending) ending { e.LostPeer = true; return e }
-	as := func(kind endingKind, e ending) ending { e.Kind = kind; return e }
-	raised := func(e ending) ending { e.Raised = true; return e }
+	lostPeer := func(e Ending) Ending { e.LostPeer = true; return e }
+	as := func(kind endingKind, e Ending) Ending { e.Kind = kind; return e }
+	raised := func(e Ending) Ending { e.Raised = true; return e }
 	for _, c := range []struct {
 		name    string
-		endings []ending
+		endings []Ending
 		want    string
 	}{
-		{"the first", []ending{rank(0, 2, "", 5*ms), rank(1, 3, "", 0)}, "rank 1, 3"},
-		{"a crash close behind", []ending{rank(0, 1, "", 0), rank(1, 139, "SIGSEGV", 900*ms)}, "rank 1, 139"},
-		{"not a crash far behind", []ending{rank(0, 1, "", 0), rank(1, 139, "SIGSEGV", 1100*ms)}, "rank 0, 1"},
-		{"not one that lost its peer", []ending{lostPeer(rank(0, 1, "", 0)), rank(1, 7, "", 9*time.Second)}, "rank 1, 7"},
-		{"not the loss of a task that had told its cause", []ending{rank(1, 7, "", 0), as(vanished, rank(1, 125, "", ms))}, "rank 1, 7"},
-		{"one that we stopped as it exited", []ending{lostPeer(rank(0, 1, "", 0)), as(stopped, rank(1, 143, "SIGTERM", 0)),
+		{"the first", []Ending{rank(0, 2, "", 5*ms), rank(1, 3, "", 0)}, "rank 1, 3"},
+		{"a crash close behind", []Ending{rank(0, 1, "", 0), rank(1, 139, "SIGSEGV", 900*ms)}, "rank 1, 139"},
+		{"not a crash far behind", []Ending{rank(0, 1, "", 0), rank(1, 139, "SIGSEGV", 1100*ms)}, "rank 0, 1"},
+		{"not one that lost its peer", []Ending{lostPeer(rank(0, 1, "", 0)), rank(1, 7, "", 9*time.Second)}, "rank 1, 7"},
+		{"not the loss of a task that had told its cause", []Ending{rank(1, 7, "", 0), as(vanished, rank(1, 125, "", ms))}, "rank 1, 7"},
+		{"one that we stopped as it exited", []Ending{lostPeer(rank(0, 1, "", 0)), as(stopped, rank(1, 143, "SIGTERM", 0)),
 			raised(as(stopped, rank(2, 143, "SIGTERM", 0)))}, "rank 2, 1"},
-		{"not one that only might be", []ending{lostPeer(rank(0, 1, "", 0)), as(stopped, rank(1, 143, "SIGTERM", 0))}, "the job, 1"},
-		{"not our own KILL", []ending{lostPeer(rank(0, 1, "", 0)), as(stopped, rank(1, 137, "SIGKILL", 0))}, "the job, 1"},
-		{"one that left early", []ending{rank(1, 0, "", 0), lostPeer(rank(0, 1, "", time.Second))}, "rank 1, 1"},
-		{"not one that left long ago", []ending{rank(1, 0, "", 0), lostPeer(rank(0, 1, "", time.Hour))}, "rank 0, 1"},
-		{"nobody if all lost a peer", []ending{lostPeer(rank(0, 1, "", 0)), lostPeer(rank(1, 1, "", ms))}, "the job, 1"},
+		{"not one that only might be", []Ending{lostPeer(rank(0, 1, "", 0)), as(stopped, rank(1, 143, "SIGTERM", 0))}, "the job, 1"},
+		{"not our own KILL", []Ending{lostPeer(rank(0, 1, "", 0)), as(stopped, rank(1, 137, "SIGKILL", 0))}, "the job, 1"},
+		{"one that left early", []Ending{rank(1, 0, "", 0), lostPeer(rank(0, 1, "", time.Second))}, "rank 1, 1"},
+		{"not one that left long ago", []Ending{rank(1, 0, "", 0), lostPeer(rank(0, 1, "", time.Hour))}, "rank 0, 1"},
+		{"nobody if all lost a peer", []Ending{lostPeer(rank(0, 1, "", 0)), lostPeer(rank(1, 1, "", ms))}, "the job, 1"},
 	} {
 		if v := blame(c.endings, nil, false); fmt.Sprint(v.Failure.Name, ", ", v.Status) != c.want {
 			t.Errorf("%s: want %s, got %s", c.name, c.want, describe(v))
@@ -58,7 +58,7 @@ func TestLastWords(t *testing.T) {
 		"Received a dump signal\nCUDA error: uncorrectable ECC error":   false,
 	} {
 		s := newScript(Config{})
-		s.feed(Exited{Status: 1, Words: LastWords{Error: text}})
+		s.feed(Ending{Exit: ExitWith(1, ""), Words: LastWords{Error: text}})
 		if got := s.coordinator.run.endings[0].secondary(); got != effect {
 			t.Errorf("%q: got %v", text, got)
 		}
@@ -128,7 +128,7 @@ func TestCleanup(t *testing.T) {
 		if c.signal != 0 {
 			s.feed(Signalled{c.signal})
 		}
-		for sweep := s.feed(Exited{Status: 1}); ; sweep = s.feed(Tick{}) {
+		for sweep := s.feed(Ending{Exit: ExitWith(1, "")}); ; sweep = s.feed(Tick{}) {
 			for sweep {
 				sweep = s.feed(c.left(s.now))
 			}
@@ -241,7 +241,7 @@ func TestASignalIsRecordedOnce(t *testing.T) {
 	s.feed(Signalled{USR1})
 	s.now += time.Second
 	s.feed(Tick{})
-	s.feed(Exited{})
+	s.feed(Ending{})
 	s.feed(Swept{})
 	s.feed(Signalled{TERM}) // from the requeue, before scontrol has returned
 	s.feed(Requeued{Done: true})
@@ -272,7 +272,7 @@ func TestASuccessStandsOnlyIfNothingWasLost(t *testing.T) {
 		"a full disk":                 {func(time.Duration, bool) Swept { return Swept{LostOutput: "no space"} }, "Release@0s", StatusOwn},
 	} {
 		s := newScript(Config{Grace: 9 * time.Second, NodeTimeout: time.Minute})
-		for sweep := s.feed(Exited{}); s.supervisor.phase != finished; sweep = s.feed(Tick{}) {
+		for sweep := s.feed(Ending{}); s.supervisor.phase != finished; sweep = s.feed(Tick{}) {
 			for sweep {
 				sweep = s.feed(c.left(s.now, s.seen != nil))
 			}

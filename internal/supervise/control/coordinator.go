@@ -60,7 +60,7 @@ type taskRecord struct {
 // attemptRecord lasts for one attempt.
 type attemptRecord struct {
 	tasks     []taskAttempt
-	endings   []ending
+	endings   []Ending
 	running   int // processes that have not ended
 	needed    int // those that the job waits for, and that have not succeeded
 	gpusAsked bool

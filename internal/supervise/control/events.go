@@ -66,21 +66,6 @@ type (
 		Done bool
 		Text string
 	}
-	// Exited says that a worker has ended, or could not be started.
-	Exited struct {
-		Worker int // its position in the task's plan
-		Status int
-		Signal string        // what killed it, if anything
-		Sent   Signal        // the last that we sent to stop it, if any
-		Detail string        // why it could not start, or what explains the signal
-		Failed bool          // to start
-		Age    time.Duration // how long before it was sent
-		GPU    string
-		Log    string
-		Words  LastWords
-		// UsedMPI says that a worker here has spoken to the launcher's PMI or PMIx.
-		UsedMPI bool
-	}
 	// Looked answers Look.
 	Looked struct {
 		Purpose  Purpose
@@ -277,7 +262,7 @@ func (Lost) event()      {}
 func (Signalled) event() {}
 func (Claimed) event()   {}
 func (Witnessed) event() {}
-func (Exited) event()    {}
+func (Ending) event()    {}
 func (Looked) event()    {}
 func (Did) event()       {}
 func (GPUs) event()      {}

@@ -1,56 +1,81 @@
 package control
 
+// A supervisor tells the coordinator how each worker has ended.
+
 import (
 	"fmt"
 	"time"
+
+	"github.com/rankshim/rankshim/internal/hang/stall"
 )
 
-// A supervisor tells the coordinator how each worker has ended, with what bears on the blame.
+// Ending is a process's Exit with what bears on the blame. It is the Event of a worker that has
+// ended or could not start. Its supervisor completes it, and sends it to the coordinator.
+type Ending struct {
+	Worker  int           `json:"worker"` // its position in its task's plan
+	Exit    Exit          `json:"exit"`
+	Age     time.Duration `json:"age,omitempty"`      // how long ago it ended
+	UsedMPI bool          `json:"used_mpi,omitempty"` // a worker of its task has spoken to the launcher's PMI or PMIx
+	Sent    Signal        `json:"-"`                  // the last that we sent to stop it, if any
+	Words   LastWords     `json:"-"`
 
-// How puts a process's end into words.
-func (e Exited) How() string {
-	how := fmt.Sprintf("exited with status %d", e.Status)
-	switch {
-	case e.Failed:
-		return HowNotStarted + e.Detail
-	case e.Signal != "":
-		how = "was killed by " + e.Signal
-	}
-	if e.Detail != "" {
-		how += ": " + e.Detail
-	}
-	return how
+	// The supervisor works these out.
+	Kind     endingKind     `json:"kind"`
+	LostPeer bool           `json:"lost_peer,omitempty"`
+	TimedOut bool           `json:"timed_out,omitempty"` // in a collective
+	Seen     *stall.Summary `json:"seen,omitempty"`      // at the last look, if it only waited
+	Raised   bool           `json:"raised,omitempty"`
+
+	// The coordinator adds these.
+	at   time.Duration // on its clock
+	task int
 }
 
-func (s *supervisor) exited(e Exited) {
+type endingKind int
+
+const (
+	byItself   endingKind = iota
+	stopped               // after we told it to
+	unkillable            // not even then
+	cancelled             // a signal came before it was started
+	vanished              // with its task
+)
+
+// ExitWith is the Exit of a process that ran. signal is what killed it, or "".
+func ExitWith(status int, signal string) Exit {
+	if signal != "" {
+		return Exit{Status: status, Signal: signal, How: "was killed by " + signal}
+	}
+	return Exit{Status: status, How: fmt.Sprintf("exited with status %d", status)}
+}
+
+func (s *supervisor) exited(e Ending) {
 	if e.Worker >= len(s.running) || !s.running[e.Worker] {
 		return
 	}
-	end := ending{Age: e.Age, Raised: e.Words.Raised, UsedMPI: e.UsedMPI}
-	exit := identify(s.plan.Processes[e.Worker], s.Node).with(e.Status, e.How())
-	exit.Signal, exit.GPU, exit.Log = e.Signal, e.GPU, e.Log
+	e.Exit = e.Exit.of(s.plan.Processes[e.Worker], s.Node)
+	e.Raised = e.Words.Raised
 	// A KILL that we did not send is a failure of its own, even after our TERM.
-	if e.Sent != 0 && (e.Signal != KILL.String() || e.Sent == KILL) {
-		end.Kind = stopped
+	if e.Sent != 0 && (e.Exit.Signal != KILL.String() || e.Sent == KILL) {
+		e.Kind = stopped
 	}
 	last, seen := s.watch.last[e.Worker]
 	if !ownFault(e.Words.Error) {
 		// An abort after a long wait is NCCL's watchdog, even if its words went elsewhere.
-		watchdog := e.Signal == "SIGABRT" && !end.Raised && last.Still >= time.Minute && last.Waited >= time.Minute
-		end.LostPeer, end.TimedOut = lostPeer(e.Words.Error), timedOut(e.Words.Error+" "+e.Signal) || watchdog
+		watchdog := e.Exit.Signal == "SIGABRT" && !e.Raised && last.Still >= time.Minute && last.Waited >= time.Minute
+		e.LostPeer, e.TimedOut = lostPeer(e.Words.Error), timedOut(e.Words.Error+" "+e.Exit.Signal) || watchdog
 	}
-	end.Exit = exit
-	if seen && end.secondary() {
-		end.Seen = &last
+	if seen && e.secondary() {
+		e.Seen = &last
 	}
-	if end.failed() || end.Raised || end.crashed() {
-		end.Exit.Stderr, end.Exit.Stdout = e.Words.Stderr, e.Words.Stdout
+	if e.failed() || e.Raised || e.crashed() {
+		e.Exit.Stderr, e.Exit.Stdout = e.Words.Stderr, e.Words.Stdout
 	}
-	s.ended(e.Worker, end)
+	s.ended(e)
 }
 
-func (s *supervisor) ended(worker int, end ending) {
-	s.running[worker], end.Worker = false, worker
+func (s *supervisor) ended(end Ending) {
+	s.running[end.Worker] = false
 	s.left--
 	s.failed = s.failed || end.failed()
 	if s.phase == running {

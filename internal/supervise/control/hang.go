@@ -268,9 +268,9 @@ func suspect(hang stall.Verdict, status int, how string) Exit {
 }
 
 // awaited says whom the failed ranks had been waiting for.
-func awaited(endings []ending, survivors []stall.Summary) (hang stall.Verdict, timedOut bool) {
+func awaited(endings []Ending, survivors []stall.Summary) (hang stall.Verdict, timedOut bool) {
 	var failed []stall.Summary
-	for _, e := range only(endings, ending.failed) {
+	for _, e := range only(endings, Ending.failed) {
 		last := stall.Summary{Rank: e.Exit.rank()}
 		if e.Seen != nil {
 			last = *e.Seen

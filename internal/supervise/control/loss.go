@@ -50,7 +50,7 @@ func (c *coordinator) lose(e Lost) {
 	if e.Loss != Closed {
 		at -= c.NodeTimeout
 	}
-	c.addEnding(ending{Kind: vanished, Exit: c.vanished(e.Task), at: at, task: e.Task})
+	c.addEnding(Ending{Kind: vanished, Exit: c.vanished(e.Task), at: at, task: e.Task})
 }
 
 func givenUp(node string, after time.Duration) Verdict {
@@ -67,7 +67,7 @@ func (c *coordinator) lossIsClear() bool {
 	if !c.giveUp.on || c.giveUp.at <= c.now {
 		return true
 	}
-	heard := func(e ending) bool {
+	heard := func(e Ending) bool {
 		return e.Kind != vanished && e.at >= c.giveUp.at-coordinatorTurn && c.Job.Nodes[e.task] != c.Node
 	}
 	return c.otherNodesLeft() == 0 || slices.ContainsFunc(c.run.endings, heard)

@@ -3,8 +3,6 @@ package control
 // What supervisors and the coordinator say to each other.
 
 import (
-	"time"
-
 	"github.com/rankshim/rankshim/internal/hang/stall"
 	"github.com/rankshim/rankshim/internal/start/roster"
 )
@@ -13,7 +11,7 @@ import (
 type Message struct {
 	// From a supervisor.
 	Ready   *readyMessage  `json:"ready,omitempty"`
-	Exited  *ending        `json:"exited,omitempty"`
+	Exited  *Ending        `json:"exited,omitempty"`
 	Signal  *signalMessage `json:"signal,omitempty"`
 	Looked  *lookedMessage `json:"looked,omitempty"`
 	Warned  *Warned        `json:"warned,omitempty"`
@@ -44,32 +42,6 @@ type Ports struct {
 	MasterPort int               `json:"master_port,omitempty"`
 	Endpoints  []roster.Endpoint `json:"endpoints,omitempty"`
 }
-
-// An ending is how one process ended, with what bears on the blame.
-type ending struct {
-	Worker   int            `json:"worker"` // its position in its task's plan
-	Kind     endingKind     `json:"kind"`
-	Exit     Exit           `json:"exit"`
-	Age      time.Duration  `json:"age,omitempty"`
-	LostPeer bool           `json:"lost_peer,omitempty"`
-	TimedOut bool           `json:"timed_out,omitempty"` // in a collective
-	Seen     *stall.Summary `json:"seen,omitempty"`      // at the last look, if it only waited
-	Raised   bool           `json:"raised,omitempty"`
-	UsedMPI  bool           `json:"used_mpi,omitempty"`
-
-	at   time.Duration // on the coordinator's clock
-	task int
-}
-
-type endingKind int
-
-const (
-	byItself   endingKind = iota
-	stopped               // after we told it to
-	unkillable            // not even then
-	cancelled             // a signal came before it was started
-	vanished              // with its task
-)
 
 type readyMessage struct {
 	Ports

@@ -43,7 +43,7 @@ type stopping struct {
 
 func (s *stopping) deadline() time.Duration { return earliest(s.stop, s.relay, s.notice) }
 
-func (c *coordinator) exited(task int, e ending) {
+func (c *coordinator) exited(task int, e Ending) {
 	t, processes := &c.run.tasks[task], c.plans()[task].Processes
 	if e.Worker < 0 || e.Worker >= len(processes) || t.ended[e.Worker] {
 		return
@@ -61,7 +61,7 @@ func (c *coordinator) exited(task int, e ending) {
 	c.addEnding(e)
 }
 
-func (c *coordinator) addEnding(e ending) {
+func (c *coordinator) addEnding(e Ending) {
 	r := &c.run
 	r.endings = append(r.endings, e)
 	switch {
@@ -83,7 +83,7 @@ func (c *coordinator) addEnding(e ending) {
 }
 
 // delay is how long a failure waits before the other processes are stopped.
-func (c *coordinator) delay(e ending) time.Duration {
+func (c *coordinator) delay(e Ending) time.Duration {
 	switch {
 	case c.run.awaiting:
 		return signalSpread
@@ -165,7 +165,7 @@ func (c *coordinator) relaySignals() {
 
 func (c *coordinator) beginAwaiting() {
 	r := &c.run
-	if r.awaiting || slices.ContainsFunc(r.endings, func(e ending) bool { return e.Kind == cancelled }) {
+	if r.awaiting || slices.ContainsFunc(r.endings, func(e Ending) bool { return e.Kind == cancelled }) {
 		return
 	}
 	r.awaiting = true
@@ -306,14 +306,14 @@ func (c *coordinator) failureVerdict() Verdict {
 	c.sayWhoIsAwaited()
 	endings := slices.Clone(r.endings)
 	for _, p := range c.unfinished(termKill, killNow) {
-		endings = append(endings, ending{Kind: stopped, Exit: identify(p, ""), at: c.now})
+		endings = append(endings, Ending{Kind: stopped, Exit: identify(p, ""), at: c.now})
 	}
 	var v Verdict
 	switch {
 	case r.hung != nil:
 		v = hangVerdict(*r.hung)
 		if r.failed { // and the rest hung while they were awaited
-			v.Status = only(endings, ending.failed)[0].Exit.Status
+			v.Status = only(endings, Ending.failed)[0].Exit.Status
 		}
 	case r.failed:
 		var survivors []stall.Summary
@@ -324,9 +324,9 @@ func (c *coordinator) failureVerdict() Verdict {
 	default:
 		v = failure(nobody(128+int(INT), "was killed by a second interrupt"))
 	}
-	others := only(endings, func(e ending) bool { return e.Exit.Name != v.Failure.Name })
-	v.Followed = nameEndings(only(others, func(e ending) bool { return e.failed() && e.Kind == byItself }))
-	v.Stopped = nameEndings(only(others, ending.wasStopped))
+	others := only(endings, func(e Ending) bool { return e.Exit.Name != v.Failure.Name })
+	v.Followed = nameEndings(only(others, func(e Ending) bool { return e.failed() && e.Kind == byItself }))
+	v.Stopped = nameEndings(only(others, Ending.wasStopped))
 	if r.signal.active(c.now) {
 		v.Signal = r.signal.signal.String()
 	}

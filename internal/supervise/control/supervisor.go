@@ -88,7 +88,7 @@ func (s *supervisor) step(event Event) {
 		s.forward(e)
 	case Looked:
 		s.looked(e)
-	case Exited:
+	case Ending:
 		s.exited(e)
 	case Swept:
 		s.swept(e)
@@ -216,7 +216,7 @@ func (s *supervisor) start(m startMessage) {
 	if sig := s.cleanup.signal; sig != 0 {
 		for worker, p := range s.plan.Processes {
 			exit := identify(p, s.Node).with(128+int(sig), HowNotStarted+sig.String()+" came first")
-			s.report(Message{Exited: &ending{Worker: worker, Kind: cancelled, Exit: exit}})
+			s.report(Message{Exited: &Ending{Worker: worker, Kind: cancelled, Exit: exit}})
 		}
 		return
 	}
@@ -310,7 +310,7 @@ func (s *supervisor) escalateStop() {
 	}
 	for worker, running := range s.running {
 		if running {
-			s.ended(worker, ending{Kind: unkillable, Exit: identify(s.plan.Processes[worker], s.Node)})
+			s.ended(Ending{Worker: worker, Kind: unkillable, Exit: identify(s.plan.Processes[worker], s.Node)})
 		}
 	}
 }

@@ -62,8 +62,11 @@ const (
 	howUnkillable = "left a process that outlived SIGKILL"
 )
 
-func identify(p roster.Process, node string) Exit {
-	return Exit{Name: p.String(), Role: string(p.Role), Index: p.Index, Node: node}
+func identify(p roster.Process, node string) Exit { return Exit{}.of(p, node) }
+
+func (e Exit) of(p roster.Process, node string) Exit {
+	e.Name, e.Role, e.Index, e.Node = p.String(), string(p.Role), p.Index, node
+	return e
 }
 
 // OfChore is true of the failure of a user's Chore.

@@ -256,7 +256,7 @@ func (w *world) exit(p *simWorker, status int, signal string) {
 			w.after(w.anyScale(Patience/2), func() { left.ended = true })
 		}
 	}
-	e := Exited{Worker: p.position, Status: status, Signal: signal, Sent: p.sent, UsedMPI: w.mpi}
+	e := Ending{Worker: p.position, Exit: ExitWith(status, signal), Sent: p.sent, UsedMPI: w.mpi}
 	if status != 0 {
 		e.Words = p.words
 	}

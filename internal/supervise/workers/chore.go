@@ -57,7 +57,7 @@ func (s *Parent) awaitChore(cmd *exec.Cmd, output *os.File) control.Did {
 	if e.Status == 0 {
 		return control.Did{}
 	}
-	return control.Did{How: e.How(), Output: tail.Lines(), Signal: control.SignalOf(e.Status)}
+	return control.Did{How: e.How, Output: tail.Lines(), Signal: control.SignalOf(e.Status)}
 }
 
 // DrainName is the argv[0] under which main must call Drain.

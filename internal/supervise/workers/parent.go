@@ -48,7 +48,7 @@ type Child struct {
 type Parent struct {
 	// Changed says that it is time to call Reap.
 	Changed chan os.Signal
-	Exits   chan control.Exited
+	Exits   chan control.Ending
 	*Output
 
 	guard     *guard
@@ -75,7 +75,7 @@ const MarkerName = "RANKSHIM_SUPERVISOR"
 // New returns the parent of workers whose output goes to out.
 func New(out *Output) *Parent {
 	marker := MarkerName + "=" + rand.Text()
-	return &Parent{Changed: make(chan os.Signal, 1), Exits: make(chan control.Exited, 16), Output: out, guard: &guard{marker: marker}}
+	return &Parent{Changed: make(chan os.Signal, 1), Exits: make(chan control.Ending, 16), Output: out, guard: &guard{marker: marker}}
 }
 
 // begin comes after --before, so that a daemon of that is not taken for a leftover.

@@ -41,7 +41,7 @@ func newSupervisor(t *testing.T, scripts ...string) *Parent {
 	return s
 }
 
-func (s *Parent) nextExit() control.Exited {
+func (s *Parent) nextExit() control.Ending {
 	for {
 		select {
 		case <-s.Changed:
@@ -61,7 +61,7 @@ func TestOtherChildrenAreLeftToTheirOwners(t *testing.T) {
 	for stat := []byte(nil); !strings.Contains(string(stat), ") Z "); time.Sleep(time.Millisecond) {
 		stat, _ = os.ReadFile(fmt.Sprintf("/proc/%d/stat", other.Process.Pid))
 	}
-	if e := s.nextExit(); e.Status != 3 || s.Sweep(syscall.SIGKILL).Leftovers {
+	if e := s.nextExit(); e.Exit.Status != 3 || s.Sweep(syscall.SIGKILL).Leftovers {
 		t.Errorf("got %+v, or a leftover", e)
 	}
 	if err := other.Wait(); other.ProcessState.ExitCode() != 5 {

@@ -101,15 +101,15 @@ func (s *Parent) fork(w *worker, files []uintptr) error {
 }
 
 // NotStarted is the end of a worker that never ran.
-func NotStarted(worker int, why error) control.Exited {
-	return control.Exited{Worker: worker, Failed: true, Status: proc.StatusOf(why), Detail: why.Error()}
+func NotStarted(worker int, why error) control.Ending {
+	return control.Ending{Worker: worker, Exit: control.Exit{Status: proc.StatusOf(why), How: control.HowNotStarted + why.Error()}}
 }
 
-func describe(status syscall.WaitStatus) control.Exited {
+func describe(status syscall.WaitStatus) control.Exit {
 	if status.Signaled() {
-		return control.Exited{Status: 128 + int(status.Signal()), Signal: proc.SignalName(status.Signal())}
+		return control.ExitWith(128+int(status.Signal()), proc.SignalName(status.Signal()))
 	}
-	return control.Exited{Status: status.ExitStatus()}
+	return control.ExitWith(status.ExitStatus(), "")
 }
 
 func (s *Parent) failStart(w *worker, why error) {
@@ -142,13 +142,16 @@ func (s *Parent) reapWorker(w *worker) {
 		return
 	}
 	w.ended = true
-	e, at := describe(status), time.Now()
-	e.Worker, e.Sent, e.GPU, e.Log = w.index, control.Signal(w.sent), w.GPU, w.Log
+	at := time.Now()
+	e := control.Ending{Worker: w.index, Exit: describe(status), Sent: control.Signal(w.sent)}
+	e.Exit.GPU, e.Exit.Log = w.GPU, w.Log
 	if status.Signaled() {
 		w.killedBy = status.Signal()
 	}
 	if (w.killedBy == syscall.SIGKILL || status.ExitStatus() == 128+int(syscall.SIGKILL)) && w.sent != syscall.SIGKILL {
-		e.Detail = outOfMemory(ownCgroup(), s.oomKills, usage.Maxrss<<10)
+		if why := outOfMemory(ownCgroup(), s.oomKills, usage.Maxrss<<10); why != "" {
+			e.Exit.How += ": " + why
+		}
 	}
 	for _, out := range w.streams() {
 		out.hurry()
