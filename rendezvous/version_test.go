@@ -21,19 +21,27 @@ const (
 
 var ourVersion = fmt.Sprint(`"Version":`, transport.Version)
 
+// answerToVersion1 starts rank 0, greets it as version 1 does, and returns all that it says.
+func answerToVersion1(t *testing.T, j *simJob) string {
+	t.Helper()
+	j.start(0)
+	time.Sleep(time.Second)
+	c, err := j.ranks[1].dial(t.Context(), fmt.Sprint("n0:", serverPorts(&j.ranks[1].cfg)[0]))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = c.Close() }()
+	_, _ = c.Write(frame(helloV1))
+	answer, _ := io.ReadAll(c)
+	return string(answer)
+}
+
 func TestMemberOfVersion1(t *testing.T) {
 	simulate(t, 2, func(t *testing.T, j *simJob) {
-		j.start(0)
-		time.Sleep(time.Second)
-		c, err := j.ranks[1].dial(t.Context(), fmt.Sprint("n0:", serverPorts(&j.ranks[1].cfg)[0]))
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer func() { _ = c.Close() }()
-		_, _ = c.Write(frame(helloV1))
+		got := answerToVersion1(t, j)
 		reason := fmt.Sprintf(mismatch, 1, transport.Version)
 		want := string(frame(strings.Replace(welcomeV1, `"Version":1`, ourVersion, 1))) + string(frame(fmt.Sprintf(failV1, reason)))
-		if got, _ := io.ReadAll(c); string(got) != want {
+		if got != want {
 			t.Errorf("want %q, got %q", want, got)
 		}
 		j.wantReports("1s " + reason)
@@ -65,16 +73,9 @@ func TestServerOfVersion1(t *testing.T) {
 func TestMemberOfVersion1AtAProtectedServer(t *testing.T) {
 	simulate(t, 2, func(t *testing.T, j *simJob) {
 		j.ranks[0].cfg.Secret, j.ranks[0].cfg.Timeout = "s", 5*time.Second
-		j.start(0)
-		time.Sleep(time.Second)
-		c, err := j.ranks[1].dial(t.Context(), fmt.Sprint("n0:", serverPorts(&j.ranks[1].cfg)[0]))
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer func() { _ = c.Close() }()
-		_, _ = c.Write(frame(helloV1))
+		got := answerToVersion1(t, j)
 		reason := fmt.Sprintf(mismatch, 1, transport.Version)
-		if got, _ := io.ReadAll(c); !strings.Contains(string(got), `{"Kind":"fail","Failure":{"Reason":"`+reason) {
+		if !strings.Contains(got, `{"Kind":"fail","Failure":{"Reason":"`+reason) {
 			t.Errorf("want the reason %q, got %q", reason, got)
 		}
 		j.wantReports("5s timed out after 5s: 1 of 2 ranks arrived; missing rank 1; a connection was turned away: " + reason)
