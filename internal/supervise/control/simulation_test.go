@@ -150,8 +150,8 @@ func TestASeedReplays(t *testing.T) {
 }
 
 // Each of these faults was once in the product, or once got past these checks.
+// Every tier sees to it that each can still be planted.
 func TestSimulationFindsFaults(t *testing.T) {
-	tier.OnlyInAll(t)
 	t.Setenv("RANKSHIM_TEST_SEED", "1") // the schedules that are known to find them
 	for _, c := range []struct{ name, file, right, wrong, finding string }{
 		{"USR1 protects no checkpoint", "stopping.go", "case t.told == await || t.signal.active(c.now):",
@@ -163,8 +163,8 @@ func TestSimulationFindsFaults(t *testing.T) {
 		{"TERM to one task is not passed on", "stopping.go", "r.relay.fires(c.now) ||", "r.relay.fires(c.now) && false ||", "never had it"},
 		{"a node is never replaced", "../policy/next.go", "case r.HungAtExit:", "case r.HungAtExit || nodes.bad != nil:", "with spares to go round"},
 		{"a lost node is never condemned", "loss.go", "c.find(policy.Lost,", "c.find(policy.Dropped,", "is still in use"},
-		{"no verdict after a successful restart", "end.go", "	s.do(a)\n",
-			"	if a.Attempt.Restart == 0 || a.Verdict.Status != 0 {\n s.do(a) }\n", "verdict.json"},
+		{"no verdict after a successful restart", "end.go", "	s.end.saving = true\n",
+			"	if a.Attempt.Restart > 0 && a.Verdict.Status == 0 { return }\n	s.end.saving = true\n", "verdict.json"},
 		{"a broken GPU is ignored", "gpus.go", `if e.Fault != "" {`, "if false {", "broken"},
 		{"silence ends a job that moves", "silence.go", "case !s.patient ||", "case true ||", "though its workers made progress"},
 		{"a frozen supervisor's workers run on", "silence.go", "return t.Driven &&", "return false &&", "a worker ran until"},
@@ -178,6 +178,7 @@ func TestSimulationFindsFaults(t *testing.T) {
 			if err != nil || strings.Count(string(source), c.right) != 1 {
 				t.Fatalf("%s no longer has %q once: %v", c.file, c.right, err)
 			}
+			tier.OnlyInAll(t)
 			dir := t.TempDir()
 			faulty, overlay := filepath.Join(dir, "faulty.go"), filepath.Join(dir, "overlay.json")
 			_ = os.WriteFile(faulty, []byte(strings.Replace(string(source), c.right, c.wrong, 1)), 0o644)
