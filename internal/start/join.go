@@ -106,7 +106,7 @@ func (l *Launch) note(s *spec.Spec) []byte {
 // Fail takes this task's problem to the rendezvous, so that the other ranks do
 // not wait for it, and a problem that all have is told once.
 func (l *Launch) Fail(problem error) error {
-	failure := &rendezvous.Failure{Reason: words.WithHint(problem.Error(), l.Hint), Status: Status(problem)}
+	failure := &rendezvous.Failure{Reason: words.WithHint(words.Explain(problem), l.Hint), Status: Status(problem)}
 	// The error is not held back for long if there is no server. If the time is up, it still gets a moment.
 	patience := min(max(time.Until(l.Limit.Deadline()), time.Second), l.Timeout, waiting.FirstReport)
 	_, err := l.findAndJoin(l.Signals.Context, waiting.NewLimit(l.Signals.Context, patience, l.Say), rendezvous.Config{Err: failure})

@@ -86,7 +86,7 @@ func (l *Launch) Report(err error) (linger time.Duration) {
 		return time.Second
 	}
 	if f == nil || !f.Reported {
-		l.Say(words.WithHint(err.Error(), l.Hint))
+		l.Say(words.WithHint(words.Explain(err), l.Hint))
 	}
 	return 0
 }
@@ -102,7 +102,7 @@ func IsReporter(id bootstrap.Identity) bool {
 
 // Common marks an error that every rank finds by itself.
 func Common(err error) error {
-	return &rendezvous.Failure{Reason: err.Error(), Status: Status(err), Common: true}
+	return &rendezvous.Failure{Reason: words.Explain(err), Status: Status(err), Common: true}
 }
 
 // Status returns the exit status for an error.

@@ -156,8 +156,8 @@ func (l *Launch) numberNode(limit waiting.Limit) (err error) {
 	if l.Nodes <= 1 {
 		return nil
 	}
-	if odd := words.Pasted(l.MasterAddr); odd != "" {
-		return fmt.Errorf("the master's address holds %s", odd)
+	if err := network.CheckName("the master's address", l.MasterAddr); err != nil {
+		return err
 	}
 	port := c10dPort
 	if l.static {

@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 // A candidate is a file that may be the config.
@@ -178,7 +180,7 @@ func (r *Request) fallBack(candidates []candidate, absent []string, edit Edit) (
 			if key, ok := errors.AsType[*UnknownKey](err); ok && key.Hinted {
 				unknown.Hinted = true
 			}
-			unknown.text += fmt.Sprint("\n  ", err)
+			unknown.text += "\n  " + words.Explain(err)
 		}
 	case len(absent) > 0:
 		unknown.text = fmt.Sprintf("%s: there is no config to change, since the command's %s is no file here; "+

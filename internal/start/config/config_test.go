@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rankshim/rankshim/internal/start/environ"
+	"github.com/rankshim/rankshim/internal/sys/words"
 	"github.com/rankshim/rankshim/internal/testing/tier"
 )
 
@@ -50,7 +51,7 @@ func resolve(t *testing.T, req Request) *Result {
 
 func wantError(t *testing.T, err error, want string) {
 	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+	if err == nil || !strings.Contains(words.Explain(err), want) || strings.Contains(err.Error(), "\n") {
 		t.Errorf("got error %v, want one line with %q", err, want)
 	}
 }

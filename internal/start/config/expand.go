@@ -12,8 +12,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 const (
@@ -47,8 +45,8 @@ func (e *expander) copy(n *yaml.Node, depth int) (*yaml.Node, error) {
 	if n.Kind == yaml.ScalarNode {
 		out.Style = n.Style & yaml.DoubleQuotedStyle
 		if n.Style == 0 && strings.IndexAny(n.Value, "“‘„") == 0 {
-			e.notes = addRemark(e.notes, fmt.Sprintf("%d: %s keeps its quotes, since it starts with %s",
-				n.Line, brief(n.Value), words.Pasted(n.Value)))
+			e.notes = addRemark(e.notes, fmt.Sprintf("%d: %s keeps its quotes, since YAML knows only straight ones; retype them as \" or '",
+				n.Line, brief(n.Value)))
 		}
 		return out, setType(out, n.Style)
 	}
@@ -74,8 +72,9 @@ func (e *expander) copy(n *yaml.Node, depth int) (*yaml.Node, error) {
 // that the file states.
 func setType(n *yaml.Node, style yaml.Style) error {
 	if style == 0 && n.Tag != mergeTag {
-		if hasFalseSpace(n.Value) {
-			return errorAt(n.Line, fmt.Sprintf("%+.40q holds a no-break or invisible space; retype it or quote it", n.Value))
+		if space := falseSpace(n.Value); space != "" {
+			err := errorAt(n.Line, fmt.Sprintf("%+.40q has a blank that is text to YAML; quote it if that is meant", n.Value))
+			return aboutLine(err, n.Line, space)
 		}
 		n.Tag = plainTag(n.Value)
 		return nil
@@ -139,15 +138,15 @@ func (e *expander) merge(m *yaml.Node) error {
 	return nil
 }
 
-// hasFalseSpace finds what looks like a space where YAML needs one. Text pasted
+// falseSpace returns what looks like a space where YAML needs one, or "". Text pasted
 // from a web page has no-break spaces, which YAML takes for part of a key or a
 // value, so that nesting or a number is silently lost.
-func hasFalseSpace(text string) bool {
+func falseSpace(text string) string {
 	for _, space := range []string{"\u00a0", "\u200b", "\u202f", "\u3000", "\ufeff"} {
 		if strings.HasPrefix(text, space) || strings.HasSuffix(text, space) ||
 			strings.HasPrefix(text, "-"+space) || strings.Contains(text, ":"+space) {
-			return true
+			return space
 		}
 	}
-	return false
+	return ""
 }

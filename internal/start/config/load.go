@@ -121,7 +121,7 @@ func parseFile(path string, data []byte) (*document, error) {
 func (s source) parse() (doc *document, err error) {
 	doc = &document{source: s, index: index{}, touched: map[*yaml.Node]bool{}, replaced: map[*yaml.Node][]*yaml.Node{}}
 	if err := doc.parseAs(s.extension); err != nil {
-		return nil, namePasted(err, s.text)
+		return nil, withLine(err, s.text)
 	}
 	if doc.tree == nil {
 		doc.tree = &yaml.Node{Kind: yaml.MappingNode, Tag: mapTag, Line: 1}
@@ -137,17 +137,22 @@ func (s source) parse() (doc *document, err error) {
 	return doc, nil
 }
 
-// namePasted finds the cause of a syntax error in text that came from a web page.
-func namePasted(err error, text string) error {
+// withLine adds to a syntax error the text of its line, which may have come from a web page.
+func withLine(err error, text string) error {
 	lines := strings.Split(text, "\n")
-	if at, ok := errors.AsType[*lineError](err); ok && at.line >= 1 && at.line <= len(lines) {
-		if line := lines[at.line-1]; strings.HasPrefix(line, "```") {
-			return errorAt(at.line, "this is a Markdown fence; remove it")
-		} else if odd := words.Pasted(line); odd != "" {
-			return fmt.Errorf("%w; that line holds %s", err, odd)
-		}
+	at, ok := errors.AsType[*lineError](err)
+	if !ok || at.line < 1 || at.line > len(lines) {
+		return err
 	}
-	return err
+	line := lines[at.line-1]
+	if strings.HasPrefix(line, "```") {
+		return errorAt(at.line, "this is a Markdown fence; remove it")
+	}
+	return aboutLine(err, at.line, line)
+}
+
+func aboutLine(err error, number int, text string) error {
+	return words.About(err, fmt.Sprint("line ", number), text)
 }
 
 // decode returns the file as UTF-8 with Unix line endings.

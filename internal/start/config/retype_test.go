@@ -72,7 +72,7 @@ func TestLastOfRepeatedKeysWinsAsInPyYAML(t *testing.T) {
 }
 
 func TestCurlyQuotesInYAMLGetANote(t *testing.T) {
-	wantRemark(t, resolve(t, Request{File: save(t, "a.yaml", "a: it’s\nb: “x”\n")}).Notes, "a.yaml:2: “x” keeps its quotes, since it starts with a curly quote")
+	wantRemark(t, resolve(t, Request{File: save(t, "a.yaml", "a: it’s\nb: “x”\n")}).Notes, "a.yaml:2: “x” keeps its quotes, since YAML knows only straight ones")
 }
 
 func TestColonsInBracketsAsInPyYAML(t *testing.T) {

@@ -4,10 +4,8 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"sort"
 	"strings"
 	"unicode/utf8"
@@ -106,11 +104,13 @@ func locate(text string) error {
 	if strings.HasPrefix(problem, "line ") {
 		_, problem, _ = strings.Cut(problem, ": ")
 	}
-	cure := "check the indentation, quotes and brackets"
 	if strings.HasPrefix(strings.TrimLeft(lines[at], " "), "\t") {
-		cure = "indent with spaces, not tabs"
-	} else if i := slices.IndexFunc(lines[:at+1], hasFalseSpace); i >= 0 {
-		cure = fmt.Sprintf("retype the no-break or invisible space on line %d", i+1)
+		return errorAt(at+1, brief(problem)+"; indent with spaces, not tabs")
 	}
-	return errorAt(at+1, brief(problem)+"; "+cure)
+	for i, line := range lines[:at+1] {
+		if space := falseSpace(line); space != "" {
+			return aboutLine(errorAt(at+1, brief(problem)), i+1, space)
+		}
+	}
+	return errorAt(at+1, brief(problem)+"; check the indentation, quotes and brackets")
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/rankshim/rankshim/internal/start/environ"
 	"github.com/rankshim/rankshim/internal/start/flags"
 	"github.com/rankshim/rankshim/internal/start/script"
+	"github.com/rankshim/rankshim/internal/sys/network"
 	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
@@ -134,9 +135,9 @@ func (t Task) Override(resolved *config.Result) (Task, error) {
 		}
 	}
 	t.applyOverrides(t.Env)
-	if odd := words.Pasted(t.ID.MasterAddr); odd != "" { // no wait would make it resolve
+	if err := network.CheckName("MASTER_ADDR", t.ID.MasterAddr); err != nil {
 		t.ID.MasterAddr = ""
-		return t, fmt.Errorf("MASTER_ADDR holds %s", odd)
+		return t, err
 	}
 	if t.Traits.AlreadyBootstrapped && (t.needsRendezvous() || t.ID.MasterAddr != before.MasterAddr ||
 		t.ID.MasterPort != before.MasterPort) {

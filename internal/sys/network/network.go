@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 // Loopback is the address of a job that has one node.
@@ -89,6 +91,14 @@ func Device(addr string) string {
 
 // SlowLookup is how long to wait for a name where there is another way.
 const SlowLookup = 5 * time.Second
+
+// CheckName refuses a host's name that no wait would make resolve. source is such as "MASTER_ADDR".
+func CheckName(source, name string) error {
+	if words.IsPasted(name) {
+		return words.About(fmt.Errorf("%q is no host name or address", name), source, name)
+	}
+	return nil
+}
 
 // Resolve returns the addresses of a name, or none. It takes as long as the resolver
 // does, which by default gives each dead name server 5 s for each search domain.

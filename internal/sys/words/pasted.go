@@ -5,10 +5,35 @@
 package words
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"unicode"
 )
+
+// About returns err with the user's text that may have caused it, for Explain. where is such as "line 3".
+func About(err error, where, text string) error { return &about{err, where, text} }
+
+type about struct {
+	error
+	where, text string
+}
+
+func (a *about) Unwrap() error { return a.error }
+
+// Explain is an error's message as it leaves the program, with a line on any such character in the text that it is About.
+func Explain(err error) string {
+	message := err.Error()
+	for a, ok := errors.AsType[*about](err); ok; a, ok = errors.AsType[*about](a.error) {
+		if odd := Pasted(a.text); odd != "" {
+			message = WithHint(message, a.where+" holds "+odd)
+		}
+	}
+	return message
+}
+
+// IsPasted reports whether text has such a character.
+func IsPasted(text string) bool { return Pasted(text) != "" }
 
 // Pasted names the first such character in text and its cure, or returns "".
 // It passes over prose: other alphabets, it’s, and a dash between spaces.
