@@ -39,3 +39,29 @@ func TestDemo(t *testing.T) {
 		}
 	}
 }
+
+func TestDemoWithoutGo(t *testing.T) {
+	clustertest.Need(t, clustertest.Python312)
+	c := newCluster(t, options{})
+	demo := func(programs string) clustertest.Result {
+		return c.Run(t, login, fmt.Sprintf(`bin=$(mktemp -dp "$PWD")
+			for tool in bash dirname grep timeout %s %s; do ln -s "$(command -v $tool)" $bin; done
+			PYTHONDONTWRITEBYTECODE=1 PATH=$bin %s`,
+			clustertest.Tool(clustertest.Python312, "bin/python3"), programs, clustertest.Path(t, "scripts/demo")))
+	}
+
+	r := demo("srun scontrol rankshim")
+	if r.Status != 0 {
+		t.Error(r)
+	}
+	wantMatch(t, r.Stderr, `(?m)^\+ srun .* rankshim -- python3 sum.py$`)
+	wantMatch(t, r.Stdout, `^(rank=./4 host=node. sum=6\n){4}$`)
+	wantMatch(t, r.Stderr, `\nrankshim: rank 2 on login exited with status 3\n`)
+	wantMatch(t, r.Stderr, `\nrankshim: the job has hung for \d+s: rank 2 on login is at hang.py:35 in load_batch\n`)
+
+	r = demo("")
+	if r.Status != 1 {
+		t.Error(r)
+	}
+	wantMatch(t, r.Stderr, `^demo: this needs rankshim and python3 on PATH, or else Go; run 'pip install .' in `)
+}
