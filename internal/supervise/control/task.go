@@ -3,18 +3,8 @@
 // events to Task.Step and carries out the actions that it returns.
 //
 // Every task has a supervisor, which runs the task's workers. One task also has the
-// coordinator, which hears from all supervisors. One attempt goes like this:
-//
-//	supervisor                   coordinator
-//	                <- prepare --  once for each chore, such as claiming ports
-//	does it         -- ready   ->
-//	                <- start   --  when all are ready
-//	runs workers    -- exited  ->  once for each worker
-//	                <- stop    --  after a failure, unless a checkpoint is awaited
-//	asks NVML       <- gpus    ->  after a failure
-//	                <- verdict --  when all have ended, or all that matter have succeeded
-//	ends leftovers  -- clean   ->
-//	                <- finish  --  when all are clean, unless another attempt follows in this step
+// coordinator, which hears from all supervisors. messages.go declares what they say to
+// each other, and docs/architecture.md draws the order.
 package control
 
 import (
