@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -97,10 +98,25 @@ func TestDocsNameWhatExists(t *testing.T) {
 		if file != "README.md" && !strings.Contains(docs["README.md"], "("+file+")") {
 			t.Errorf("the README does not list %s", file)
 		}
-		for _, m := range regexp.MustCompile(`\]\(([^)#]+)`).FindAllStringSubmatch(text, -1) {
-			if _, err := os.Stat(filepath.Join("../..", filepath.Dir(file), m[1])); err != nil {
+		for _, m := range regexp.MustCompile(`\]\(([^)#]*)#?([^)]*)\)`).FindAllStringSubmatch(text, -1) {
+			target, anchor := file, m[2]
+			if m[1] != "" {
+				target = filepath.Join(filepath.Dir(file), m[1])
+			}
+			if _, err := os.Stat(filepath.Join("../..", target)); err != nil {
 				t.Errorf("%s: %v", file, err)
+			} else if anchor != "" && !slices.Contains(anchors(docs[target]), anchor) {
+				t.Errorf("%s links to #%s, but %s has no such heading", file, anchor, target)
 			}
 		}
 	}
+}
+
+// anchors names a page's headings as GitHub does: "The manager's secret" is the-managers-secret.
+func anchors(page string) (names []string) {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, m := range regexp.MustCompile(`(?m)^#+ (.*)$`).FindAllStringSubmatch(page, -1) {
+		names = append(names, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(m[1]), ""), " ", "-"))
+	}
+	return names
 }
