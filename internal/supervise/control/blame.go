@@ -9,6 +9,7 @@ package control
 //  2. A process that we stopped, but that had raised an exception or crashed.
 //  3. A survivor that the failed ranks were waiting for; see stall.Awaited.
 //  4. A process that exited with status 0 just before its peers missed it.
+//  5. The only process whose lost connection may not have been to a peer.
 
 import (
 	"cmp"
@@ -71,15 +72,19 @@ func dying(endings []Ending, first Ending) *Exit {
 	if len(found) == 0 {
 		return nil
 	}
-	e := found[0].Exit
-	if !found[0].crashed() {
-		e = e.with(first.Exit.Status, "raised an exception, and was stopped before it had exited")
-		e.Signal = ""
-	}
-	return &e
+	return new(found[0].asCause(first))
 }
 
-// lastResort looks for a rank that left early, and else names nobody.
+// asCause gives a process that we stopped the status of the first failure.
+func (e Ending) asCause(first Ending) Exit {
+	if !e.wasStopped() || e.crashed() {
+		return e.Exit
+	}
+	e.Exit.Signal = ""
+	return e.Exit.with(first.Exit.Status, "raised an exception, and was stopped before it had exited")
+}
+
+// lastResort looks for a rank that left early or lost a connection of its own, and else names nobody.
 func lastResort(endings []Ending, first Ending, signalled, timedOut bool) Exit {
 	left := only(endings, func(e Ending) bool {
 		return e.Kind == byItself && e.Exit.Status == 0 && (timedOut || e.at > first.at-leftEarly) && e.Exit.Role == string(roster.Worker)
@@ -87,6 +92,10 @@ func lastResort(endings []Ending, first Ending, signalled, timedOut bool) Exit {
 	couldBe := only(endings, func(e Ending) bool { return e.wasStopped() && !e.secondary() })
 	if len(left) > 0 && !signalled && (left[0].at <= first.at || len(couldBe) == 0) {
 		return left[0].Exit.with(0, "exited with status 0 while other ranks still needed it")
+	}
+	unsure := only(endings, func(e Ending) bool { return e.MayBeOwn && (e.failed() || e.Raised) })
+	if len(unsure) == 1 && !timedOut {
+		return unsure[0].asCause(first)
 	}
 	if len(left) == 0 && len(only(endings, func(e Ending) bool { return e.failed() || e.wasStopped() })) == 1 {
 		return first.Exit

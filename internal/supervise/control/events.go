@@ -111,6 +111,9 @@ type LastWords struct {
 	Stderr, Stdout []string // to quote
 	Error          string   // the part that is most likely to tell why it ended
 	Raised         bool     // that part is a recent Python traceback
+	Frames         []string // of that traceback, each with its source; the innermost is last
+	Threw          bool     // that part ends with a C++ exception
+	Abort          string   // what it said as it aborted, if it did
 }
 
 // Action is something for the caller to do. None may block.

@@ -22,8 +22,9 @@ type Ending struct {
 	// The supervisor works these out.
 	Kind     endingKind     `json:"kind"`
 	LostPeer bool           `json:"lost_peer,omitempty"`
-	TimedOut bool           `json:"timed_out,omitempty"` // in a collective
-	Seen     *stall.Summary `json:"seen,omitempty"`      // at the last look, if it only waited
+	MayBeOwn bool           `json:"may_be_own,omitempty"` // what it lost may not have been a peer
+	TimedOut bool           `json:"timed_out,omitempty"`  // in a collective
+	Seen     *stall.Summary `json:"seen,omitempty"`       // at the last look, if it only waited
 	Raised   bool           `json:"raised,omitempty"`
 
 	// The coordinator adds these.
@@ -60,11 +61,11 @@ func (s *supervisor) exited(e Ending) {
 		e.Kind = stopped
 	}
 	last, seen := s.watch.last[e.Worker]
-	if !ownFault(e.Words.Error) {
-		// An abort after a long wait is NCCL's watchdog, even if its words went elsewhere.
-		watchdog := e.Exit.Signal == "SIGABRT" && !e.Raised && last.Still >= time.Minute && last.Waited >= time.Minute
-		e.LostPeer, e.TimedOut = lostPeer(e.Words.Error), timedOut(e.Words.Error+" "+e.Exit.Signal) || watchdog
-	}
+	meaning := e.Words.meaning(e.Exit.Signal, e.wasStopped())
+	// An abort after a long wait is NCCL's watchdog, even if its words went elsewhere.
+	watchdog := e.Exit.Signal == "SIGABRT" && !e.Raised && last.Still >= time.Minute && last.Waited >= time.Minute
+	e.TimedOut = meaning == timeout || watchdog && meaning != ownFault
+	e.LostPeer, e.MayBeOwn = meaning == lostPeer || meaning == lostSomething, meaning == lostSomething
 	if seen && e.secondary() {
 		e.Seen = &last
 	}

@@ -53,7 +53,7 @@ func (s *supervisor) looked(e Looked) {
 	m := lookedMessage{Purpose: e.Purpose, Evidence: e.Evidence, UsedMPI: e.UsedMPI}
 	for worker, running := range s.running {
 		if rank, seen := e.Workers[worker]; running && seen {
-			if lostPeer(rank.Raised) || timedOut(rank.Raised) {
+			if (LastWords{Error: rank.Raised, Raised: true}).meaning("", false).isEffect() {
 				rank.Raised = ""
 			}
 			m.Ranks = append(m.Ranks, rank)

@@ -51,7 +51,7 @@ type Exit struct {
 	GPU    string   `json:"gpu,omitempty"`
 	Log    string   `json:"log,omitempty"`
 	Stderr []string `json:"stderr,omitempty"`
-	Stdout []string `json:"stdout,omitempty"` // only if it was hidden, or has the traceback
+	Stdout []string `json:"stdout,omitempty"` // only if it was hidden, or has the reason
 	// Vanished says that no end was seen: the process was lost with its task.
 	Vanished bool `json:"vanished,omitempty"`
 }

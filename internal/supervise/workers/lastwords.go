@@ -1,11 +1,9 @@
 package workers
 
-// A failed worker's last words. A Python traceback says more than the lines that
-// follow it, which come from loggers and exit hooks, so the last one is kept
-// however much follows. The same goes for the reason of a C++ abort.
+// A failed worker's last words: what to quote, and what to judge it by.
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -17,149 +15,66 @@ import (
 
 	"github.com/rankshim/rankshim/internal/supervise/control"
 	"github.com/rankshim/rankshim/internal/sys/waiting"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 const (
-	tailBytes      = 32 << 10
 	tailLines      = 10
-	tracebackLines = 40
-	quotedWidth    = 1000 // of a line
-	// An older traceback was of an exception that the trainer has handled.
-	tracebackAge = 2 * time.Minute
+	afterTraceback = 3  // lines, if many follow it
+	withDumps      = 40 // lines at most
 	// tempDirLimit is for the error file. The job can do without it, if $TMPDIR does not answer.
 	tempDirLimit = time.Second
 
-	tracebackHead = "Traceback (most recent call last):"
-	abortHead     = "  what():  "
+	abortHead = "  what():  "
 )
 
-// A Tail keeps the end of a stream.
-type Tail struct {
-	text      []byte
-	sawAt     time.Time // the last head of a traceback
-	unread    bool      // text has one that was not looked at
-	traceback []string
-}
-
-func (t *Tail) add(data []byte) {
-	from := max(len(t.text)-len(tracebackHead)+1, 0)
-	t.text = append(t.text, data...)
-	if bytes.Contains(t.text[from:], []byte(tracebackHead)) {
-		t.sawAt, t.unread = time.Now(), true
-	}
-	if len(t.text) < 2*tailBytes {
-		return
-	}
-	kept := t.text[len(t.text)-tailBytes:]
-	if t.unread && !bytes.Contains(kept, []byte(tracebackHead)) {
-		t.findTraceback()
-	}
-	t.text = t.text[:copy(t.text, kept)]
-}
-
-func (t *Tail) Write(data []byte) (int, error) {
-	t.add(data)
-	return len(data), nil
-}
-
-// Lines returns what is worth quoting.
-func (t *Tail) Lines() []string { return quote(t.words(tracebackAge)) }
-
-func (t *Tail) findTraceback() {
-	if found := lastTraceback(visibleLines(string(t.text))); found != nil {
-		t.traceback = found
-	}
-	t.unread = false
-}
-
-// words returns the last lines, and the last traceback if it is no older than age.
-func (t *Tail) words(age time.Duration) (lines, traceback []string) {
-	if t.unread {
-		t.findTraceback()
-	}
-	if time.Since(t.sawAt) < age {
-		traceback = t.traceback
-	}
-	lines = slices.DeleteFunc(visibleLines(string(t.text)), isNativeFrame)
-	for i, line := range slices.Backward(lines) {
-		if strings.HasPrefix(line, abortHead) {
-			return lines[i:min(len(lines), i+tailLines)], traceback
-		}
-	}
-	return lines[max(0, len(lines)-tailLines):], traceback
-}
-
-func isNativeFrame(line string) bool { return strings.HasPrefix(unranked(line), "frame #") }
-
-// visibleLines gives the lines as a terminal would have left them.
-func visibleLines(text string) (lines []string) {
-	for line := range strings.Lines(text) {
-		line = strings.TrimRight(line, "\r\n")
-		line = line[strings.LastIndexByte(line, '\r')+1:]
-		if strings.TrimSpace(line) != "" {
-			lines = append(lines, strings.Clone(line[:min(len(line), quotedWidth)]))
-		}
-	}
-	return lines
-}
-
-// lastTraceback returns the last one with those that it is chained to. PyTorch
-// puts "[rank2]: " before each line, so indentation is taken after that.
-func lastTraceback(lines []string) (last []string) {
-	for i := 0; i < len(lines); i++ {
-		if !strings.Contains(lines[i], tracebackHead) {
+// lastLines returns where the last count lines are, with the dumps among them. The reason of a C++ abort goes before what follows it.
+func lastLines(lines []string, count int) (from, to int) {
+	dumped := markDumps(lines)
+	for from := range slices.Backward(lines) {
+		if !strings.HasPrefix(lines[from], abortHead) {
 			continue
 		}
-		from := i
-		for i++; i < len(lines)-1 && indented(lines[i]); i++ {
+		left := tailLines
+		for to = from; to < len(lines) && left > 0 && to-from < withDumps; to++ {
+			if !dumped[to] {
+				left--
+			}
 		}
-		i = min(i, len(lines)-1)
-		before := ""
-		if from > 0 {
-			before = lines[from-1]
-		}
-		switch {
-		case strings.Contains(before, "Exception ignored"): // in a destructor or an exit hook
-		case strings.Contains(before, "the above exception") || strings.Contains(before, "The above exception"):
-			last = slices.Concat(last, lines[from-1:i+1])
-		case strings.Contains(lines[from], "Original Traceback"): // of a data loader's process
-			last = slices.Concat(last, lines[from:i+1])
-		default:
-			last = slices.Clone(lines[from : i+1])
+		return from, to
+	}
+	for from = len(lines); from > 0 && count > 0 && len(lines)-from < withDumps; from-- {
+		if !dumped[from-1] {
+			count--
 		}
 	}
-	return last
+	return from, len(lines)
 }
 
-func indented(line string) bool { return strings.HasPrefix(unranked(line), " ") }
-
-func unranked(line string) string {
-	if _, rest, ok := strings.Cut(line, "]: "); ok && strings.HasPrefix(line, "[rank") {
-		return rest
+// quote gives a traceback if there is one, and the last lines. Any reason that stands apart from these goes before them.
+func quote(lines []string, t *traceback) []string {
+	if t == nil {
+		from, to := lastLines(lines, tailLines)
+		return slices.Concat(thenGap(reasons(lines[:from])), lines[from:to])
 	}
-	return line
+	quoted := slices.Concat(thenGap(t.reasons), t.shortened())
+	lines, adjoins := t.after(lines)
+	from, to := lastLines(lines, tailLines)
+	if len(lines) == 0 || adjoins && from == 0 && to < tailLines {
+		return append(quoted, lines[:to]...)
+	}
+	from, to = lastLines(lines, afterTraceback)
+	return slices.Concat(quoted, []string{gap}, reasons(lines[:from]), lines[from:to])
 }
 
-// quote gives a traceback, shortened in the middle, and the last lines that follow it.
-func quote(lines, traceback []string) []string {
-	if traceback == nil {
-		return lines
+func thenGap(lines []string) []string {
+	if len(lines) == 0 {
+		return nil
 	}
-	if len(traceback) > tracebackLines {
-		traceback = slices.Concat(traceback[:tracebackLines/4], []string{"..."}, traceback[len(traceback)-tracebackLines*3/4:])
-	}
-	for i, line := range slices.Backward(lines) {
-		if line == traceback[len(traceback)-1] {
-			return slices.Concat(traceback, lines[i+1:])
-		}
-	}
-	if len(lines) == 0 || strings.HasPrefix(lines[0], abortHead) {
-		return slices.Concat(traceback, lines)
-	}
-	return slices.Concat(traceback, []string{"..."}, lines[max(0, len(lines)-3):])
+	return slices.Concat(lines, []string{gap})
 }
 
-func (s *stream) words(age time.Duration) (lines, traceback []string) {
+func (s *stream) words(age time.Duration) ([]string, *traceback) {
 	if s == nil {
 		return nil, nil
 	}
@@ -173,35 +88,68 @@ func (s *stream) words(age time.Duration) (lines, traceback []string) {
 func (w *worker) lastWords(age time.Duration) control.LastWords {
 	errLines, errTraceback := w.stderr.words(age)
 	outLines, outTraceback := w.stdout.words(age)
-	recorded, _ := waiting.Within(tempDirLimit, func() ([]string, error) { return readErrorFile(w.ErrorFile), nil })
-	if recorded != nil {
-		errTraceback = recorded
+	recorded, _ := waiting.Within(tempDirLimit, func() (*traceback, error) { return readErrorFile(w.ErrorFile), nil })
+	if recorded != nil && errTraceback != nil {
+		recorded.reasons = errTraceback.reasons
 	}
-	words := control.LastWords{Stderr: quote(errLines, errTraceback)}
-	evidence := errLines
-	switch {
-	case errTraceback != nil:
-		evidence, words.Raised = exception(errTraceback, errLines), true
-	case outTraceback != nil:
-		evidence, words.Raised = exception(outTraceback, outLines), true
-		words.Stdout = quote(outLines, outTraceback)
-	case len(errLines) == 0:
-		evidence = outLines
+	errTraceback = cmp.Or(recorded, errTraceback)
+
+	said := w.evidence(errLines, errTraceback)
+	onStdout := errTraceback == nil && outTraceback != nil
+	if onStdout || errTraceback == nil && len(errLines) == 0 {
+		said = w.evidence(outLines, outTraceback)
 	}
-	if w.Hide {
-		words.Stdout = quote(outLines, outTraceback)
+	said.Stderr = quote(errLines, errTraceback)
+	if onStdout || w.Hide {
+		said.Stdout = quote(outLines, outTraceback)
 	}
-	words.Error = strings.Join(evidence, "\n")
-	return words
+	if lacksNCCLsReason(said.Error) {
+		said.Error += quoteWarning(&said.Stderr, errLines) + quoteWarning(&said.Stdout, outLines)
+	}
+	return said
 }
 
-// exception returns a traceback without its frames. NCCL gives its reason on later lines.
-func exception(traceback, lines []string) []string {
-	heads := slices.DeleteFunc(slices.Clone(traceback), indented)
-	if last := traceback[len(traceback)-1]; strings.Contains(last, "NCCL") {
-		return append(heads, lines[slices.Index(lines, last)+1:]...)
+// lacksNCCLsReason is true of an error that has only NCCL's code. The reason is then in NCCL's own log.
+func lacksNCCLsReason(text string) bool {
+	return words.ContainsAny(text, "unhandled system error", "unhandled cuda error", "ncclInternalError") && !strings.Contains(text, "Last error")
+}
+
+// quoteWarning returns NCCL's last warning among lines, on a line of its own, and sees that it is quoted.
+func quoteWarning(quoted *[]string, lines []string) string {
+	for _, line := range slices.Backward(lines) {
+		if !strings.Contains(line, " NCCL WARN ") {
+			continue
+		}
+		if !slices.Contains(*quoted, line) {
+			*quoted = slices.Concat([]string{line, gap}, *quoted)
+		}
+		return "\n" + line
 	}
-	return heads
+	return ""
+}
+
+// evidence picks what the worker is judged by.
+func (w *worker) evidence(lines []string, t *traceback) (said control.LastWords) {
+	if t != nil {
+		lines, _ = t.after(lines)
+	}
+	from, to := lastLines(lines, tailLines)
+	last := strings.Join(lines[from:to], "\n")
+	threw := strings.HasPrefix(last, abortHead)
+	aborted := threw || w.killedBy == syscall.SIGABRT
+	switch {
+	case t == nil:
+		said.Error, said.Threw = last, threw
+	case aborted && last != "" && !t.uncaught: // the trainer may have got over that exception
+		said.Error, said.Threw = strings.Join(t.said, "\n")+"\n"+last, threw
+	default:
+		said.Error, said.Frames = strings.Join(t.said, "\n"), t.frames
+	}
+	said.Raised = t != nil
+	if aborted {
+		said.Abort = strings.Join(slices.Concat(reasons(lines[:from]), lines[from:to]), "\n")
+	}
+	return said
 }
 
 // Said returns a function for any goroutine. That gives what a running worker has last written,
@@ -209,19 +157,21 @@ func exception(traceback, lines []string) []string {
 func (s *Parent) Said(worker int) func(age time.Duration) (lines []string, raised string) {
 	w := s.workers[worker]
 	return func(age time.Duration) ([]string, string) {
-		lines, traceback := w.stderr.words(age)
-		if outLines, outTraceback := w.stdout.words(age); traceback == nil && outTraceback != nil {
-			lines, traceback = outLines, outTraceback
+		lines, t := w.stderr.words(age)
+		if t == nil {
+			if outLines, outTraceback := w.stdout.words(age); outTraceback != nil {
+				lines, t = outLines, outTraceback
+			}
 		}
-		if traceback == nil {
-			return lines, ""
+		if t == nil {
+			return quote(lines, nil), ""
 		}
-		return quote(lines, traceback), fmt.Sprintf("%.200s", unranked(traceback[len(traceback)-1]))
+		return quote(lines, t), fmt.Sprintf("%.200s", unranked(t.message[0]))
 	}
 }
 
 // readErrorFile returns the traceback that PyTorch's @record has written, if any.
-func readErrorFile(path string) []string {
+func readErrorFile(path string) *traceback {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil
@@ -235,5 +185,5 @@ func readErrorFile(path string) []string {
 		} `json:"message"`
 	}
 	_ = json.NewDecoder(io.LimitReader(file, 1<<20)).Decode(&record) // the output will do
-	return visibleLines(record.Message.ExtraInfo.Callstack)
+	return lastTraceback(shortenDumps(visibleLines(record.Message.ExtraInfo.Callstack)), nil)
 }

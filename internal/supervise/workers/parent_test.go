@@ -96,6 +96,7 @@ func TestLastWords(t *testing.T) {
 	logged := fmt.Sprintf("{%q: %q}\n", "exc_info", own+chain+own) // as a JSON logger writes it
 	for name, c := range map[string]struct{ output, want string }{
 		"no traceback":             {noise(20), noise(10)},
+		"a table of numbers":       {strings.Repeat("12  0.5  0.3\n", 20), strings.Repeat("12  0.5  0.3\n", 10)},
 		"a progress bar":           {"10%\r90%\r\n\n", "90%\n"},
 		"a few lines after":        {noise(5) + own + noise(2), own + noise(2)},
 		"many lines after":         {own + noise(12), own + more},
@@ -124,7 +125,7 @@ func TestAnOldTracebackIsNoEvidence(t *testing.T) {
 	end.add([]byte(own))
 	end.sawAt = end.sawAt.Add(-tracebackAge)
 	if _, traceback := end.words(tracebackAge); traceback != nil {
-		t.Errorf("got %q", traceback)
+		t.Errorf("got %q", traceback.lines)
 	}
 }
 
