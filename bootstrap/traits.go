@@ -15,8 +15,8 @@ type Traits struct {
 	NodeIndex string
 	// WorkerCount, if set, is the variable that says how many workers a task starts.
 	WorkerCount string
-	// Aliases pairs its variables that frameworks read with those that mean the
-	// same, as SLURM_PROCID and RANK.
+	// Aliases pairs each of the launcher's variables that frameworks read with
+	// our name for it, as SLURM_PROCID with RANK.
 	Aliases [][2]string
 }
 

@@ -22,7 +22,7 @@ import (
 
 const longWait = 200 * time.Millisecond
 
-// Signals owns those that come from outside.
+// Signals owns the signals that come from outside.
 type Signals struct {
 	Context context.Context     // ends at the first
 	C       chan syscall.Signal // has each, for a supervisor

@@ -14,7 +14,7 @@ import (
 
 type digest [sha256.Size]byte
 
-// digests remembers those of lists and maps, so that none is worked out twice. The trees must not change.
+// digests remembers the digests of lists and maps, so that none is worked out twice. The trees must not change.
 type digests map[*yaml.Node]digest
 
 func fingerprint(n *yaml.Node) digest { return digests{}.of(n) }

@@ -52,7 +52,7 @@ type Result struct {
 	Overrides []Override
 	// OnlyInFile says that a value has changed which no variable and no argument carries.
 	OnlyInFile bool
-	// Placeholders names those in the overrides of the file; see Fill.
+	// Placeholders are the variables that the file's overrides name in braces; see Fill.
 	Placeholders []string
 	Hydra        bool // the file has a defaults list
 	// Digest is equal on two nodes if their configs and overrides mean the same. It is "" if there are none.

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// maxRemarks bounds those of one kind.
+// maxRemarks bounds the remarks of one kind.
 const maxRemarks = 5
 
 func addRemark(remarks []string, text string) []string {

@@ -12,7 +12,7 @@ import (
 	"github.com/rankshim/rankshim/internal/start/environ"
 )
 
-// Values has those of the placeholders that are the same for all ranks.
+// Values gives the placeholders that are the same for all ranks their values.
 type Values map[string]string
 
 // Fill returns the configuration of one attempt. An override with a resume placeholder

@@ -23,7 +23,7 @@ func (d *document) yamlSplices() []splice {
 	return []splice{insertion(len(d.text), text)}
 }
 
-// yamlChanges appends those within a list or map.
+// yamlChanges appends the splices for the changes within a list or map.
 func (d *document) yamlChanges(splices []splice, n *yaml.Node, inBrackets bool) []splice {
 	inBrackets = inBrackets || n.Style&yaml.FlowStyle != 0
 	old, added := inFile(n)

@@ -125,7 +125,7 @@ func (s *Settings) parse(args []string) (problem error) {
 	return cmp.Or(problem, err)
 }
 
-// joinedAmong finds the flags that were typed as overrides are, apart from those that are about the config.
+// joinedAmong finds the flags that look like overrides, such as --timeout=50. It leaves out the flags about the config.
 func (s *Settings) joinedAmong(own []string) (joined []config.JoinedFlag) {
 	for _, word := range own {
 		f, known := named(word)

@@ -27,7 +27,7 @@ var torchrun = kind{
 }
 
 // tune runs a recipe in its own process unless it has one of torchrun's options.
-// With one, it goes standalone unless it has an endpoint.
+// With such an option, tune runs torchrun as --standalone, unless it is given an endpoint.
 var tune = kind{
 	names:  []string{"tune run"},
 	bare:   torchrunBare,

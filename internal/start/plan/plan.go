@@ -30,7 +30,7 @@ type TaskResources struct {
 	Settings      Agreement         `json:",omitzero"`
 	Inner         Inner             `json:",omitzero"`
 	OwnWorkers    bool              `json:",omitempty"` // the trainer uses several GPUs by its own means
-	Flags         string            `json:",omitempty"` // those that must be the same everywhere
+	Flags         string            `json:",omitempty"` // the flags that must be the same everywhere
 	Warnings      []string          `json:",omitempty"`
 	Notes         []string          `json:",omitempty"` // about a job that may be right, so --strict lets them pass
 	Site          Site              `json:",omitzero"`

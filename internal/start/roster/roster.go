@@ -119,7 +119,7 @@ func (j *Job) Coordinator(runner, task int) Coordinator {
 // Shape is what a node contributes to the job.
 type Shape struct {
 	Node          string
-	Workers, GPUs int // those that the workers use
+	Workers, GPUs int // GPUs counts only the ones that the workers use
 }
 
 // Endpoint is where one process listens. Sending the list to every task costs

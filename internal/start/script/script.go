@@ -13,7 +13,7 @@ import (
 type Scripts struct {
 	// Commands are the simple commands of shell scripts, and of the text after sh -c.
 	Commands [][]string
-	Shell    string // all of those, without comments
+	Shell    string // the text of those scripts, without comments
 	Python   Python
 	// Text is that of every file that was read, as it is.
 	Text string

@@ -14,7 +14,7 @@ var wrappers = []string{
 	"conda", "mamba", "micromamba", "uv", "pixi", "poetry", "pdm", "apptainer", "singularity", "enroot", "shifter",
 }
 
-// namingOptions are those of wrappers whose value is a name, as in conda run -n deepspeed.
+// namingOptions are wrappers' options whose value is a name, as in conda run -n deepspeed.
 var namingOptions = []string{"-n", "--name", "-p", "--prefix", "--with", "--extra", "--group", "--environment", "--framework", "--launcher"}
 
 // Programs returns the positions of the words that may name a program: the first, and after

@@ -30,7 +30,7 @@ func (s *Spec) nodeEnv(p Placement) *environ.Env {
 	env.SetInt("NODE_RANK", p.NodeRank)
 	env.Unset("RANKSHIM_DRIVER")
 	unsetPMI(env)
-	_ = s.setOverrides(env, p) // it leaves out those with a rank's placeholder
+	_ = s.setOverrides(env, p) // an override with a placeholder such as {RANK} has no value here
 	for _, v := range s.overrides {
 		if v.Late && environ.Placeholders(env.Get(v.Name), s.Expand) != nil {
 			env.Unset(v.Name)

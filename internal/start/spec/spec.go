@@ -184,7 +184,7 @@ func (t *Task) newRunner(file StatedRunner, m Machine) (r Runner, _ plan.TaskRes
 	}, err
 }
 
-// sharedFlags are those without which tasks could not be of one job.
+// sharedFlags returns the flags on which all tasks of one job must agree.
 func (t *Task) sharedFlags(r Runner) string {
 	shared, _ := t.Shared(false)
 	if needs := r.frameworks.Needs(); needs.Endpoints {

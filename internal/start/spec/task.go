@@ -190,7 +190,7 @@ func (t *Task) wasGivenGPUs() bool {
 	})
 }
 
-// applyOverrides leaves out those with placeholders; see setOverrides.
+// applyOverrides leaves out the overrides that have placeholders; see setOverrides.
 func (t *Task) applyOverrides(env *environ.Env) {
 	for _, v := range t.overrides {
 		if !v.Late {

@@ -234,7 +234,7 @@ func (t *Trainer) setDevice(devices bootstrap.Devices) {
 }
 
 func (t *Trainer) setSupervised(startsWorkers bool) {
-	if len(t.CPUs) > 0 && !startsWorkers { // each of those would take all
+	if len(t.CPUs) > 0 && !startsWorkers { // each of its own workers would take the whole share
 		t.Env.From("its share of the CPUs").Default("OMP_NUM_THREADS", environ.Number(len(t.CPUs)))
 	}
 	// Or the last lines of a worker that we stop would die in its buffer.

@@ -62,7 +62,7 @@ type attemptRecord struct {
 	tasks     []taskAttempt
 	endings   []Ending
 	running   int // processes that have not ended
-	needed    int // those that the job waits for, and that have not succeeded
+	needed    int // processes that the job waits for, and that have not succeeded
 	gpusAsked bool
 	spoiled   string // what was lost after the workers' end
 	stopping

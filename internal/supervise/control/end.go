@@ -114,7 +114,7 @@ func (s *shared) noteForRequeue(sig Signal) {
 	}
 }
 
-// requeued asks for that if it is due, and reports whether it is out of the way.
+// requeued starts a requeue if one is due. It is true unless a requeue is still under way.
 func (s *shared) requeued() bool {
 	switch {
 	case s.end.requeue != notBegun || !s.end.warned:

@@ -84,8 +84,8 @@ type prepareMessage struct {
 type stopMessage struct {
 	How  stopLevel `json:"how"`
 	Look Purpose   `json:"look,omitempty"` // first, unless it is Routine
-	// Signals counts those that the coordinator had heard of from this task. If
-	// there has been another, the two messages have crossed.
+	// Signals counts the signals that the coordinator had heard of from this task.
+	// If the task has had another since, its report has crossed this message.
 	Signals int `json:"signals"`
 }
 

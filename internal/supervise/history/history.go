@@ -222,7 +222,7 @@ func (r *Run) table(all bool) string {
 	return words.Table(rows)
 }
 
-// Text shows the attempts of one run. Of several, it shows a row each, and the attempts of those that had more than one.
+// Text shows the attempts of a single run. Several runs get a row each, and a run with several attempts gets its table too.
 func (h *History) Text(all bool) string {
 	var text strings.Builder
 	if len(h.Runs) == 1 {

@@ -30,8 +30,8 @@ const (
 type Command struct {
 	File      string
 	Argv, Env []string
-	// SaveSignal, if set, has it start with USR1 and USR2 ignored, but for this one. Slurm sends those to
-	// every process. We cannot ignore them ourselves for a child to inherit, or we would miss one.
+	// If SaveSignal is set, the command starts with USR1 and USR2 ignored, unless that is SaveSignal itself. Slurm sends
+	// both to every process. We cannot ignore them ourselves for a child to inherit, or we would miss one.
 	SaveSignal syscall.Signal
 }
 
