@@ -1,6 +1,6 @@
 """A small PyTorch trainer with one planted fault, or one slow but healthy phase: trainer.py CASE SECONDS.
 
-The last rank is the one that differs. scripts/test-gpu has the verdict that each case should get.
+The last rank is the one that differs. rows.py has the verdict that each case should get.
 """
 
 from __future__ import annotations
@@ -18,8 +18,6 @@ import torch
 import torch.distributed as dist
 
 CASE, SECONDS = sys.argv[1], float(sys.argv[2])
-RANK, SIZE = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-ODD = RANK == SIZE - 1
 
 
 def load_batch() -> None:
@@ -69,6 +67,18 @@ def compute() -> None:
     hashlib.pbkdf2_hmac("sha512", b"", b"", int(200_000 * SECONDS / (time.monotonic() - began)))
 
 
+def long_kernels() -> None:
+    """The host waits on one line while its GPU multiplies matrices."""
+    matrix, product = torch.ones(2, 16384, 16384, device="cuda")
+    for _ in range(2):  # the first product also loads cuBLAS
+        began = time.monotonic()
+        torch.mm(matrix, matrix, out=product)
+        torch.cuda.synchronize()
+    for _ in range(min(500, int(SECONDS / (time.monotonic() - began)))):
+        torch.mm(matrix, matrix, out=product)
+    product[0, 0].item()
+
+
 def compile_kernels() -> None:
     """A compiler in a process of its own, as torch.compile starts them."""
     if (pid := os.fork()) == 0:
@@ -96,14 +106,18 @@ ODD_RANK_DOES: dict[str, Callable[[], None]] = {
     "logger": load_batch,
     "backward": load_batch,
     "watchdog": load_batch,
+    "spawn": load_batch,
     "proxy": posted_receive,
     "deadlock": deadlock,
     "link": dead_link,
     "lines": dead_link,
+    "ahead": dead_link,
+    "picks": dead_link,
     "ecc": ecc_error,
     "memory": out_of_memory,
     "evaluation": evaluate,
     "computation": compute,
+    "kernels": long_kernels,
     "compilation": compile_kernels,
     "checkpoint": checkpoint,
 }
@@ -120,40 +134,93 @@ class Synchronize(torch.autograd.Function):
         return gradient
 
 
-def step(group: dist.ProcessGroup | None, planted: bool) -> None:
-    loss = torch.ones(1).cuda()
-    if planted and ODD and CASE in ODD_RANK_DOES:
-        ODD_RANK_DOES[CASE]()
-    if planted and CASE == "skipped" and RANK > 0:
+def is_odd_rank() -> bool:
+    return bool(dist.get_rank() == dist.get_world_size() - 1)
+
+
+def step(group: dist.ProcessGroup | None, case: str = "") -> None:
+    rank, loss = dist.get_rank(), torch.ones(1).cuda()
+    if is_odd_rank() and case in ODD_RANK_DOES:
+        ODD_RANK_DOES[case]()
+    if case == "skipped" and rank > 0:
         time.sleep(1000)
-    dist.all_reduce(loss, group=group)
+    if case == "broadcast" and is_odd_rank():
+        broadcast()
+    else:
+        dist.all_reduce(loss, group=group)
     if CASE == "backward":
         Synchronize.apply(loss.requires_grad_()).backward()
-    if RANK == 0 and CASE in ("logger", "lines"):
+    if rank == 0 and case in ("logger", "lines", "ahead"):
         print("loss", loss.item())
-    if RANK == 0 and CASE == "link":
+    if rank == 0 and case == "link":
         torch.cuda.synchronize()
+    if case == "ahead":
+        dist.all_reduce(loss, group=group)
     loss.item()
 
 
-def main() -> None:
-    index = int(os.environ["RANKSHIM_DEVICE_INDEX"])
-    torch.cuda.set_device(index)
-    if CASE == "devices":
-        uuid = torch.cuda.get_device_properties(index).uuid
-        print(f"device {RANK} GPU-{uuid} local={os.environ['LOCAL_RANK']} of={torch.cuda.device_count()}")
-        return
-    if "," not in os.environ["CUDA_VISIBLE_DEVICES"]:  # NCCL lets ranks share a GPU if it takes them for several hosts
-        os.environ.update(NCCL_HOSTID=f"host{RANK}", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
-    dist.init_process_group("nccl")
-    step(None, planted=False)
-    if CASE in ("proxy", "deadlock") and RANK in (0, SIZE - 1):  # connects the pair
-        (dist.recv if ODD else dist.send)(torch.ones(1).cuda(), 0 if ODD else SIZE - 1)
-    group = dist.new_group(timeout=datetime.timedelta(seconds=SECONDS)) if CASE in ("watchdog", "memory") else None
-    step(group, planted=False)
-    print("begun")
-    step(group, planted=True)
+def broadcast() -> None:
+    """It is so large that NCCL does not take the data of a small AllReduce for it."""
+    dist.broadcast(torch.ones(2**22, device="cuda"), 0)
+
+
+def begin() -> None:
+    print(f"begun on GPU-{torch.cuda.get_device_properties(torch.cuda.current_device()).uuid}\n", end="", flush=True)
+
+
+def wrap(model: torch.nn.Module) -> None:
+    """The odd rank never comes, so the others wait while NCCL sets up the first communicator."""
+    if CASE == "fsdp":
+        from torch.distributed.fsdp import fully_shard as parallel
+    else:
+        from torch.nn.parallel import DistributedDataParallel as parallel
+    begin()
+    if is_odd_rank():
+        load_batch()
+    parallel(model)(torch.ones(8).cuda()).sum().item()
+
+
+def connect() -> None:
+    """NCCL connects ranks at their first use of an operation, and would wait there."""
+    if CASE in ("proxy", "deadlock") and is_odd_rank():
+        dist.recv(torch.ones(1).cuda(), 0)
+    elif CASE in ("proxy", "deadlock") and dist.get_rank() == 0:
+        dist.send(torch.ones(1).cuda(), dist.get_world_size() - 1)
+    elif CASE == "broadcast":
+        broadcast()
+
+
+def train(rank: int, size: int) -> None:
+    if torch.cuda.device_count() == 1:  # NCCL lets ranks share a GPU if it takes them for several hosts
+        os.environ.update(NCCL_HOSTID=f"host{rank}", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
+    else:
+        torch.cuda.set_device(rank + 1 if CASE == "picks" else rank)
+    dist.init_process_group("nccl", rank=rank, world_size=size)
+    model = torch.nn.Linear(8, 8).cuda()
+    # This imports some 800 modules, which a watchdog would otherwise import to write its flight record.
+    torch.optim.SGD(model.parameters(), lr=0.1)
+    if CASE in ("ddp", "fsdp"):
+        wrap(model)
+    step(None)
+    connect()
+    group = None
+    if CASE in ("watchdog", "memory"):
+        group = dist.new_group(timeout=datetime.timedelta(seconds=SECONDS))
+    step(group)
+    begin()
+    step(group, CASE)
     dist.destroy_process_group()
 
 
-main()
+def main() -> None:
+    if CASE == "devices":
+        uuid = torch.cuda.get_device_properties(int(os.environ["RANKSHIM_DEVICE_INDEX"])).uuid
+        print(f"device GPU-{uuid} local={os.environ['LOCAL_RANK']} of={torch.cuda.device_count()}")
+    elif CASE == "spawn":
+        torch.multiprocessing.spawn(train, args=(3,), nprocs=3)
+    else:
+        train(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
+
+
+if __name__ == "__main__":
+    main()
