@@ -16,9 +16,12 @@ import (
 )
 
 func showStatus(f *flags.Settings) error {
-	q := status.Query{Sample: f.Sample, Stacks: f.Verbose}
 	if os.Getenv(status.StepVariable) != "" {
-		return output(status.Answer(q))
+		answer, err := status.Answer()
+		if err != nil {
+			return err
+		}
+		return output(answer)
 	}
 	job := strings.Join(f.Command, "")
 	if info, err := os.Stat(job); strings.Contains(job, "/") || err == nil && info.IsDir() && !isSlurmJob(job) {
@@ -29,7 +32,11 @@ func showStatus(f *flags.Settings) error {
 	if onEachNode && id.LocalRank > 0 {
 		return nil
 	}
-	ranks, silent, err := findRanks(job, onEachNode, q)
+	q := status.Query{Sample: f.Sample, Stacks: f.Verbose}
+	find := func(q status.Query) ([]status.Rank, []string, error) { return findRanks(job, onEachNode, q) }
+	ranks, silent, err := status.Look(find, q, func() {
+		say("all ranks stand still; if they stay so for " + words.Span(status.Patience) + ", NCCL is asked for its counts")
+	})
 	if err != nil {
 		return err
 	}

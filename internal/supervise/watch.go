@@ -125,8 +125,8 @@ func (l *loop) look(purpose control.Purpose) {
 				e.Workers[i] = worker.summary()
 			}
 		}
-		if purpose == control.ForNCCL {
-			e.Evidence.NCCL = inspect.AskNCCL(slices.Collect(maps.Values(e.Workers)), ras.Limit)
+		if purpose >= control.ForNCCL {
+			e.Evidence = inspect.AskNCCL(slices.Collect(maps.Values(e.Workers)), ras.Limit, purpose == control.ForLastWord)
 		}
 		if purpose >= control.ForGPUs {
 			e.Evidence.Ranks = inspect.Witnesses(slices.Collect(maps.Values(e.Workers)))
@@ -155,20 +155,25 @@ func (s *Session) status(ctx context.Context, q status.Query) (ranks []status.Ra
 	if !q.Matches(job) {
 		return nil
 	}
-	var known []stall.Summary
+	known := map[string]stall.Summary{}
 	for _, worker := range w.running() {
 		if worker != nil {
-			known, job.Size = append(known, worker.summary()), w.size
-			ranks = append(ranks, status.Rank{Job: job, Summary: stall.Summary{Rank: known[len(known)-1].Rank, PID: worker.pid}})
+			summary := worker.summary()
+			known[summary.Name], job.Size = summary, w.size
+			ranks = append(ranks, status.Rank{Job: job, Summary: stall.Summary{Rank: summary.Rank, PID: worker.pid}})
 		}
 	}
 	if ranks == nil {
 		return []status.Rank{{Job: job, Doing: *s.doing.Load(), Summary: stall.Summary{Rank: stall.Rank{Node: s.ID.Node}}}}
 	}
-	status.Observe(ctx, ranks, q.Sample)
+	status.Observe(ctx, ranks, q)
 	for i := range ranks {
-		if r := &ranks[i]; r.Still >= status.Window {
-			r.Still, r.Raised = max(r.Still, known[i].Still), cmp.Or(known[i].Raised, r.Raised)
+		r, before := &ranks[i], known[ranks[i].Name]
+		if r.Still >= status.Window {
+			r.Still, r.Raised = max(r.Still, before.Still), cmp.Or(before.Raised, r.Raised)
+		}
+		if r.NoData >= status.Window && slices.Equal(r.Stack, before.Stack) {
+			r.NoData = max(r.NoData, before.NoData)
 		}
 	}
 	return ranks

@@ -1,9 +1,10 @@
-// What the GPUs and NCCL say. Neither is asked about a job that moves, except by --status.
+// What the GPUs and NCCL say. NVML is not asked about a job that moves, except by --status, and NCCL never is.
 
 package inspect
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -16,42 +17,86 @@ import (
 
 const nvmlLimit = 3 * time.Second
 
-// Witnesses reads the GPUs of those ranks that have one. They are by name.
-func Witnesses(ranks []stall.Summary) map[string]stall.Witness {
-	ranks = slices.DeleteFunc(slices.Clone(ranks), func(s stall.Summary) bool { return !s.GPU })
-	trainers, entries := make([]Found, len(ranks)), make([]string, len(ranks))
-	for i, s := range ranks {
-		trainers[i] = Identify(s.PID)
-		entries[i] = trainers[i].device()
+func withGPU(workers []stall.Summary) []stall.Summary {
+	return slices.DeleteFunc(stall.Expand(workers), func(s stall.Summary) bool { return !s.GPU })
+}
+
+// Witnesses has an entry for each rank that has a GPU, by its Key.
+func Witnesses(workers []stall.Summary) map[string]stall.Witness {
+	ranks := withGPU(workers)
+	if len(ranks) == 0 {
+		return nil
 	}
-	devices, _ := gpu.Read(entries, nvmlLimit) // the stacks may be enough
+	devices, _ := gpu.ReadAll(nvmlLimit) // the stacks may be enough
+	var gpus []stall.GPU
+	for _, d := range devices {
+		gpus = append(gpus, asEvidence(d))
+	}
 	witnesses, hosts := map[string]stall.Witness{}, network.All()
-	for i, d := range devices {
-		w := stall.Witness{Hosts: hosts, PID: trainers[i].InnerPID, GPU: entries[i], UUID: d.UUID, Slowed: d.Slowed}
-		if d.HasLoad {
-			w.Load = &stall.Load{Busy: d.Busy, Traffic: d.Traffic}
-		}
-		witnesses[ranks[i].Name] = w
+	for _, s := range ranks {
+		trainer := Identify(s.PID)
+		given := gpu.Find(devices, trainer.device(s.Below))
+		witnesses[s.Key()] = stall.Witness{Hosts: hosts, PID: trainer.InnerPID, Given: asEvidence(given), GPUs: gpus}
 	}
 	return witnesses
 }
 
-// AskNCCL returns its account of the whole job that these ranks belong to, or nil.
-func AskNCCL(ranks []stall.Summary, limit time.Duration) (account *stall.Account) {
-	if i := slices.IndexFunc(ranks, func(s stall.Summary) bool { return s.GPU }); i >= 0 {
-		if trainer := Identify(ranks[i].PID); trainer.Getenv("NCCL_RAS_ENABLE") != "0" {
-			account, _ = ras.Ask(trainer.Getenv("NCCL_RAS_ADDR"), limit)
-		}
+func asEvidence(d gpu.Device) stall.GPU {
+	g := stall.GPU{Index: d.Index, UUID: d.UUID, Slowed: d.Slowed}
+	if d.HasLoad {
+		g.Load = &stall.Load{Busy: d.Busy, Traffic: d.Traffic}
 	}
-	return account
+	return g
 }
 
 // device returns the entry of CUDA_VISIBLE_DEVICES that a trainer was meant to use.
-func (f Found) device() string {
-	index, list := cmp.Or(f.Getenv("RANKSHIM_DEVICE_INDEX"), f.Getenv("LOCAL_RANK")), f.Getenv("CUDA_VISIBLE_DEVICES")
+// Below a worker, our own variable is the worker's, and the launcher's is the rank's.
+func (f Found) device(below bool) string {
+	index, list := f.Getenv("LOCAL_RANK"), f.Getenv("CUDA_VISIBLE_DEVICES")
+	if !below {
+		index = cmp.Or(f.Getenv("RANKSHIM_DEVICE_INDEX"), index)
+	}
 	if list == "" {
 		return index
 	}
 	entries := strings.Split(list, ",")
 	return strings.TrimSpace(entries[number(index)%uint64(len(entries))])
+}
+
+func dialNCCL(workers []stall.Summary) (*ras.Service, error) {
+	ranks := withGPU(workers)
+	if len(ranks) == 0 {
+		return nil, errors.New("no rank has a GPU")
+	}
+	trainer := Identify(ranks[0].PID)
+	if trainer.Getenv("NCCL_RAS_ENABLE") == "0" {
+		return nil, errors.New("RAS is off")
+	}
+	return ras.Dial(trainer.Getenv("NCCL_RAS_ADDR"))
+}
+
+// NCCLIsSafeToAsk does no harm itself.
+func NCCLIsSafeToAsk(workers []stall.Summary) bool {
+	service, err := dialNCCL(workers)
+	if err != nil {
+		return false
+	}
+	defer service.Close()
+	return service.Safe
+}
+
+// AskNCCL returns NCCL's account of the whole job that these workers belong to, if NCCL gives one.
+// A version that asking could crash is asked only if the job is about to be ended anyway.
+func AskNCCL(workers []stall.Summary, limit time.Duration, aboutToEnd bool) (e stall.Evidence) {
+	service, err := dialNCCL(workers)
+	if err != nil {
+		return e
+	}
+	defer service.Close()
+	if service.Safe || aboutToEnd {
+		e.NCCL, _ = service.Ask(limit) // the stacks may be enough
+	} else {
+		e.OldNCCL = true
+	}
+	return e
 }

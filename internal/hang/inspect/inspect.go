@@ -60,7 +60,7 @@ func (r *Reader) glance() (p stall.Process, moved bool) {
 	p = r.readTrainer()
 	before := r.position
 	r.position = stall.Position(p.Main.Stack)
-	return p, len(p.Main.Stack) > 0 && r.position != before
+	return p, len(p.Main.Stack) > 0 && r.position != before && !stall.Launches(p.Main.Stack)
 }
 
 // readTrainer returns nothing if that process has ended, or is now another program.
@@ -83,8 +83,8 @@ func (r *Reader) readAll() stall.Sample {
 		}
 		seen[s.ID] = p
 		out := readProcess(s)
-		// Once the trainer is found, only a process that is not known as Python yet matters.
-		if bestFit < fitsFramework || p.python == nil {
+		// Once the trainer is found, what a forked Python has loaded no longer matters. Any other may be a rank.
+		if bestFit < fitsFramework || p.python == nil || !s.forked() {
 			p.refresh(s)
 		}
 		out.Threads = p.readOthers(p.readMain(&out))

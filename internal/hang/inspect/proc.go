@@ -63,6 +63,9 @@ func readStat(dir string) (stat, bool) {
 func (s stat) threads() int { return int(s.Number(20)) }
 func (s stat) size() uint64 { return s.Number(23) }
 
+// forked is true of a process that has not called exec: the kernel's flag PF_FORKNOEXEC.
+func (s stat) forked() bool { return s.Number(9)&0x40 != 0 }
+
 // program differs after an exec, and for another process with the same pid.
 func (s stat) program() program {
 	return program{started: s.Number(22), code: s.Number(26), codeEnd: s.Number(27), stack: s.Number(28)}
@@ -73,7 +76,7 @@ type program struct{ started, code, codeEnd, stack uint64 }
 func readProcess(s stat) stall.Process {
 	io, page := kernelfs.Read(kernelfs.Dir(s.ID)+"/io"), uint64(os.Getpagesize())
 	p := stall.Process{
-		PID: s.ID, Parent: s.Parent(), Name: s.Name,
+		PID: s.ID, Parent: s.Parent(), Name: s.Name, Forked: s.forked(),
 		CPU:    time.Duration(s.Number(14)+s.Number(15)+s.Number(16)+s.Number(17)) * tick,
 		Memory: int64(s.Number(24) * page),
 		Faults: s.Number(10),

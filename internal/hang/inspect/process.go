@@ -87,7 +87,7 @@ func findInterpreter(m memory, images []uint64) (*interpreter, error) {
 // readMain adds the main thread's stack, or the reason that there is none, and
 // returns the other threads.
 func (p *process) readMain(out *stall.Process) (others []threadState) {
-	out.GPU, out.Main.Bytes = p.libs.gpu, p.threadBytes(p.pid)
+	out.GPU, out.Framework, out.Main.Bytes = p.libs.gpu, p.libs.framework, p.threadBytes(p.pid)
 	err := p.why
 	for try := 0; p.python != nil && try < tries; try++ {
 		others, err = p.python.threads()

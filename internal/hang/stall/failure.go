@@ -19,6 +19,7 @@ const (
 // just their Rank. timedOut says that one of them reported a timeout; without
 // that, the job may have been healthy until now. With no suspects the State is Healthy.
 func Awaited(survivors, failed []Summary, timedOut bool) Verdict {
+	survivors, failed = Expand(survivors), Expand(failed)
 	var waited time.Duration
 	v := Verdict{State: Healthy, Waiters: len(failed)}
 	// An exit takes seconds, so a failed rank's wait may have ended some samples ago.

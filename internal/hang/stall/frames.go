@@ -23,6 +23,7 @@ var waits = [...]struct {
 	{"/torch/distributed/utils.py", "_sync_params_and_buffers", Collective},
 	{"/torch/distributed/_functional_collectives.py", "", Collective},
 	{"/torch/distributed/c10d_logger.py", "", ""},
+	{"/torch/_ops.py", "", ""},
 	{"/torch/distributed/fsdp/", "", Device},
 	{"/torch/distributed/pipelining/", "", Device},
 	{"/torch/nn/parallel/distributed.py", "", Device},
@@ -61,15 +62,39 @@ var waits = [...]struct {
 	{"<frozen ", "", ""},
 }
 
+// launchers lists the loops in which a launcher only watches the ranks that it has started.
+var launchers = [...]struct{ path, function string }{
+	{"/torch/multiprocessing/spawn.py", "join"},
+	{"/torch/distributed/elastic/agent/", "_invoke_run"},
+	{"/deepspeed/launcher/", "main"},
+}
+
+// frameworkPaths tell PyTorch's and JAX's files wherever they are, as in a build from source.
+// "/torch/" alone could be the user's own folder.
+var frameworkPaths = []string{
+	"/torch/_", "/torch/accelerator/", "/torch/amp/", "/torch/autograd/", "/torch/cuda/", "/torch/distributed/",
+	"/torch/functional.py", "/torch/multiprocessing/", "/torch/nn/", "/torch/optim/", "/torch/serialization.py", "/torch/utils/",
+	"/jax/_src/", "/jax/experimental/",
+}
+
 // Bounds on a summary's stack, which crosses the network for every rank.
 const maxTellingFrames, maxPlumbingFrames = 32, 3
 
-func (f Frame) installed() bool {
-	return words.ContainsAny(f.File, "/site-packages/", "/dist-packages/")
+// inPackage returns a path such as "torch/cuda/streams.py", or "" for a file of no package.
+func (f Frame) inPackage() string {
+	if words.ContainsAny(f.File, "/site-packages/", "/dist-packages/") {
+		return f.File[strings.LastIndex(f.File, "-packages/")+len("-packages/"):]
+	}
+	for _, path := range frameworkPaths {
+		if i := strings.LastIndex(f.File, path); i >= 0 {
+			return f.File[i+1:]
+		}
+	}
+	return ""
 }
 
 func (f Frame) library() bool {
-	return f.installed() || words.ContainsAny(f.File, "/lib/python3", "/lib64/python3", "<frozen ")
+	return f.inPackage() != "" || words.ContainsAny(f.File, "/lib/python3", "/lib64/python3", "<frozen ")
 }
 
 func (f Frame) own() bool { return !f.library() }
@@ -77,14 +102,15 @@ func (f Frame) own() bool { return !f.library() }
 // telling is true of the user's code and of installed packages, but not of the framework or the standard library.
 func (f Frame) telling() bool {
 	_, blocks := f.wait()
-	return f.own() || f.installed() && !blocks && !words.ContainsAny(f.File, "-packages/torch/", "-packages/jax/")
+	name, _, _ := strings.Cut(f.inPackage(), "/")
+	return f.own() || name != "" && !blocks && name != "torch" && name != "jax"
 }
 
 // Place is short for the user's file, and has a library's path within its installation.
 func (f Frame) Place() string {
 	file := path.Base(f.File)
-	if f.installed() {
-		file = f.File[strings.LastIndex(f.File, "-packages/")+len("-packages/"):]
+	if f.inPackage() != "" {
+		file = f.inPackage()
 	} else if _, rest, ok := strings.Cut(f.File, "/python3"); ok && f.library() {
 		_, file, _ = strings.Cut(rest, "/")
 	}
@@ -103,16 +129,36 @@ func (f Frame) wait() (wait Wait, blocks bool) {
 // blockedAt returns the call by which a stack entered blocking library code, or
 // 0 and no Wait. Deeper frames mean nothing: many poll, with changing deadlines.
 func blockedAt(stack []Frame) (entry int, wait Wait) {
+	if i := launcherAt(stack); i >= 0 {
+		return i, Child
+	}
 	for i, f := range stack {
 		w, blocks := f.wait()
 		if !blocks {
 			break
+		}
+		if w == Device && wait == Collective { // as when DDP's constructor compares the ranks' models
+			w = Collective
 		}
 		if w != "" {
 			entry, wait = i, w
 		}
 	}
 	return entry, wait
+}
+
+// Launches is true of the main thread of a launcher that is watching its ranks.
+func Launches(stack []Frame) bool { return launcherAt(stack) >= 0 }
+
+func launcherAt(stack []Frame) int {
+	for i, f := range sinceFork(stack) {
+		for _, l := range &launchers {
+			if f.Function == l.function && strings.Contains(f.File, l.path) {
+				return i
+			}
+		}
+	}
+	return -1
 }
 
 // Position is a hash of a stack and its counters. It is constant in a thread
@@ -146,10 +192,14 @@ func passesThrough(stack []Frame, path string) bool {
 	return slices.ContainsFunc(stack, func(f Frame) bool { return strings.Contains(f.File, path) })
 }
 
-// sinceFork leaves out the frames that a forked process has from its parent.
+// sinceFork leaves out the frames that a forked process has from its parent, and
+// the "python -c" by which multiprocessing starts a process of its own.
 func sinceFork(stack []Frame) []Frame {
 	for i, f := range stack {
 		if f.Function == "_bootstrap" && strings.HasSuffix(f.File, "/multiprocessing/process.py") {
+			return stack[:i]
+		}
+		if f.File == "<string>" && i > 0 && strings.Contains(stack[i-1].File, "/multiprocessing/") {
 			return stack[:i]
 		}
 	}

@@ -39,9 +39,9 @@ func (s Summary) place() string {
 }
 
 func group(ranks, suspects []Summary) []Group {
-	suspected := make(map[Rank]bool, len(suspects))
+	suspected := make(map[string]bool, len(suspects))
 	for _, s := range suspects {
-		suspected[s.Rank] = true
+		suspected[s.Key()] = true
 	}
 	type key struct {
 		place   string
@@ -50,7 +50,7 @@ func group(ranks, suspects []Summary) []Group {
 	var groups []Group
 	index := map[key]int{}
 	for _, s := range ranks {
-		k := key{s.place(), suspected[s.Rank]}
+		k := key{s.place(), suspected[s.Key()]}
 		i, known := index[k]
 		if !known {
 			i, index[k] = len(groups), len(groups)
@@ -69,6 +69,7 @@ func group(ranks, suspects []Summary) []Group {
 	}
 	slices.SortStableFunc(groups, func(a, b Group) int { return cmp.Compare(weight(b), weight(a)) })
 	for i := range groups {
+		groups[i].Ranks = slices.Compact(groups[i].Ranks) // ranks below one worker have its name
 		var other []Frame
 		if j := slices.IndexFunc(groups, func(g Group) bool { return g.Suspect != groups[i].Suspect && len(g.Stack) > 0 }); j >= 0 {
 			other = groups[j].Stack

@@ -39,6 +39,8 @@ type History struct {
 	moved, movedData, usedCPU, paused time.Duration
 	// When each of the trainer's threads last ran, by id.
 	woke map[int]time.Duration
+
+	below below
 }
 
 // Reset forgets the past, as after a suspension.
@@ -49,6 +51,12 @@ func (h *History) Last() Sample { return h.last }
 
 // Add records a sample taken at the time now.
 func (h *History) Add(now time.Duration, s Sample) {
+	elapsed := now - h.at
+	h.add(now, s)
+	h.below.add(now, elapsed, h.Rank, s)
+}
+
+func (h *History) add(now time.Duration, s Sample) {
 	// One failed read says nothing. After two, /proc alone decides.
 	if !h.skipped && h.last.readable() && !s.readable() {
 		h.skipped = true
@@ -119,6 +127,7 @@ func (h *History) Summary() Summary {
 	s.Waited, s.Spins, s.Raised, s.Finished = h.waited, h.spins, p.Main.Handling, p.NoStacks == "" && finished(p.Main.Stack)
 	s.Wait, s.Stack, s.Detail = h.locate()
 	s.Polls = s.Wait == System && h.awake(p.Main)
+	h.below.addTo(&s, h.at)
 	return s
 }
 

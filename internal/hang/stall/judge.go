@@ -28,18 +28,35 @@ type Verdict struct {
 	Working  int           // and how many have lately done something else
 	Finished bool          // every rank's script has ended, and none by an exception
 	NCCL     []string      // its account, in words
+	GPUs     map[Rank]GPU  // the one that each rank uses, as far as is known
 }
 
 // Judge says whether a job has been hung for the window: every rank waits for the others or
 // does nothing. A job that is stalled but busy has suspects too. Ranks are listed in the order given.
-func Judge(ranks []Summary, window time.Duration, e Evidence) Verdict {
+func Judge(workers []Summary, window time.Duration, e Evidence) Verdict {
+	ranks := Expand(workers)
+	return newJudge(ranks, window, e).verdict(ranks, e)
+}
+
+// AtWorst is Judge for a job whose trainers may have picked other GPUs than they were given. If it finds
+// no hang, then nothing that NCCL could say of their GPUs would end the job.
+func AtWorst(workers []Summary, window time.Duration, e Evidence) Verdict {
+	ranks := Expand(workers)
 	j := newJudge(ranks, window, e)
-	v := Verdict{State: Healthy, Finished: true}
+	j.supposeWaiting(ranks, e)
+	return j.verdict(ranks, e)
+}
+
+func (j *judge) verdict(ranks []Summary, e Evidence) Verdict {
+	window := j.window
+	v := Verdict{State: Healthy, Finished: true, GPUs: map[Rank]GPU{}}
 	quiet := time.Duration(math.MaxInt64)
 	var still, working []Summary
 	for _, s := range ranks {
 		own := s.Idle
+		v.GPUs[s.Rank] = gpusOf(e.Ranks[s.Key()], j.standings[s.Key()])[0]
 		if j.waits(s) {
+			j.noteWaiter(s)
 			own, s.Wait = s.NoData, Collective
 			v.Waiters++
 		} else if !s.Exited && !s.Serves && s.Idle < window/2 {
@@ -66,7 +83,7 @@ func Judge(ranks []Summary, window time.Duration, e Evidence) Verdict {
 		v.Suspects = lagging(still, working, len(ranks))
 	}
 	if v.State == Hung || v.Suspects != nil {
-		v.NCCL = j.tell(v.Suspects)
+		v.NCCL = j.tell(v.Suspects, j.hostsRanAhead(ranks))
 	}
 	v.Groups = group(ranks, v.Suspects)
 	return v
@@ -75,10 +92,9 @@ func Judge(ranks []Summary, window time.Duration, e Evidence) Verdict {
 // A judge has what the whole job shows, to tell a rank that waits by spinning from one that computes.
 type judge struct {
 	ledger
-	window    time.Duration
-	witnesses map[string]Witness
-	spinners  map[string]int    // by place
-	users     map[[2]string]int // of each node's GPUs
+	window   time.Duration
+	uses     map[string]use // by Summary.Key
+	spinners map[string]int // by place
 
 	waitsSleep, waitsSpin bool // how the ranks in known waits do so
 	someoneIdle           bool
@@ -86,9 +102,9 @@ type judge struct {
 }
 
 func newJudge(ranks []Summary, window time.Duration, e Evidence) *judge {
-	j := &judge{ledger: e.ledger(ranks), window: window, witnesses: e.Ranks, spinners: map[string]int{}, users: map[[2]string]int{}}
+	j := &judge{ledger: e.ledger(ranks), window: window, spinners: map[string]int{}}
+	j.uses = e.uses(ranks, j.ledger)
 	for _, s := range ranks {
-		j.users[[2]string{s.Node, e.Ranks[s.Name].UUID}]++
 		idle := s.Idle >= window
 		switch {
 		case s.Exited || s.Serves && s.Wait != Frozen:
@@ -106,27 +122,61 @@ func newJudge(ranks []Summary, window time.Duration, e Evidence) *judge {
 
 func (j *judge) spins(s Summary) bool { return s.Spins && s.NoData >= j.window && s.Idle < j.window }
 
-// waits takes the evidence on a rank that spins in the order of its strength.
+// waits says whether a rank that has stalled waits for others. One that spins in a native call, such as
+// loss.item(), may wait or compute, so the evidence is taken in the order of its strength.
 func (j *judge) waits(s Summary) bool {
-	w := j.witnesses[s.Name]
 	switch {
 	case s.Serves || s.NoData < j.window:
 		return false
 	case j.leads(s) && (j.spins(s) || s.Idle >= j.window && s.Wait != Frozen):
 		return true
 	case !j.spins(s):
-		return s.Waiting()
-	case w.Load != nil && j.users[[2]string{s.Node, w.UUID}] == 1: // or the load may be another rank's
-		return w.Load.waits()
-	case j.standings[s.Name].level && !j.waitsSleep: // a sleeper may wait in a collective that NCCL does not count
+		// This covers a collective's call, whatever the GPU's load: NCCL sets up on the host.
+		return s.Waiting() || j.sleepsForGPU(s)
+	case j.uses[s.Key()] != unknownUse:
+		return j.uses[s.Key()] == gpuWaits
+	case j.standings[s.Key()].level && !j.waitsSleep: // a sleeper may wait in a collective that NCCL does not count
 		return true
-	case s.Wait == Device || j.spinners[s.place()] > 1:
+	case !s.Below && (s.Wait == Device || j.spinners[s.place()] > 1): // a worker's children may all compute, and be no ranks
 		return s.GPU || !j.waitsSleep && (j.waitsSpin || j.someoneIdle)
 	}
 	return s.GPU && j.someoneAway
 }
 
-// blame picks the suspects among ranks of which none makes progress.
+// sleepsForGPU allows for CUDA's blocking waits. A job has them in all ranks or in none, so
+// beside a rank that spins, a sleeper is held by something else, such as a lock.
+func (j *judge) sleepsForGPU(s Summary) bool {
+	return s.Wait == "" && s.Idle >= j.window && j.uses[s.Key()] == gpuWaits && len(j.spinners) == 0 && !j.waitsSpin
+}
+
+// noteWaiter takes a waiter that is in no collective's call to wait for its own GPU, unless NVML shows otherwise.
+func (j *judge) noteWaiter(s Summary) {
+	if s.GPU && j.uses[s.Key()] == unknownUse && s.Wait != Collective {
+		j.uses[s.Key()] = gpuWaits
+	}
+}
+
+// holdsUp is true of a rank that lags for a reason of its own. Hosts run ahead of their GPUs, so after a
+// link dies, the rank that waits soonest for its GPU, as to log the loss, has launched the fewest.
+func (j *judge) holdsUp(s Summary) bool { return j.lags(s) && j.uses[s.Key()] != gpuWaits }
+
+func (j *judge) hostsRanAhead(ranks []Summary) bool {
+	return slices.ContainsFunc(ranks, j.lags) && !slices.ContainsFunc(ranks, j.holdsUp)
+}
+
+// blame picks the suspects among ranks of which none makes progress. They are the first of these groups:
+//
+//  1. Ranks that are stopped, or in state D.
+//  2. The few that have called another collective than the rest, by NCCL's counts.
+//  3. Ranks that lag in those counts, lead in no communicator, and do not wait for their own GPUs.
+//  4. Ranks that have raised an exception, unless all have.
+//  5. Ranks that are stuck in their own loader, thread, child process, read or sleep.
+//     These come before groups 3 and 4 if they have no rank in common with them.
+//  6. Ranks that have exited with status 0, if all others wait.
+//  7. Without GPUs, the ranks in one collective, if most are in one other.
+//  8. The ranks that do not wait, if they are at one place and at most half of the job.
+//
+// A rank that only serves others may idle, and is a suspect only in group 1.
 func (j *judge) blame(ranks []Summary) []Summary {
 	if frozen := filter(ranks, func(s Summary) bool { return s.Wait == Frozen }); len(frozen) > 0 {
 		return frozen
@@ -134,11 +184,13 @@ func (j *judge) blame(ranks []Summary) []Summary {
 	ranks = filter(ranks, func(s Summary) bool { return !s.Serves })
 	live := filter(ranks, func(s Summary) bool { return !s.Exited })
 	others := filter(live, func(s Summary) bool { return !s.Waiting() })
-	stuck, behind, raised := filter(others, Summary.stuck), filter(live, j.lags), filter(live, Summary.raised)
+	stuck, behind, raised := filter(others, Summary.stuck), filter(live, j.holdsUp), filter(live, Summary.raised)
 	// The rest are in native code, and may be waiting as well.
 	unclear := filter(others, func(s Summary) bool { return s.NoStacks == "" || s.NoStacks == NotPython })
 	switch {
-	case behind != nil && (stuck == nil || slices.ContainsFunc(stuck, j.lags)):
+	case slices.ContainsFunc(live, j.odd):
+		return filter(live, j.odd)
+	case behind != nil && (stuck == nil || slices.ContainsFunc(stuck, j.holdsUp)):
 		return prefer(behind, Summary.stuck)
 	case raised != nil && len(raised) < len(live) && (stuck == nil || slices.ContainsFunc(stuck, Summary.raised)):
 		return prefer(raised, Summary.stuck)

@@ -18,7 +18,16 @@ func (p Process) wait() Wait {
 	if wait == Loader && p.GPU && slices.ContainsFunc(p.Threads, pins) {
 		return Device
 	}
+	if wait == Device && slices.ContainsFunc(p.Threads, Thread.runsCollectiveForBackward) {
+		return Collective
+	}
 	return wait
+}
+
+// runsCollectiveForBackward is true of a thread of autograd's, which Python did not start, in a hook such as FSDP's.
+func (t Thread) runsCollectiveForBackward() bool {
+	_, wait := blockedAt(t.Stack)
+	return wait == Collective && !passesThrough(t.Stack, "/threading.py")
 }
 
 func (h *History) locate() (wait Wait, stack []Frame, detail string) {
@@ -90,15 +99,23 @@ func (h *History) stuckLoader() (thread Thread, place string) {
 	return Thread{}, ""
 }
 
-// stuckChild prefers a process that is in the user's code, and then the last one started.
+// stuckChild prefers the first process that is in the user's code and does not wait for other ranks,
+// then the first that is in the user's code at all, and then the last one started.
 func (h *History) stuckChild() (thread Thread, place string) {
+	best := 0
 	for _, p := range h.last.Processes[1:] {
 		if p.Main.State == "Z" || p.PID == h.last.trainer().Parent {
 			continue
 		}
-		thread, place = p.Main, "in its child process "+p.Name
+		fit := 0
 		if slices.ContainsFunc(sinceFork(p.Main.Stack), Frame.own) {
-			break
+			fit = 2
+			if wait := p.wait(); wait == Collective || wait == Device || p.GPU && p.Main.State == "R" {
+				fit = 1
+			}
+		}
+		if fit > best || best == 0 {
+			best, thread, place = fit, p.Main, "in its child process "+p.Name
 		}
 	}
 	return thread, place

@@ -35,9 +35,9 @@ func (v Verdict) Cause() string {
 		}
 		return "no rank can be singled out"
 	}
-	first := v.Suspects[0]
+	first, suspects := v.Suspects[0], ranksOf(v.Suspects)
 	who, is, has, it := first.Name+" on "+first.Node, "is", "has", "it"
-	if n := len(v.Suspects); n > 1 {
+	if n := len(suspects); n > 1 {
 		it = "them"
 		if len(v.Groups[0].Ranks) == n {
 			who, is, has = shortNames(v.Groups[0].Ranks), "are", "have"
@@ -55,8 +55,8 @@ func (v Verdict) Cause() string {
 	case first.raised():
 		text += ", after an exception (" + first.Raised + ")"
 	}
-	if len(v.Groups[0].Ranks) < len(v.Suspects) {
-		text += ", with " + shortNames(ranksOf(v.Suspects[1:])) + " suspected too"
+	if len(v.Groups[0].Ranks) < len(suspects) {
+		text += ", with " + shortNames(suspects[1:]) + " suspected too"
 	}
 	if first.Waiting() && !first.raised() && v.NCCL == nil {
 		return text + ", and the others wait elsewhere"
@@ -141,7 +141,7 @@ func ranksOf(summaries []Summary) []Rank {
 	for i, s := range summaries {
 		ranks[i] = s.Rank
 	}
-	return ranks
+	return slices.Compact(ranks) // ranks below one worker have its name
 }
 
 // Stacks writes every stack of a sample in full, innermost frame first.

@@ -5,7 +5,10 @@
 // or to Awaited after a failure. docs/hangs.md states the rule.
 package stall
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A Sample is one look at a worker and its descendants.
 type Sample struct {
@@ -27,6 +30,8 @@ type Process struct {
 	Stored      uint64        // the part of Bytes that went to or came from storage
 	Faults      uint64        // its own page faults
 	GPU         bool          // it has loaded a GPU's driver, whose waits spin
+	Framework   bool          // it has loaded PyTorch, JAX or the like
+	Forked      bool          // and has not called exec since
 
 	Main     Thread
 	Threads  []Thread // the other Python threads, oldest first
@@ -94,6 +99,9 @@ type Summary struct {
 	Stack    []Frame  `json:"stack,omitempty"`    // the frames that matter, innermost first
 	Detail   string   `json:"detail,omitempty"`   // such as "in its loader's process; asleep in read"
 	NoStacks string   `json:"no_stacks,omitempty"`
+
+	Children []Summary `json:"children,omitempty"` // the ranks that were started below this worker
+	Below    bool      `json:"below,omitempty"`    // this is one of a worker's Children
 }
 
 // A Wait says what a rank is held by.
@@ -113,6 +121,15 @@ const (
 
 // Waiting reports whether the rank is in a call that is known to wait for other ranks.
 func (s Summary) Waiting() bool { return s.Wait == Collective || s.Wait == Device }
+
+// ActiveWithin counts an event of so long ago, such as another rank's exit, as this rank's progress.
+func (s Summary) ActiveWithin(ago time.Duration) Summary {
+	s.NoData, s.Idle, s.Children = min(s.NoData, ago), min(s.Idle, ago), slices.Clone(s.Children)
+	for i, child := range s.Children {
+		s.Children[i] = child.ActiveWithin(ago)
+	}
+	return s
+}
 
 // stuck reports whether a rank is evidently held by something other than its peers.
 func (s Summary) stuck() bool { return s.Wait != "" && !s.Waiting() && s.NoStacks == "" }

@@ -108,14 +108,14 @@ func (r *Report) addJob(ranks []Rank, q Query) string {
 		text.WriteString("it is moving\n")
 	}
 	for _, rank := range ranks {
-		if w := rank.Witness; w.Slowed != "" {
-			fmt.Fprintf(&text, "GPU %s on %s, of %s, is slowed by %s\n", w.GPU, rank.Node, rank.Name, w.Slowed)
+		if gpu := v.GPUs[rank.Rank]; gpu.Slowed != "" {
+			fmt.Fprintf(&text, "GPU %d on %s, of %s, is slowed by %s\n", gpu.Index, rank.Node, rank.Name, gpu.Slowed)
 		}
 	}
 	if q.Sample == 0 {
 		rows := []string{"RANKS\tNODES\tPIDS\tSTATE\tCPU%\tGPU%\tMEMORY/MiB\tMOVING\tWHERE"}
 		for _, g := range v.Groups {
-			rows = append(rows, row(g, byName))
+			rows = append(rows, row(g, byName, v.GPUs))
 		}
 		text.WriteString(table(rows, q.Stacks))
 	}
@@ -129,10 +129,11 @@ func (r *Report) addJob(ranks []Rank, q Query) string {
 
 func (r *Report) addEntries(ranks []Rank, v stall.Verdict) {
 	suspects, places := map[string]bool{}, map[string]stall.Frame{}
+	r.Suspects = append(r.Suspects, v.Hang().Suspects...)
 	for _, s := range v.Suspects {
-		r.Suspects, suspects[s.Name] = append(r.Suspects, s.Index), true
+		suspects[s.Name] = true
 	}
-	for _, g := range v.Groups {
+	for _, g := range slices.Backward(v.Groups) { // of the ranks below one worker, a suspect's place stands
 		for _, member := range g.Ranks {
 			places[member.Name] = g.Where()
 		}
@@ -144,9 +145,9 @@ func (r *Report) addEntries(ranks []Rank, v stall.Verdict) {
 			Rank: s.Index, Role: s.Role, RunID: s.Job.RunID, Node: s.Node, PID: s.PID, State: s.State, CPU: s.CPU, Memory: s.Memory,
 			Moving: s.Still < Window, Suspect: suspects[s.Name], File: where.File, Line: where.Line, Function: where.Function,
 			Detail: s.Detail,
-			Stacks: s.Stacks, Slowed: s.Witness.Slowed, Shares: s.Profile.Shares,
+			Stacks: s.Stacks, Slowed: v.GPUs[s.Rank].Slowed, Shares: s.Profile.Shares,
 		}
-		if load := s.Witness.Load; load != nil {
+		if load := v.GPUs[s.Rank].Load; load != nil {
 			e.GPU = &load.Busy
 		}
 		r.Ranks = append(r.Ranks, e)
@@ -161,7 +162,7 @@ func table(rows []string, whole bool) string {
 	return words.Table(rows)
 }
 
-func row(g stall.Group, byName map[string]Rank) string {
+func row(g stall.Group, byName map[string]Rank, gpus map[stall.Rank]stall.GPU) string {
 	var nodes, states, pids []string
 	var cpu, gpu, memory []int
 	least, most := byName[g.Ranks[0].Name].Still, time.Duration(0)
@@ -170,7 +171,7 @@ func row(g stall.Group, byName map[string]Rank) string {
 		nodes, states, pids = append(nodes, r.Node), append(states, cmp.Or(r.State, "?")), append(pids, strconv.Itoa(r.PID))
 		cpu, memory = append(cpu, int(r.CPU*100)), append(memory, int(r.Memory>>20))
 		least, most = min(least, r.Still), max(most, r.Still)
-		if load := r.Witness.Load; load != nil {
+		if load := gpus[member].Load; load != nil {
 			gpu = append(gpu, load.Busy)
 		}
 	}

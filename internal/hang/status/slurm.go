@@ -21,7 +21,7 @@ import (
 	"github.com/rankshim/rankshim/internal/sys/slurm"
 )
 
-// StepVariable is set in that step, to the ids of the job. Package main then calls Answer.
+// StepVariable is set in that step, to the query as JSON in base64. Package main then calls Answer.
 const StepVariable = "RANKSHIM_STATUS_STEP"
 
 const (
@@ -37,15 +37,19 @@ type nodeAnswer struct {
 
 // Answer returns this node's JSON in short lines of base64, since srun mixes long
 // lines from several tasks. An empty line ends it.
-func Answer(q Query) string {
-	q.Jobs, q.AllNodes = strings.Split(os.Getenv(StepVariable), "+"), true
+func Answer() (string, error) {
+	var q Query
+	asked := base64.NewDecoder(base64.RawURLEncoding, strings.NewReader(os.Getenv(StepVariable)))
+	if err := json.NewDecoder(asked).Decode(&q); err != nil {
+		return "", fmt.Errorf("%s is for rankshim's own use; unset it", StepVariable)
+	}
 	ranks := OnNode(Local(q), os.Getenv("SLURMD_NODENAME"))
 	data, _ := json.Marshal(nodeAnswer{os.Getenv("SLURMD_NODENAME"), ranks})
 	var text strings.Builder
 	for piece := range slices.Chunk(data, 600) {
 		text.WriteString(base64.StdEncoding.EncodeToString(piece) + "\n")
 	}
-	return text.String() + "\n"
+	return text.String() + "\n", nil
 }
 
 // A survey gathers the answers of one job's nodes.
@@ -126,10 +130,11 @@ func (q *survey) missing(nodes []string) []string {
 
 func (q *survey) step(id string, nodes []string) {
 	self, _ := os.Executable()
-	ctx, cancel := context.WithTimeout(context.Background(), q.Sample+stepLimit)
+	ctx, cancel := context.WithTimeout(context.Background(), q.length()+stepLimit)
 	defer cancel()
-	cmd := slurm.Overlap(ctx, id, nodes, "--label", "--export="+StepVariable+"="+strings.Join(q.Jobs, "+"), self, "--status",
-		fmt.Sprint("--verbose=", q.Stacks), fmt.Sprint("--sample=", q.Sample))
+	asked, _ := json.Marshal(q.Query)
+	export := "--export=" + StepVariable + "=" + base64.RawURLEncoding.EncodeToString(asked)
+	cmd := slurm.Overlap(ctx, id, nodes, "--label", export, self, "--status")
 	var complaints strings.Builder
 	cmd.Stderr = &complaints
 	out, err := cmd.StdoutPipe()

@@ -111,7 +111,7 @@ func ask(name string, q Query) (ranks []Rank) {
 	if !strings.HasPrefix(name, fmt.Sprint(socketPrefix, peerUID(conn), "/")) {
 		return nil
 	}
-	_ = conn.SetDeadline(time.Now().Add(q.Sample + answerLimit))
+	_ = conn.SetDeadline(time.Now().Add(q.length() + answerLimit))
 	_ = json.NewEncoder(conn).Encode(q)
 	if json.NewDecoder(io.LimitReader(conn, maxAnswer)).Decode(&ranks) != nil {
 		return nil

@@ -21,8 +21,6 @@ import (
 // Window is how long a rank must be seen still to count as not moving.
 const Window = 700 * time.Millisecond
 
-const ncclLimit = 2 * time.Second
-
 // Job says which launch a rank belongs to.
 type Job struct {
 	RunID    string `json:"run_id"`
@@ -34,10 +32,14 @@ type Job struct {
 type Query struct {
 	Jobs   []string      `json:"jobs,omitempty"` // run ids or Slurm's; none for all
 	Sample time.Duration `json:"sample,omitempty"`
-	Stacks bool          `json:"-"`
-	// AllNodes says that the job's other nodes are asked too.
-	AllNodes bool `json:"-"`
+	Stacks bool          `json:"stacks,omitempty"`
+	// Watch is how long to go on sampling while all ranks stand still.
+	Watch   time.Duration `json:"watch,omitempty"`
+	AskNCCL []string      `json:"ask_nccl,omitempty"` // about these run ids
 }
+
+// length is the time that the query's samples may take, beyond the usual second.
+func (q Query) length() time.Duration { return q.Sample + q.Watch }
 
 // Matches reports whether the job is asked for.
 func (q Query) Matches(j Job) bool {
@@ -48,11 +50,12 @@ func (q Query) Matches(j Job) bool {
 type Rank struct {
 	Job           Job `json:"job"`
 	stall.Summary `json:"summary"`
-	Stacks        string         `json:"stacks,omitempty"` // all of them, in full
-	Witness       stall.Witness  `json:"witness,omitzero"`
-	NCCL          *stall.Account `json:"nccl,omitempty"` // of the whole job
-	Profile       stall.Profile  `json:"profile,omitzero"`
-	Doing         string         `json:"doing,omitempty"`
+	Stacks        string                   `json:"stacks,omitempty"`      // all of them, in full
+	Witnesses     map[string]stall.Witness `json:"witnesses,omitempty"`   // of this rank, or of those below it
+	SafeToAsk     bool                     `json:"safe_to_ask,omitempty"` // the job's NCCL is; only rank 0 says
+	NCCL          *stall.Account           `json:"nccl,omitempty"`        // of the whole job
+	Profile       stall.Profile            `json:"profile,omitzero"`
+	Doing         string                   `json:"doing,omitempty"`
 }
 
 // Local returns this host's ranks of the jobs that match.
@@ -71,7 +74,7 @@ func Local(q Query) []Rank {
 			seen[r.key()], direct = true, append(direct, r)
 		}
 	}
-	Observe(context.Background(), direct, q.Sample)
+	Observe(context.Background(), direct, q)
 	answered := slices.DeleteFunc(<-answers, func(r Rank) bool { return !q.Matches(r.Job) })
 	ranks := append(answered, slices.DeleteFunc(direct, func(r Rank) bool {
 		// Where a supervisor has no worker, what has a rank's variables is a leftover.
@@ -80,7 +83,7 @@ func Local(q Query) []Rank {
 		})
 	})...)
 	for _, job := range ByJob(ranks) {
-		askNCCL(job, q)
+		consultNCCL(job, q)
 	}
 	for i := range ranks {
 		if !q.Stacks {
@@ -103,13 +106,6 @@ func ByJob(ranks []Rank) (jobs [][]Rank) {
 		}
 	}
 	return jobs
-}
-
-// askNCCL leaves a job that moves alone, and is for one node only.
-func askNCCL(job []Rank, q Query) {
-	if slices.ContainsFunc(job, func(r Rank) bool { return r.Still >= Window }) && (job[0].Index == 0 || !q.AllNodes) {
-		job[0].NCCL = inspect.AskNCCL(summaries(job), ncclLimit)
-	}
 }
 
 func summaries(ranks []Rank) []stall.Summary {
@@ -150,8 +146,8 @@ func identify(p inspect.Found) Rank {
 }
 
 // Observe samples the ranks, of which it needs the name and pid, for about a second.
-// Before that, it takes their profiles for as long as sample says.
-func Observe(ctx context.Context, ranks []Rank, sample time.Duration) {
+// Before that, it takes their profiles if the query asks for them.
+func Observe(ctx context.Context, ranks []Rank, q Query) {
 	if len(ranks) == 0 {
 		return
 	}
@@ -159,8 +155,8 @@ func Observe(ctx context.Context, ranks []Rank, sample time.Duration) {
 	for i, r := range ranks {
 		followers[i], pids[i] = inspect.Follow(r.PID, r.Rank), r.PID
 	}
-	if sample > 0 {
-		for i, profile := range inspect.Profiles(ctx, pids, sample) {
+	if q.Sample > 0 {
+		for i, profile := range inspect.Profiles(ctx, pids, q.Sample) {
 			ranks[i].Profile = profile
 		}
 	}
@@ -172,26 +168,48 @@ func Observe(ctx context.Context, ranks []Rank, sample time.Duration) {
 		time.Sleep(Window / 2)
 		inspect.SampleAll(followers, true)
 	}
+	summarize(ranks, followers)
+	for end := time.Now().Add(q.Watch); time.Now().Before(end) && anyJobStalled(ranks) && ctx.Err() == nil; {
+		time.Sleep(Window)
+		inspect.SampleAll(followers, true)
+		summarize(ranks, followers)
+	}
+	for _, job := range ByJob(ranks) {
+		addWitnesses(job)
+	}
+}
+
+func summarize(ranks []Rank, followers []*inspect.Follower) {
 	for i, f := range followers {
 		summary, sample := f.Latest()
 		summary.PID = cmp.Or(summary.PID, ranks[i].PID)
 		ranks[i].Summary, ranks[i].Stacks = summary, sample.Stacks()
 	}
-	witnesses := inspect.Witnesses(summaries(ranks))
-	for i := range ranks {
-		ranks[i].Witness = witnesses[ranks[i].Name]
+}
+
+func anyJobStalled(ranks []Rank) bool {
+	return slices.ContainsFunc(ByJob(slices.Clone(ranks)), func(job []Rank) bool { return stalled(job, Window) })
+}
+
+func addWitnesses(job []Rank) {
+	witnesses := inspect.Witnesses(summaries(job))
+	for i := range job {
+		job[i].Witnesses = map[string]stall.Witness{}
+		for _, s := range stall.Expand(summaries(job[i : i+1])) {
+			job[i].Witnesses[s.Key()] = witnesses[s.Key()]
+		}
 	}
 }
 
 // judge says whom the ranks of one job wait for.
 func judge(ranks []Rank) stall.Verdict {
-	e := stall.Evidence{Ranks: map[string]stall.Witness{}}
+	var e stall.Evidence
 	for _, r := range ranks {
-		e.NCCL, e.Ranks[r.Name] = cmp.Or(e.NCCL, r.NCCL), r.Witness
+		e.Add(stall.Evidence{NCCL: r.NCCL, Ranks: r.Witnesses})
 	}
 	v := stall.Judge(summaries(ranks), Window, e)
 	// Alone, or among a few of a larger job, a rank that merely pauses holds nobody up.
-	if v.Waiters == 0 && (len(ranks) == 1 || workers(ranks) < ranks[0].Job.Size) {
+	if v.Waiters == 0 && (len(stall.Expand(summaries(ranks))) == 1 || workers(ranks) < ranks[0].Job.Size) {
 		v.Suspects = slices.DeleteFunc(v.Suspects, func(s stall.Summary) bool { return s.Wait != stall.Frozen && s.Wait != stall.Loader })
 	}
 	return v

@@ -199,6 +199,54 @@ func TestNCCLIsAskedOnceInAStall(t *testing.T) {
 	}
 }
 
+func TestAnOldNCCLIsAskedOnlyAtTheEnd(t *testing.T) {
+	for name, test := range map[string]struct {
+		timeout      time.Duration
+		wait         stall.Wait
+		crashes      bool
+		asks, status int
+	}{
+		"a hang":                    {10 * time.Minute, stall.Collective, false, 1, StatusHung},
+		"asking crashes the job":    {10 * time.Minute, stall.Collective, true, 1, StatusHung},
+		"a long computation":        {10 * time.Minute, "", false, 0, 0},
+		"a hang that is only named": {0, stall.Collective, false, 0, 0},
+	} {
+		s := newScript(Config{Grace: time.Second, NodeTimeout: time.Minute, HangTimeout: test.timeout})
+		asks, status := 0, 0
+		for s.now < 20*time.Minute && status == 0 {
+			s.now, _ = s.Deadline()
+			actions := s.Step(s.now, Tick{})
+			for i := 0; i < len(actions); i++ {
+				var e Event
+				switch a := actions[i].(type) {
+				case Look:
+					rank := stall.Summary{Rank: stall.Rank{Name: "rank 0"}, GPU: true, Wait: test.wait, Spins: test.wait == "", Still: s.now, NoData: s.now}
+					e = Looked{Purpose: a.Purpose, Workers: map[int]stall.Summary{0: rank}, Evidence: stall.Evidence{OldNCCL: a.Purpose == ForNCCL}}
+					if a.Purpose == ForLastWord {
+						asks++
+						if s.now < test.timeout {
+							t.Errorf("%s: asked at %v", name, s.now)
+						}
+						if test.crashes {
+							e = Ending{Exit: ExitWith(139, "SIGSEGV")}
+						}
+					}
+				case AskGPUs:
+					e = GPUs{}
+				case Save:
+					status = a.Verdict.Status
+				}
+				if e != nil {
+					actions = append(actions, s.Step(s.now, e)...)
+				}
+			}
+		}
+		if asks != test.asks || status != test.status {
+			t.Errorf("%s: asked %d times, and ended with %d", name, asks, status)
+		}
+	}
+}
+
 // The time a task must not grow with the job.
 func BenchmarkHangJudgement(b *testing.B) {
 	for _, tasks := range []int{256, 1024, 4096} {

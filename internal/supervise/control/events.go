@@ -219,9 +219,10 @@ const (
 	ForBlame           // a few samples, to see who moves; save all
 	ForRecord          // one sample; save all
 	// The coordinator waits for the answers to these.
-	ForNote // no sample
-	ForGPUs // ask NVML
-	ForNCCL // and NCCL
+	ForNote     // no sample
+	ForGPUs     // ask NVML
+	ForNCCL     // and NCCL, unless that could crash it
+	ForLastWord // and any NCCL, since the job is about to be ended
 )
 
 // Start is what the workers of an attempt need to be started.

@@ -109,6 +109,8 @@ type hangRecord struct {
 	answers    []stall.Summary // to ForNote
 	evidence   stall.Evidence
 	examined   bool // in this stall
+	// unasked is the verdict without the counts of an old NCCL. It stands if asking for them crashes the job.
+	unasked *stall.Verdict
 }
 
 func (c *coordinator) looked(task int, m lookedMessage) {
@@ -141,7 +143,7 @@ func (c *coordinator) ask(purpose Purpose) {
 			continue
 		}
 		r.unanswered++
-		if purpose == ForNCCL && !haveGPU(t.still) {
+		if purpose >= ForNCCL && !haveGPU(t.still) {
 			c.send(task, Message{Look: ForGPUs})
 			continue
 		}
@@ -161,7 +163,7 @@ func (c *coordinator) judgeHang() {
 	all = all && stalled(ranks, c.window())
 	if !all {
 		c.movesAgain()
-		r.examined = false
+		r.examined, r.unasked = false, nil
 	}
 	r.asking.fires(c.now)
 	switch {
@@ -194,9 +196,8 @@ func (c *coordinator) withExits(running []stall.Summary) (ranks []stall.Summary)
 		}
 	}
 	for _, s := range running {
-		s.NoData, s.Idle = min(s.NoData, calm), min(s.Idle, calm)
 		if !ended[s.Name] {
-			ranks = append(ranks, s)
+			ranks = append(ranks, s.ActiveWithin(calm))
 		}
 	}
 	slices.SortStableFunc(ranks, func(a, b stall.Summary) int { return a.Index - b.Index })
@@ -205,6 +206,15 @@ func (c *coordinator) withExits(running []stall.Summary) (ranks []stall.Summary)
 
 func (c *coordinator) judgeStall(ranks []stall.Summary) {
 	r := &c.run
+	r.unasked = nil
+	if c.HangTimeout > 0 && r.evidence.OldNCCL {
+		v := stall.AtWorst(ranks, c.HangTimeout, r.evidence)
+		if v.State == stall.Hung {
+			r.unasked, r.evidence.OldNCCL = &v, false
+			c.ask(ForLastWord)
+			return
+		}
+	}
 	if c.HangTimeout > 0 {
 		v := stall.Judge(ranks, c.HangTimeout, r.evidence)
 		if v.State == stall.Hung {

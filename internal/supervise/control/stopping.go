@@ -253,6 +253,9 @@ func (c *coordinator) noticeSoon() {
 // advance acts on the timers, and concludes the attempt if it is over.
 func (c *coordinator) advance() {
 	r := &c.run
+	if r.failed && !r.awaiting && r.unasked != nil {
+		r.hung = r.unasked
+	}
 	if r.stop.fires(c.now) && !r.stopped {
 		r.stopped = true
 		c.stopAll()
@@ -312,7 +315,7 @@ func (c *coordinator) failureVerdict() Verdict {
 	switch {
 	case r.hung != nil:
 		v = hangVerdict(*r.hung)
-		if r.failed { // and the rest hung while they were awaited
+		if r.failed && r.hung != r.unasked { // and the rest hung while they were awaited
 			v.Status = only(endings, Ending.failed)[0].Exit.Status
 		}
 	case r.failed:

@@ -23,8 +23,9 @@ const HelperName = "rankshim-gpu-probe"
 // A Device is a GPU, or a MIG instance of one.
 type Device struct {
 	UUID  string // "GPU-..." or "MIG-..."
+	Index int    // NVML's, which the instances of one GPU share
 	CPUs  []int  // the CPUs near it; nil if unknown
-	State        // only for Read
+	State        // only for Read and ReadAll
 }
 
 // State is what the driver says of a GPU now. What it does not support is zero.
@@ -53,15 +54,18 @@ func Read(entries []string, timeout time.Duration) ([]Device, error) {
 	if !NVML || strings.Join(entries, "") == "" {
 		return found, nil
 	}
-	devices, err := probe(timeout, "state")
+	devices, err := ReadAll(timeout)
 	for i, entry := range entries {
-		found[i] = find(devices, entry)
+		found[i] = Find(devices, entry)
 	}
 	return found, err
 }
 
-// find takes an index or a UUID. A GPU that is lost no longer tells its UUID.
-func find(devices []Device, entry string) Device {
+// ReadAll is List with each GPU's state.
+func ReadAll(timeout time.Duration) ([]Device, error) { return probe(timeout, "state") }
+
+// Find takes an index or a UUID. A GPU that is lost no longer tells its UUID.
+func Find(devices []Device, entry string) Device {
 	n, err := strconv.Atoi(entry)
 	if err != nil {
 		n = slices.IndexFunc(devices, func(d Device) bool { return strings.HasPrefix(d.UUID, entry) })
@@ -106,7 +110,7 @@ func (d *Driver) UUIDs() (uuids []string) {
 // NearCPUs gives the CPUs near each entry of CUDA_VISIBLE_DEVICES, as ranges.
 func (d *Driver) NearCPUs(entries []string) (near []string) {
 	for _, entry := range entries {
-		near = append(near, hostlist.Ranges(find(d.list(), entry).CPUs))
+		near = append(near, hostlist.Ranges(Find(d.list(), entry).CPUs))
 	}
 	return near
 }

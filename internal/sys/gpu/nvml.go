@@ -35,7 +35,7 @@ func queryDriver(withState bool) ([]Device, error) {
 	for index := range count {
 		found, err := devicesOf(index, withState)
 		if f, ok := errors.AsType[failure](err); ok && withState && fault(f.code) != "" {
-			found = []Device{{State: State{Known: true, Fault: fault(f.code)}}}
+			found = []Device{{Index: index, State: State{Known: true, Fault: fault(f.code)}}}
 		} else if err != nil {
 			return nil, fmt.Errorf("%w for GPU %d", err, index)
 		}
@@ -67,7 +67,7 @@ func devicesOf(index int, withState bool) ([]Device, error) {
 		if code != nvml.SUCCESS {
 			return nil, failure{"nvmlDeviceGetUUID", code}
 		}
-		devices = append(devices, Device{UUID: uuid, CPUs: cpus, State: state})
+		devices = append(devices, Device{UUID: uuid, Index: index, CPUs: cpus, State: state})
 	}
 	return devices, nil
 }

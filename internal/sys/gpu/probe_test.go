@@ -63,11 +63,11 @@ func list(t *testing.T, cmd *exec.Cmd) answer {
 }
 
 func whole(index int, cpus ...int) Device {
-	return Device{UUID: fmt.Sprintf("GPU-%08x-0000-0000-0000-000000000000", index), CPUs: cpus}
+	return Device{UUID: fmt.Sprintf("GPU-%08x-0000-0000-0000-000000000000", index), Index: index, CPUs: cpus}
 }
 
 func instance(index, slot int, cpus ...int) Device {
-	return Device{UUID: fmt.Sprintf("MIG-%08x-%04x-0000-0000-000000000000", index, slot), CPUs: cpus}
+	return Device{UUID: fmt.Sprintf("MIG-%08x-%04x-0000-0000-000000000000", index, slot), Index: index, CPUs: cpus}
 }
 
 func TestList(t *testing.T) {

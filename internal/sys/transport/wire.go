@@ -20,7 +20,7 @@ import (
 
 // Version is the protocol's version. Raise it with any change to a message, or to
 // what the layers above put into one; TestMessagesChangeOnlyWithTheVersion insists.
-const Version = 3
+const Version = 4
 
 const (
 	magic = "RSHM"
