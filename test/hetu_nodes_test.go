@@ -18,6 +18,9 @@ func TestHetuNodesAndRoleFlags(t *testing.T) {
 		"roles by flags": {"shared: {DMLC_PS_ROOT_URI: 127.0.0.1, DMLC_PS_ROOT_PORT: 13100, DMLC_NUM_WORKER: 2, DMLC_NUM_SERVER: 1}",
 			"RANKSHIM_SERVERS=1 RANKSHIM_SCHEDULER=1" + run + " >roles & RANKSHIM_NPROC_PER_NODE=2" + run + " && wait $! && cat roles",
 			[]string{"node1 scheduler", "node1 server sum=3", "node1 worker sum=3", "node1 worker sum=3"}},
+		"flags in place of launch": {"{shared: {DMLC_PS_ROOT_URI: 127.0.0.1, DMLC_PS_ROOT_PORT: 13101, DMLC_NUM_WORKER: 2, DMLC_NUM_SERVER: 1}, launch: {worker: 2}}",
+			"RANKSHIM_SERVERS=1 RANKSHIM_SCHEDULER=1" + run + " >roles &" + run + " && wait $! && cat roles",
+			[]string{"node1 scheduler", "node1 server sum=3", "node1 worker sum=3", "node1 worker sum=3"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			roleWant(t, roleRun(t, c, "export RANKSHIM_GRACE=30; echo '"+test.file+"' >job.yml\n"+test.script), "", test.want...)

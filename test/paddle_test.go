@@ -59,6 +59,42 @@ func TestPaddleParameterServers(t *testing.T) {
 	})
 }
 
+// Stage 2 has a process on each host, so batches cross between the hosts on their way to stage 3.
+func TestPaddleHeterogeneousPipeline(t *testing.T) {
+	trainer := frameworkScript(t, clustertest.Paddle26, "paddle_stages.py")
+	c := clustertest.New(t, loopbackNames)
+	r := c.Run(t, login, "GLOG_minloglevel=1 srun -N2 rankshim --framework=paddle --servers=2 --heter-workers=2,1 --heter-devices=cpu,cpu "+
+		"--grace=0.1 -- "+trainer)
+	wantRankSum(t, r, "node1", "node2")
+	wantMessages(t, r, 0)
+	wantNothingLeft(t, c, "node1", "node2")
+}
+
+// The test plays a platform, which starts every process by itself and describes the job in its variables.
+func TestPaddleKeepsAPlatformsRoles(t *testing.T) {
+	c := clustertest.New(t, options{})
+	addresses := strings.NewReplacer("ADDR1", c.Addr("node1"), "ADDR2", c.Addr("node2"))
+	const trainers = "export PADDLE_TRAINERS_NUM=2 PADDLE_TRAINER_ENDPOINTS=ADDR1:12001,ADDR2:12001\n"
+	both := func(t *testing.T, script string) {
+		first := c.Background(t, "node1", addresses.Replace("id=0 POD_IP=ADDR1; "+trainers+script))
+		second := c.Run(t, "node2", addresses.Replace("id=1 POD_IP=ADDR2; "+trainers+script))
+		for _, r := range []result{first.Wait(t), second} {
+			wantMessages(t, r, 0)
+			wantMatch(t, r.Stdout, `rank=\d host=node\d sum=3`)
+		}
+	}
+	t.Run("parameter server", func(t *testing.T) {
+		const job = "export POD_IP PADDLE_PSERVERS_IP_PORT_LIST=ADDR1:12000; "
+		launch := " rankshim --framework=paddle -- " + frameworkScript(t, clustertest.Paddle26, "paddle_ps.py")
+		c.Background(t, "node1", addresses.Replace(trainers+job+"POD_IP=ADDR1 TRAINING_ROLE=PSERVER PADDLE_PORT=12000 exec"+launch))
+		both(t, job+"TRAINING_ROLE=TRAINER PADDLE_PORT=12001 PADDLE_TRAINER_ID=$id"+launch)
+	})
+	t.Run("collective", func(t *testing.T) {
+		both(t, "PADDLE_TRAINER_ID=$id PADDLE_CURRENT_ENDPOINT=$POD_IP:12001 PADDLE_MASTER=ADDR1:12002 PADDLE_DISTRI_BACKEND=gloo "+
+			"GLOO_SOCKET_IFNAME=$(ip -o -4 addr show to $POD_IP | cut -d' ' -f2) rankshim -- "+frameworkScript(t, clustertest.Paddle, "paddle_train.py"))
+	})
+}
+
 // Each of two files teaches the model one id. Inference, from what was saved,
 // knows both only if every file was trained on.
 func TestPaddleRec(t *testing.T) {

@@ -1,5 +1,5 @@
 // Parameter-server roles, played by testdata/standin where the real framework
-// cannot run: on GPUs, in stages, and for Hetu. It fails on any variable that the
+// cannot run: on GPUs, and for Hetu. It fails on any variable that the
 // real one would refuse, and its sums show who reached whom.
 
 package test
@@ -60,15 +60,8 @@ func TestRolesExchangeData(t *testing.T) {
 			want: []string{"node1 server 0 sum=1", "node1 trainer 0 sum=1 cards=4,5,6,7"}},
 		{name: "GPU server on two hosts", script: "srun -N2 --gpus-per-node=2" + paddle + "--servers=1 standin paddle",
 			want: []string{"node1 server 0 sum=3", "node1 trainer 0 sum=3 cards=0,1", "node2 trainer 1 sum=3 cards=0,1"}},
-		{name: "stages on one host", script: cards + paddle + "--servers=1 --heter-workers=2 --heter-devices=gpu standin paddle",
-			want: []string{"node1 server 0 sum=1", "node1 trainer 0 sum=1 cards=4",
-				"node1 heter 1 stage=2 gpu sum=1 cards=4", "node1 heter 2 stage=2 gpu sum=1 cards=5"}},
-		{name: "stages on two hosts, with fixed ports",
-			script: "FLAGS_START_PORT=12004 srun -N2" + paddle + "--servers=1 --heter-workers='2;1' --heter-devices='gpu;cpu' standin paddle",
-			want: []string{
-				"node1 server 0 sum=3 PADDLE_PORT=12004", "node1 trainer 0 sum=3 PADDLE_PORT=12005", "node2 trainer 1 sum=3 PADDLE_PORT=12006",
-				"node1 heter 2 stage=2 gpu sum=3 PADDLE_PORT=12007", "node2 heter 3 stage=2 gpu sum=3 PADDLE_PORT=12008",
-				"node1 heter 4 stage=3 cpu sum=6 PADDLE_PORT=12009"}},
+		{name: "fixed ports on two hosts", script: "FLAGS_START_PORT=12004 srun -N2" + paddle + "--servers=1 standin paddle",
+			want: []string{"node1 server 0 sum=3 PADDLE_PORT=12004", "node1 trainer 0 sum=3 PADDLE_PORT=12005", "node2 trainer 1 sum=3 PADDLE_PORT=12006"}},
 		{name: "fixed ports on one host", script: paddle + "--env FLAGS_START_PORT=12104 --servers=1 standin paddle",
 			want: []string{"node1 server 0 sum=1 PADDLE_PORT=12104", "node1 trainer 0 sum=1 PADDLE_PORT=12105"}},
 
@@ -93,6 +86,20 @@ func TestRolesExchangeData(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) { roleWant(t, roleRun(t, c, test.script), test.warning, test.want...) })
 	}
+	t.Run("PaddleRec on a platform that lists the nodes and counts the GPUs", func(t *testing.T) {
+		r := roleRun(t, c, `echo '{workspace: ., mode: r, phase: [{name: p}],
+			runner: [{name: r, class: cluster_train, device: gpu, fleet_mode: collective}]}' | tr -d '\t' >job.yaml
+			export PADDLE_TRAINERS=node1,node2 PADDLE_TRAINER_ID=0 TRAINER_GPU_CARD_COUNT=2
+			srun -N2 env `+cards+`rankshim --launch-file job.yaml standin paddlerec`)
+		const ending = " sum=10 (r: train cluster COLLECTIVE)" + recCluster
+		roleWant(t, r, "", slices.Concat(
+			roleEach(ending+" cards=4", "node1 rank 0", "node2 rank 2"), roleEach(ending+" cards=5", "node1 rank 1", "node2 rank 3"))...)
+	})
+	t.Run("a GPU stage on a node with none", func(t *testing.T) {
+		r := roleRun(t, c, `srun -N2 bash -c '[[ $SLURM_NODEID = 0 ]] && export CUDA_VISIBLE_DEVICES=0; exec "$@"' -`+
+			paddle+"--strict --servers=1 --heter-workers=1,2 --heter-devices=gpu,gpu echo started")
+		wantRefusal(t, r, 125, `--strict: --heter-devices puts stage 3 on GPUs, but none is visible on node2; [^;]*$`)
+	})
 	wantNothingLeft(t, c, "node1", "node2")
 }
 

@@ -102,9 +102,42 @@ func (r request) resolve(l *start.Launch) (*config.Result, error) {
 var srunFlags = strings.Fields(`--wait --kill-on-bad-exit --label --unbuffered --ntasks --ntasks-per-node --nodes --cpus-per-task --cpu-bind
 	--gpus-per-node --gpus-per-task --gres --mpi --export --jobid --output --container-image -N -n -l -u -c -K`)
 
+// paddleFlags are those of Paddle's launchers that no other program is likely to have, each with what to do here.
+var paddleFlags = map[string]string{
+	"--worker_num":       "write --nproc-per-node, which counts one node's workers",
+	"--trainer_num":      "write --nproc-per-node",
+	"--server_num":       "write --servers, which counts the whole job's",
+	"--heter_worker_num": "write --heter-workers",
+	"--trainers":         "write --nproc-per-node, since rankshim finds the endpoints",
+	"--ips":              "start a task on each node with srun or mpirun, or write --nnodes, --node-rank and --master-addr",
+	"--selected_gpus":    "write --CUDA_VISIBLE_DEVICES=LIST and --nproc-per-node=gpu",
+	"--run_mode":         "write --framework=paddle, and --servers for a parameter server",
+	"--start_port":       "write --env FLAGS_START_PORT=PORT",
+	"--with_gloo":        "write --env PADDLE_WITH_GLOO=1",
+	"--gloo_port":        "remove it, since rankshim finds a port",
+	"--http_port":        "remove it, since rankshim finds a port",
+}
+
+// paddleHint returns nil unless shown is Paddle's flag. A config may have a key of the same name, as PaddleRec's do.
+func paddleHint(shown string, asKey *config.UnknownKey) error {
+	for name, instead := range paddleFlags {
+		switch {
+		case !words.Alike(name, shown):
+		case asKey != nil && asKey.Hinted:
+			return fmt.Errorf("%w\n  if it is Paddle's flag, %s", asKey, instead)
+		default:
+			return fmt.Errorf("%s is Paddle's flag; %s", shown, instead)
+		}
+	}
+	return nil
+}
+
 // flagHint returns nil if arg is like no flag. asKey, if set, says why it is no override.
 func flagHint(arg string, asKey *config.UnknownKey) error {
 	shown, value, joined := strings.Cut(arg, "=")
+	if hint := paddleHint(shown, asKey); hint != nil {
+		return hint
+	}
 	var known []string
 	for _, f := range flags.All() {
 		if !joined || f.Takes(value) {

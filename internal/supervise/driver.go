@@ -116,7 +116,7 @@ func (d *driver) decide(own *spec.Spec, roll rendezvous.Roll) (_ *start.Decision
 	}
 	d.runners, own.Runners, roll.Members = first.Outline.Runners, first.Outline.Runners, roll.Members[:len(roll.Members)-1]
 	for i := range d.runners {
-		d.runners[i].Rules.EndWith = d.EndWith
+		d.runners[i].Rules.EndWith, d.runners[i].Rules.HeterDevices = d.EndWith, d.HeterDevices
 	}
 	decision, err := start.Decide(own, roll, d.next.Attempt.Runner, d.runID)
 	if err != nil {

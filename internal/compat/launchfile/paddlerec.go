@@ -17,6 +17,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/rankshim/rankshim/internal/start/config"
+	"github.com/rankshim/rankshim/internal/start/framework"
 )
 
 const (
@@ -159,14 +160,15 @@ func (r runner) resolve(name, workspace string, visible []string) Runner {
 		}
 		if r.fleetMode != "collective" {
 			out.Servers = r.servers
+		} else {
+			out.WorkerCount = "TRAINER_GPU_CARD_COUNT"
 		}
 		if r.get("worker_num").given() {
 			warn("worker_num", "is ignored by cluster_train; the launcher's tasks, --nproc-per-node or selected_gpus decide")
 		}
 		threads = cmp.Or(os.Getenv("CPU_NUM"), threads)
 		export("engine_role", "WORKER")
-		// Under the default, MPI, every worker would read every input file.
-		export("PADDLEREC_CLUSTER_TYPE", cmp.Or(os.Getenv("PADDLEREC_CLUSTER_TYPE"), "K8S"))
+		export("PADDLEREC_CLUSTER_TYPE", clusterType())
 	}
 	if engine != single {
 		export("train.trainer.strategy", r.strategy)
@@ -181,4 +183,16 @@ func (r runner) resolve(name, workspace string, visible []string) Runner {
 	export("train.trainer.threads", threads)
 	export("train.trainer.platform", "LINUX")
 	return out
+}
+
+// clusterType says who splits the input files: the workers under K8S, and the platform under
+// PaddleRec's default, MPI. A platform that has given the roles may have split them already.
+func clusterType() string {
+	fallback := "K8S"
+	for _, job := range framework.InheritedJobs(os.Getenv) {
+		if job.Framework == "paddle" && job.Servers {
+			fallback = "MPI"
+		}
+	}
+	return cmp.Or(os.Getenv("PADDLEREC_CLUSTER_TYPE"), fallback)
 }

@@ -41,9 +41,9 @@ func TestPaddleRecEngines(t *testing.T) {
 			Runner{Framework: "paddle", Workers: -1, Servers: 1},
 			"train.trainer.engine=cluster fleet_mode=PS train.trainer.trainer=mine.py train.trainer.threads=2 PADDLEREC_CLUSTER_TYPE=K8S"},
 		"cluster with devices": {"class: cluster_train, device: gpu, fleet_mode: collective, selected_gpus: [4, 5]", numbered,
-			Runner{Framework: "paddle", Workers: 2, DeviceIndexes: []int{0, 1}}, "train.trainer.engine=cluster fleet_mode=COLLECTIVE"},
+			Runner{Framework: "paddle", Workers: 2, WorkerCount: "TRAINER_GPU_CARD_COUNT", DeviceIndexes: []int{0, 1}}, "train.trainer.engine=cluster fleet_mode=COLLECTIVE"},
 		"cluster without devices": {"class: cluster_train, device: gpu, fleet_mode: collective", numbered,
-			Runner{Framework: "paddle", Workers: -1}, "engine_role=WORKER"},
+			Runner{Framework: "paddle", Workers: -1, WorkerCount: "TRAINER_GPU_CARD_COUNT"}, "engine_role=WORKER"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			runners, err := read(t, oneRunner(c.settings), c.visible)

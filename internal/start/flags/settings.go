@@ -84,7 +84,7 @@ type Settings struct {
 	SrunArgs    Words          `flag:"srun-args" arg:"ARGS" help:"extra flags for the srun that --spare-nodes runs"`
 
 	Servers      int          `flag:"servers" same:"job" group:"Parameter servers" arg:"N" max:"4096" help:"add N parameter servers to the job"`
-	Scheduler    bool         `flag:"scheduler" help:"start the scheduler (Hetu file with only shared:)"`
+	Scheduler    bool         `flag:"scheduler" help:"start the scheduler of a Hetu launch file"`
 	RoleCommands RoleCommands `flag:"role-command" twin:"no" arg:"ROLE=COMMAND" help:"run a different command for one role"`
 	HeterCounts  Counts       `flag:"heter-workers" same:"job" arg:"N,..." min:"1" max:"4096" help:"processes in each Paddle heterogeneous stage"`
 	HeterDevices Items        `flag:"heter-devices" same:"job" arg:"TYPE,..." help:"cpu, gpu or xpu for each of those stages"`
@@ -165,7 +165,7 @@ func (s *Settings) Validate() error {
 	case s.LaunchFile != "" && heter:
 		return errors.New("--launch-file gives the roles; remove the --heter flags, or the file")
 	case s.LaunchFile == "" && s.Scheduler:
-		return errors.New("--scheduler is for a Hetu file with only shared:; add --launch-file, or use --framework=dmlc, which starts one")
+		return errors.New("--scheduler is for a Hetu file; add --launch-file, or use --framework=dmlc, which starts one")
 	case s.LaunchFile == "" && s.Servers > 0 && !s.Needs().Servers:
 		return errors.New("--servers needs a framework that has them; add --framework=dmlc, paddle or tensorflow")
 	case heter && (!s.Needs().Heter || s.Servers == 0):

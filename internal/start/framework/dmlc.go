@@ -18,6 +18,7 @@ import (
 
 var dmlc = Framework{
 	Name: "dmlc", Endpoints: true, Servers: true, Scheduler: true,
+	inherited: inheritedDMLC,
 	ports: func(env *environ.Env, f *Facts) ([]int, error) {
 		port, err := portVariable(env, "DMLC_PS_ROOT_PORT")
 		if f.Role != roster.Scheduler || port == 0 {

@@ -33,6 +33,8 @@ type Framework struct {
 	asked   func(*environ.Env, *Facts) error // for every process, under --framework
 	// ports gives the ports that the user has fixed for a process, its own first.
 	ports func(*environ.Env, *Facts) ([]int, error)
+	// inherited finds a job that the environment describes already.
+	inherited func(get func(string) string) *Inherited
 }
 
 // Facts describes one process. A negative number is pending.
@@ -51,6 +53,7 @@ type Facts struct {
 	NoNNODES             bool     // that variable would make the trainer start workers of its own
 	OnCPUs               bool     // several ranks train, and the node has no accelerator of any make
 	PaddlesGloo          bool     // the script calls Paddle's collectives
+	KeptRole             bool     // it is one process of an inherited job
 	Visible              int      // how many GPUs the task sees
 	LaunchFileVars       []string // the variables that a launch file has set
 	Endpoints            []roster.Endpoint

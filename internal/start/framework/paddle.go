@@ -33,9 +33,10 @@ import (
 
 var paddle = Framework{
 	Name: "paddle", Endpoints: true, Servers: true, Heter: true,
-	ports: paddlePorts,
+	ports: paddlePorts, inherited: inheritedPaddle,
 	always: func(env *environ.Env, f *Facts) {
-		if f.paddleRec() { // its single engine has no peers, but reads its device here too
+		// PaddleRec's single engine has no peers, but reads its device here too.
+		if f.paddleRec() && (!f.KeptRole || env.Get("FLAGS_selected_gpus") == "") {
 			paddleDevice(env)
 		}
 	},

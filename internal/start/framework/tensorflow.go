@@ -25,6 +25,7 @@ type tfConfig struct {
 
 var tensorflow = Framework{
 	Name: "tensorflow", Endpoints: true, Servers: true, Chief: true,
+	inherited: inheritedTensorFlow,
 	asked: func(env *environ.Env, f *Facts) error {
 		var c tfConfig
 		c.Cluster.Worker, c.Cluster.PS = f.list(roster.Worker), f.list(roster.Server)

@@ -55,13 +55,14 @@ func (r TaskResources) forRunner(runner int) TaskResources {
 
 // Rules is what holds for the whole job.
 type Rules struct {
-	Runner    int   // which of a launch file's runners to plan, from 0
-	EndWith   []int `json:"-"` // the job ends with these ranks; every task has the flag
-	StdinRank int
-	OwnInput  bool  // each task was started with an input of its own, so none is sent
-	Chief     bool  // a job with servers ends with rank 0
-	Servers   int   // to spread over the nodes
-	Heter     []int // heterogeneous workers in each stage after the first
+	Runner       int   // which of a launch file's runners to plan, from 0
+	EndWith      []int `json:"-"` // the job ends with these ranks; every task has the flag
+	StdinRank    int
+	OwnInput     bool     // each task was started with an input of its own, so none is sent
+	Chief        bool     // a job with servers ends with rank 0
+	Servers      int      // to spread over the nodes
+	Heter        []int    // heterogeneous workers in each stage after the first
+	HeterDevices []string `json:"-"` // of those stages; every task has the flag
 	// What a launch file says the whole job has, or -1.
 	JobWorkers, JobServers int
 	Hosts                  []Host // if set, what the tasks start

@@ -51,6 +51,7 @@ func (p *Plan) addRoles(tasks []*task, rules Rules) error {
 	for i, count := range rules.Heter {
 		spread(roster.Heter, count, i+2)
 	}
+	p.judgeStages(rules.HeterDevices)
 	for _, t := range tasks {
 		t.plan.Servers = counts[roster.Server]
 		for i := range t.plan.Processes {
@@ -70,6 +71,19 @@ func (p *Plan) addRoles(tasks []*task, rules Rules) error {
 		return err
 	}
 	return p.addsUp("DMLC_NUM_SERVER", counts[roster.Server], rules.JobServers)
+}
+
+// judgeStages finds a process of a GPU stage on a node that has no GPU for it.
+func (p *Plan) judgeStages(devices []string) {
+	for i, device := range devices {
+		lacksGPU := func(process roster.Process) bool { return process.Stage == i+2 && process.Device < 0 }
+		p.warnByNode(func(n *node) string {
+			if device == "gpu" && slices.ContainsFunc(n.tasks[0].plan.Processes, lacksGPU) {
+				return fmt.Sprintf("--heter-devices puts stage %d on GPUs, but none is visible", i+2)
+			}
+			return ""
+		}, "; ask for some (--gpus-per-node), or give that stage cpu")
+	}
 }
 
 func serves(t *roster.TaskPlan, p roster.Process, rules Rules) bool {

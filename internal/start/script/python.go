@@ -71,7 +71,15 @@ func (p Python) Imports(packages ...string) bool {
 	return slices.ContainsFunc(p.imports(), func(i imported) bool { return i.isOf(packages) })
 }
 
-// AlwaysImports is true if it does so at its top level.
+// ImportsModule is true if the code may import a module of a package, such as "hetu.launcher".
+func (p Python) ImportsModule(module string) bool {
+	return slices.ContainsFunc(p.imports(), func(i imported) bool {
+		name, below := strings.CutPrefix(module, i.module+".")
+		return i.module == module || below && slices.Contains(i.names, name)
+	})
+}
+
+// AlwaysImports is true if the code imports one of the packages at its top level.
 func (p Python) AlwaysImports(packages ...string) bool {
 	return slices.ContainsFunc(p.imports(), func(i imported) bool { return i.always && i.isOf(packages) })
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/rankshim/rankshim/internal/start/flags"
 	"github.com/rankshim/rankshim/internal/start/inner"
 	"github.com/rankshim/rankshim/internal/start/plan"
+	"github.com/rankshim/rankshim/internal/sys/words"
 )
 
 // CountsGPUs says whether the number of GPUs is acted on, and so is worth asking the driver for.
@@ -121,13 +122,15 @@ func (t *Task) whyNoGPU(m Machine) string {
 	return "the driver shows none"
 }
 
-// completeRunner fills in what a Hetu file leaves to the flags or to the launcher.
-func (t *Task) completeRunner(file StatedRunner) (StatedRunner, error) {
+// completeRunner fills in what a launch file leaves to the flags, the launcher or the platform.
+func (t *Task) completeRunner(file StatedRunner, gpus int) (StatedRunner, error) {
 	if t.LaunchFile != "" && (t.Servers > 0 || t.Scheduler) {
-		if !file.OnlyShared() {
+		if !file.IsHetus() {
 			return file, fmt.Errorf("%s gives the roles; "+
-				"remove --servers and --scheduler, which are for a Hetu file with only a shared: section", t.LaunchFile)
+				"remove --servers and --scheduler, which are for a Hetu file with a shared: section", t.LaunchFile)
 		}
+		// As under Hetu's own -n and --sched, the flags take the place of launch:.
+		file.Workers, file.HostServers = -1, 0
 		file.Servers, file.Scheduler = t.Servers, t.Scheduler
 		if t.Workers == flags.OnePerTask {
 			file.Workers = 0
@@ -135,7 +138,7 @@ func (t *Task) completeRunner(file StatedRunner) (StatedRunner, error) {
 	}
 	switch hosts := len(file.Hosts); {
 	case hosts == 0:
-		return file, nil
+		return t.withPlatformsWorkers(file, gpus)
 	case hosts != t.ID.Size:
 		return file, fmt.Errorf("%s lists %d host(s), but there are %d task(s); rankshim never uses ssh, so start a task for each, "+
 			"as with srun --nodes=%[2]d --ntasks-per-node=1 rankshim", t.LaunchFile, hosts, t.ID.Size)
@@ -143,5 +146,28 @@ func (t *Task) completeRunner(file StatedRunner) (StatedRunner, error) {
 	// Provisional: the server matches again, when it knows every node's name.
 	own := file.Hosts[plan.MatchHosts(file.Hosts, plan.LikelyNodes(t.ID))[t.ID.Rank]]
 	file.Workers, file.HostServers, file.Scheduler = own.Workers, own.Servers, own.Scheduler
+	return file, nil
+}
+
+// withPlatformsWorkers starts a worker on each of the first GPUs, as PaddleRec does for TRAINER_GPU_CARD_COUNT.
+// The count is a node's, so it yields to --nproc-per-node, and to a launcher that starts several tasks there.
+func (t *Task) withPlatformsWorkers(file StatedRunner, gpus int) (StatedRunner, error) {
+	name := file.WorkerCount
+	if name == "" || t.Env.Get(name) == "" || t.Workers != flags.OnePerTask || t.ID.LocalSize > 1 {
+		return file, nil
+	}
+	count, ok := words.Int(t.Env.Get(name), 1, plan.MaxProcesses)
+	switch {
+	case !ok:
+		return file, fmt.Errorf("%s=%.80q is not a whole number from 1 to %d", name, t.Env.Get(name), plan.MaxProcesses)
+	case count > gpus:
+		return file, fmt.Errorf("%s=%d, but %s has %d visible GPU(s); ask for more, or lower the count", name, count, t.ID.Node, gpus)
+	case file.Workers == count:
+		return file, nil
+	case file.Workers >= 0:
+		file.Warnings = append(slices.Clone(file.Warnings), fmt.Sprintf("selected_gpus of runner %q is ignored, because %s=%d; "+
+			"remove one, or make them agree", file.Name, name, count))
+	}
+	file.Workers, file.DeviceIndexes = count, nil
 	return file, nil
 }

@@ -36,6 +36,16 @@ func (s *Spec) mistakes(devices bootstrap.Devices) (warnings []string) {
 	return warnings
 }
 
+// lacksXPUs is for a stage that surely has a process on this node. The plan warns of a missing GPU, but knows of no XPU.
+func (t *Task) lacksXPUs(m Machine) []string {
+	for i, device := range t.HeterDevices {
+		if device == "xpu" && m.NoAccelerator && t.HeterCounts[i] >= t.ID.Size {
+			return []string{fmt.Sprintf("--heter-devices puts stage %d on XPUs, but %s has no accelerator; give that stage cpu", i+2, t.ID.Node)}
+		}
+	}
+	return nil
+}
+
 // oneTaskANodeByDefault finds Slurm's default, where nothing says that the user wants it.
 func (t *Task) oneTaskANodeByDefault() bool {
 	meant := t.Workers != flags.OnePerTask || len(t.Frameworks) > 0 || t.LaunchFile != "" || t.Check ||

@@ -29,6 +29,9 @@ func (t Task) WithScripts(scripts script.Scripts, imported func() script.Python)
 	if lone || t.Servers > 0 {
 		t.scripts.Python += imported()
 	}
+	if t.LaunchFile != "" || t.Needs().Scheduler {
+		t.forksRoles = forksHetusRoles(scripts.Python + imported())
+	}
 	if lone {
 		usesLightning := slices.Contains(t.Frameworks, "lightning") || t.scripts.Python.Imports(lightningPackages...)
 		t.lightningStarts = usesLightning && !t.Traits.SlurmStep
@@ -38,14 +41,18 @@ func (t Task) WithScripts(scripts script.Scripts, imported func() script.Python)
 	return t
 }
 
-// frameworkOfScript leaves alone a job that the user has described to its framework in another way.
+// frameworkOfScript leaves alone a job that the user has described to its framework in another way,
+// unless several workers would share the place of one; keptFramework then decides.
 func (t *Task) frameworkOfScript() string {
+	shares := func(name string) bool {
+		return t.inheritedJob(name) != nil && t.Workers != flags.OnePerTask && t.Workers != 1
+	}
 	switch code := t.scripts.Python; {
 	case t.Needs().Endpoints || t.LaunchFile != "":
-	case code.Has("MultiWorkerMirroredStrategy(") && t.Env.Get("TF_CONFIG") == "":
+	case code.Has("MultiWorkerMirroredStrategy(") && (t.Env.Get("TF_CONFIG") == "" || shares("tensorflow")):
 		return "tensorflow"
 	case code.Imports("paddle") && code.Has("init_parallel_env(", "fleet.init(") &&
-		t.Env.Get("PADDLE_TRAINERS_NUM")+t.Env.Get("TRAINING_ROLE") == "":
+		(t.Env.Get("PADDLE_TRAINERS_NUM")+t.Env.Get("TRAINING_ROLE") == "" || shares("paddle")):
 		return "paddle"
 	case code.Has("jax.distributed.initialize()") && !t.Traits.SlurmStep && !code.Imports("mpi4py"):
 		return "jax"

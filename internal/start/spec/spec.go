@@ -78,6 +78,7 @@ type Runner struct {
 	workers    int
 	fanOut     bool
 	noGPU      bool
+	keptRole   bool // it is one process of an inherited job
 	devices    bootstrap.Devices
 	env        *environ.Env
 	files      map[roster.Role]string // each role's command
@@ -104,10 +105,10 @@ func NewSpec(t Task, stated []StatedRunner, m Machine) (*Spec, error) {
 	if err := t.checkGPUCount(m); err != nil {
 		return nil, err
 	}
-	warnings := slices.Concat(t.Warnings, t.driverWarnings(m))
+	warnings := slices.Concat(t.Warnings, t.driverWarnings(m), t.lacksXPUs(m))
 	var all []plan.TaskResources
 	for i, file := range stated {
-		file, err := t.completeRunner(file)
+		file, err := t.completeRunner(file, len(m.Devices.Entries))
 		if err != nil {
 			return nil, err
 		}
@@ -115,6 +116,11 @@ func NewSpec(t Task, stated []StatedRunner, m Machine) (*Spec, error) {
 		if err != nil {
 			return nil, err
 		}
+		notes, err := t.judgeHetusLauncher(file, r)
+		if err != nil {
+			return nil, err
+		}
+		t.Notes = slices.Concat(t.Notes, notes)
 		// A dry run may be on a login node, which need not have the trainer.
 		r.files, err = t.findCommands(r.env, m)
 		if err != nil && !t.DryRun {
@@ -159,6 +165,17 @@ func (t *Task) newRunner(file StatedRunner, m Machine) (r Runner, _ plan.TaskRes
 	if file.NoGPU {
 		r.devices, r.noGPU = bootstrap.Devices{Variable: m.Devices.Variable}, true
 	}
+	if r.workers, err = t.countWorkers(file, len(r.devices.Entries), m); err != nil {
+		return r, plan.TaskResources{}, err
+	}
+	kept, err := t.keptFramework(names, file, r.workers)
+	if err != nil {
+		return r, plan.TaskResources{}, err
+	}
+	if kept != "" { // the other processes of that job are started elsewhere
+		names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == kept })
+		r.keptRole, file.Servers, file.Scheduler = true, 0, false
+	}
 	if r.frameworks, err = framework.Choose(names); err != nil {
 		return r, plan.TaskResources{}, err
 	}
@@ -172,16 +189,15 @@ func (t *Task) newRunner(file StatedRunner, m Machine) (r Runner, _ plan.TaskRes
 		t.applyOverrides(r.env)
 	}
 	r.Rules = plan.Rules{
-		Servers: file.Servers, Heter: t.HeterCounts, JobWorkers: file.JobWorkers, JobServers: file.JobServers,
+		Servers: file.Servers, Heter: t.HeterCounts, HeterDevices: t.HeterDevices, JobWorkers: file.JobWorkers, JobServers: file.JobServers,
 		Chief:   r.frameworks.Needs().Chief,
 		EndWith: t.EndWith, StdinRank: max(t.StdinRank, 0), OwnInput: t.Traits.SeparateLogs,
 		Hosts: file.Hosts,
 	}
-	r.workers, err = t.countWorkers(file, len(r.devices.Entries), m)
 	return r, plan.TaskResources{
 		Workers: r.workers, FanOut: r.fanOut, DeviceIndexes: file.DeviceIndexes, NoGPU: file.NoGPU,
 		Servers: file.HostServers, Scheduler: file.Scheduler, Flags: t.sharedFlags(r),
-	}, err
+	}, nil
 }
 
 // sharedFlags returns the flags on which all tasks of one job must agree.

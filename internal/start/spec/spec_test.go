@@ -64,6 +64,20 @@ func TestALineBecomesItsTrainers(t *testing.T) {
 	}
 }
 
+func TestAStageOnXPUsNeedsAnAccelerator(t *testing.T) {
+	for _, c := range []struct {
+		tasks         int
+		noAccelerator bool
+		warnings      int
+	}{{2, true, 1}, {2, false, 0}, {3, true, 0}} { // of three nodes, one has no process of the stage
+		task := Task{Settings: &flags.Settings{HeterCounts: flags.Counts{4, 2}, HeterDevices: flags.Items{"cpu", "xpu"}}}
+		task.ID.Size = c.tasks
+		if got := task.lacksXPUs(Machine{NoAccelerator: c.noAccelerator}); len(got) != c.warnings {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
 func TestALineThatCannotBeRightIsRefused(t *testing.T) {
 	for line, want := range map[string]string{
 		"--nnodes=2 train":               "needs --node-rank",

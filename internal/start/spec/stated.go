@@ -11,10 +11,11 @@ type StatedRunner struct {
 	Framework string       // "dmlc", "paddle", or "" for PaddleRec's single engine
 	Vars      []config.Var // for every role
 
-	Workers       int   // that each task starts; -1 if the file leaves it to the launcher
-	DeviceIndexes []int // if not nil, worker i uses position DeviceIndexes[i] of the visible list
-	NoGPU         bool  // the runner's device is the CPU
-	Servers       int   // for the whole job (PaddleRec)
+	Workers       int    // that each task starts; -1 if the file leaves it to the launcher
+	WorkerCount   string // a variable in which a platform may give the node's number of workers
+	DeviceIndexes []int  // if not nil, worker i uses position DeviceIndexes[i] of the visible list
+	NoGPU         bool   // the runner's device is the CPU
+	Servers       int    // for the whole job (PaddleRec)
 
 	HostServers int  // that this host starts (Hetu)
 	Scheduler   bool // whether this host starts it (Hetu)
@@ -27,5 +28,10 @@ type StatedRunner struct {
 	Warnings []string
 }
 
-// OnlyShared is true of a Hetu file that does not say what to start.
-func (r StatedRunner) OnlyShared() bool { return r.Framework == "dmlc" && r.Workers < 0 }
+// IsHetus is true of a Hetu file with a shared: section.
+func (r StatedRunner) IsHetus() bool { return r.Framework == "dmlc" && r.Hosts == nil }
+
+// addsRoles is true if the launch starts more than workers.
+func (r StatedRunner) addsRoles() bool {
+	return r.Servers > 0 || r.HostServers > 0 || r.Scheduler || r.Hosts != nil && r.Framework == "dmlc"
+}

@@ -13,6 +13,7 @@ import (
 	"github.com/rankshim/rankshim/internal/start/config"
 	"github.com/rankshim/rankshim/internal/start/environ"
 	"github.com/rankshim/rankshim/internal/start/flags"
+	"github.com/rankshim/rankshim/internal/start/framework"
 	"github.com/rankshim/rankshim/internal/start/script"
 	"github.com/rankshim/rankshim/internal/sys/network"
 	"github.com/rankshim/rankshim/internal/sys/words"
@@ -41,6 +42,8 @@ type Task struct {
 	overrides              []config.Var
 	addrSource, portSource string // of the master
 	scripts                script.Scripts
+	inherited              []framework.Inherited
+	forksRoles             bool // the script calls Hetu's own launcher
 	platformWorkers        bool // Workers is the platform's count, not the user's
 	lightningStarts        bool // it is alone, and Lightning is to start whatever workers it wants
 }
@@ -50,6 +53,7 @@ func Identify(settings *flags.Settings, self bootstrap.Process, id bootstrap.Ide
 	s := new(*settings)
 	t := Task{Settings: s, Self: self, Env: environ.New(self.Env), Config: new(config.Result), addrSource: fromRendezvous,
 		portSource: fromRendezvous}
+	t.inherited = framework.InheritedJobs(t.Env.Get)
 	if id.Traits().AlreadyBootstrapped && id.Size == 1 && t.needsRendezvous() { // a job of one may start a job of its own
 		id = bootstrap.Identity{Launcher: "none", Size: 1, LocalSize: 1, Node: id.Node}
 	}

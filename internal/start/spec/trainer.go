@@ -89,6 +89,7 @@ func (s *Spec) build(t *Trainer, p Placement, process roster.Process) error {
 	if err := r.frameworks.Apply(env, facts); err != nil {
 		return err
 	}
+	s.leaveInheritedMaster(env, p)
 	command := s.tellLauncher(t, p)
 	if err := s.setOverrides(env, p); err != nil {
 		return err
@@ -171,7 +172,7 @@ func (s *Spec) facts(p Placement, process roster.Process) *framework.Facts {
 		Visible: len(r.devices.Entries), HeterCounts: s.HeterCounts, HeterDevices: s.HeterDevices,
 		HiddenRanks: s.VirtualLocalRank || s.containerOf(s.CommandOf(process.Role), s.Env).cleared,
 		OnePerNode:  onePerNode(p) && s.StandIn == nil, NoNNODES: s.StandIn != nil || inner.IsSwift(s.Command, s.scripts),
-		OnCPUs: s.onCPUs, PaddlesGloo: p.Plan.Servers > 0 && s.usesPaddlesGloo(),
+		OnCPUs: s.onCPUs, KeptRole: r.keptRole, PaddlesGloo: p.Plan.Servers > 0 && s.usesPaddlesGloo(),
 		Restart: p.Restart, MaxRestarts: s.MaxRestarts, Warn: func(string) {},
 	}
 	for _, v := range r.vars {

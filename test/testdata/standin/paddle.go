@@ -1,9 +1,8 @@
 package main
 
-// Paddle's role maker. Servers and heterogeneous workers never leave.
+// Paddle's role maker. Servers never leave.
 
 import (
-	"encoding/json"
 	"net"
 	"os"
 	"slices"
@@ -24,7 +23,7 @@ func paddle() {
 		return
 	}
 	own := ipv4("POD_IP") + ":" + text("PADDLE_PORT")
-	roles := map[string]func(string, net.Listener){"PSERVER": server, "TRAINER": trainer, "HETER_TRAINER": heter}
+	roles := map[string]func(string, net.Listener){"PSERVER": server, "TRAINER": trainer}
 	role := roles[text("TRAINING_ROLE")]
 	require(role != nil, "bad TRAINING_ROLE %q", text("TRAINING_ROLE"))
 	require(text("PADDLE_GLOO_RENDEZVOUS") == "3", "gloo does not meet by HTTP")
@@ -87,37 +86,5 @@ func trainer(own string, _ net.Listener) {
 	id := trainerID(own)
 	push(endpoints("PADDLE_GLOO_HTTP_ENDPOINT"), 0)
 	sum := push(endpoints("PADDLE_PSERVERS_IP_PORT_LIST"), id+1)
-	if os.Getenv("PADDLE_ALL_HETER_TRAINER_IP_PORT_LIST") != "" {
-		_, next := neighbours()
-		push(next, id+1)
-	}
 	report("trainer %d sum=%d", id, sum)
-}
-
-// heter passes the sum of the stage before it to the stage after.
-func heter(own string, l net.Listener) {
-	id := number("PADDLE_TRAINERS_NUM") + position(own, "PADDLE_ALL_HETER_TRAINER_IP_PORT_LIST")
-	require(os.Getenv("PADDLE_TRAINER_ID") == "", "a heterogeneous worker has a trainer's id")
-	previous, next := neighbours()
-	serve(l, len(previous), func(sum int) int {
-		report("heter %d stage=%d %s sum=%d", id, number("STAGE_ID"), text("HETER_DEVICE_TYPE"), sum)
-		return push(next, sum)
-	})
-	time.Sleep(time.Hour)
-}
-
-// neighbours checks the lists of the stages on either side against the counts.
-func neighbours() (previous, next []string) {
-	var sizes []int
-	require(json.Unmarshal([]byte(text("PADDLE_STAGE_TRAINERS_NUM")), &sizes) == nil, "the stages' counts are not integers")
-	require(len(sizes) == number("STAGE_NUM"), "STAGE_NUM is not %d", len(sizes))
-	all := append(endpoints("PADDLE_TRAINER_ENDPOINTS"), endpoints("PADDLE_ALL_HETER_TRAINER_IP_PORT_LIST")...)
-	stages := make([][]string, len(sizes)+2)
-	for i, size := range sizes {
-		stages[i+1], all = all[:size], all[size:]
-	}
-	previous, next = endpoints("PADDLE_PREVIOUS_HETER_TRAINER_IP_PORT_LIST"), endpoints("PADDLE_NEXT_HETER_TRAINER_IP_PORT_LIST")
-	id := number("STAGE_ID")
-	require(slices.Equal(previous, stages[id-1]) && slices.Equal(next, stages[id+1]), "stage %d is between %s and %s", id, previous, next)
-	return previous, next
 }
