@@ -1,5 +1,5 @@
 // Paddle's own launchers and rankshim start the same job on the same ports, and
-// each process's variables are compared. docs/roles.md explains the differences.
+// each process's variables are compared. framework/paddle.go explains the differences.
 
 package test
 

@@ -4,6 +4,7 @@
 package test
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -51,12 +52,14 @@ func TestRecipesPageShowsTheScripts(t *testing.T) {
 	if len(scripts) == 0 {
 		t.Fatal("found no script")
 	}
+	scripts = append(scripts, clustertest.Path(t, "scripts/examples/cfg.py"), clustertest.Path(t, "scripts/examples/settings.json"))
+	languages := map[string]string{".py": "python", ".json": "json"}
 	for _, script := range scripts {
 		text, err := os.ReadFile(script)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if !strings.Contains(string(page), "```bash\n"+string(text)+"```\n") {
+		if !strings.Contains(string(page), "```"+cmp.Or(languages[filepath.Ext(script)], "bash")+"\n"+string(text)+"```\n") {
 			t.Errorf("docs/recipes.md does not show %s as it is", filepath.Base(script))
 		}
 	}
@@ -176,6 +179,21 @@ func TestRecipes(t *testing.T) {
 			wantMatch(t, status, `(?m)^job \d+`+row+`$`)
 		}
 		wantMatch(t, status, `^RUN(?s:.*)\n2\n$`)
+	})
+	t.Run("settings that were a Python module", func(t *testing.T) {
+		r := c.Run(t, login, start+`completes settings.sbatch &&
+			RANKSHIM_OVERRIDES='--LR=0.5 --OPTIONS=dict(clip=True)' completes --gpus-per-node=1 settings.sbatch --BATCH_SIZE=2`)
+		wantMessages(t, r, 0)
+		wantMatch(t, r.Stdout, `^device=cpu batches=2 weight=1.080000\ndevice=cuda:0 batches=4 weight=2.000000\n$`)
+		r = c.Run(t, login, start+"RANKSHIM_OVERRIDES=--BATCH_SIZE=2 completes settings.sbatch")
+		wantOnce(t, r, 1, `BATCH_SIZE.*lock`)
+	})
+	t.Run("an old multiproc.py", func(t *testing.T) {
+		r := c.Run(t, login, start+"completes multiproc.sbatch")
+		wantMessages(t, r, 0)
+		if got, want := rankLines(r), "rank=0 world_size=4 sum=10"; len(got) != 1 || got[0] != want {
+			t.Errorf("want %q alone, got %s", want, r)
+		}
 	})
 	t.Run("a head with workers", func(t *testing.T) {
 		r := c.Run(t, login, start+"completes head-and-workers.sbatch")
