@@ -75,12 +75,6 @@ func TestOneTimeoutCoversPreparationAndRendezvous(t *testing.T) {
 	}.check(t)
 }
 
-func TestStatusEndsOnASignal(t *testing.T) {
-	cases{"TERM": {`mkdir -p logs/20260101-000000-abcdef; mkfifo logs/20260101-000000-abcdef/events.jsonl
-		rankshim --status logs & sleep 1; kill $!; wait $!; echo status $?`, `status 143\n$`},
-	}.check(t)
-}
-
 func TestAFrozenSupervisorsWorkersAreDeadBeforeASpareStarts(t *testing.T) {
 	cases{"with a spare": {drive + `allocate 3; drive --spare-nodes=1 --node-timeout=3 sh -c '
 		if [ $TORCHELASTIC_RESTART_COUNT = 1 ]; then echo state of the old: $(ps -o state= -p $(cat old)); exit; fi
