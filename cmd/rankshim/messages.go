@@ -69,6 +69,9 @@ func notice(l *start.Launch, n control.Notice) string {
 	case control.AwaitingWriter:
 		return fmt.Sprintf("the workers on %s have ended, but a child of theirs (%s) is still writing; it has until the end of --grace",
 			l.ID.Node, n.Who)
+	case control.MonitorStopped:
+		return fmt.Sprintf("note: a worker's child on %s (%s) writes as slowly as a monitor does, so it is stopped and the success stands; "+
+			"end it in your script to save this wait", l.ID.Node, n.Who)
 	case control.FilterStopped:
 		return "warning: a process that reads a worker's pipe on " + l.ID.Node + " has not finished, and is being stopped; " +
 			"its output may be cut short, so raise --grace"

@@ -5,13 +5,21 @@ package loop
 import "testing"
 
 func TestAChildThatIsStillWriting(t *testing.T) {
-	const copies = `job() { rankshim --supervise --log-dir=logs "${@:2}" sh -c "{ for i in \$(seq $1); do head -c 1000 /dev/zero; sleep 0.1; done; } >saved &"
+	const copies = `job() { rankshim --supervise --log-dir=logs "${@:2}" sh -c "{ for i in \$(seq $1); do head -c 100000 /dev/zero; sleep 0.1; done; } >saved &"
 	echo status $? with $(wc -c <saved); verdict; }; `
+	const monitorStopped = `^rankshim: note: [^\n]*as a monitor does[^\n]*\nstatus 0\n$`
 	cases{
-		"finishes": {copies + "job 20", `^status 0 with 20000\nverdict status: 0 `},
+		"finishes": {copies + "job 20", `^status 0 with 2000000\nverdict status: 0 `},
 		"is cut short": {copies + "job 1000 --grace=2; rankshim --status logs",
 			`^rankshim: the job has failed after its workers succeeded: a worker's child on \S+ \(\w[^\n]*still writing[^\n]*--grace\n` +
 				`status 125 with \d+\nverdict status: 125 [^\n]*\nATTEMPT[^\n]*\n1 [^\n]*has failed after[^\n]*\nnot known`},
+		"is a monitor": {`rankshim --supervise --grace=2 sh -c 'while :; do date; sleep 0.2; done >log &'; echo status $?`, monitorStopped},
+		"is a monitor that opens a long log again and again": {`head -c 10000000 /dev/zero >log
+			rankshim --supervise --grace=2 sh -c 'while :; do { date; sleep 0.2; } >>log; sleep 0.2; done &'; echo status $?`, monitorStopped},
+		"is a monitor beside a copy that ends": {`rankshim --supervise --grace=4 sh -c 'while :; do date; sleep 0.2; done >log &
+			{ sleep 0.3; head -c 10000000 /dev/zero; sleep 0.3; } >saved &'; echo status $?`, monitorStopped},
+		"writes a small file slowly": {`rankshim --supervise sh -c 'for i in $(seq 30); do echo; sleep 0.2; done >results &'
+			echo status $? with $(wc -l <results)`, `^status 0 with 30\n$`},
 		"is idle": {`rankshim --supervise sh -c 'echo line >log; sleep 1000 >>log &'; echo status $?`, `^status 0\n$`},
 	}.check(t)
 }

@@ -6,7 +6,7 @@ package control
 //  2. If an outside signal killed a wrapper script, the trainer below it is
 //     awaited, as the worker itself would have been.
 //  3. Filters, such as the gzip of `> >(gzip >out.gz)`, get to finish.
-//  4. After a success, so does a child that is still writing, such as the copy of a checkpoint.
+//  4. After a success, so does a child that is still writing, such as the copy of a checkpoint; see writers.go.
 //  5. Other leftovers get TERM, and KILL after the grace period.
 //  6. The output is written, for as long as somebody takes it.
 //  7. Before a restart, the GPUs' memory gets time to be freed.
@@ -23,8 +23,6 @@ const (
 	Patience = 5 * time.Second
 	// impatience is what a stalled reader gets once a signal has come.
 	impatience = 2 * time.Second
-	// watchForWriter is how long leftovers are watched before they count as idle.
-	watchForWriter = time.Second
 )
 
 type cleanupStep int
@@ -45,9 +43,8 @@ type cleanup struct {
 	sent       Signal        // to the leftovers
 	output     int
 	unkillable bool
-	said       bool   // that leftovers are awaited
-	writer     string // the last leftover that was seen writing
-	wroteAt    time.Duration
+	said       bool // that leftovers are awaited
+	writing
 }
 
 func (s *supervisor) conclude(m verdictMessage) {
@@ -128,9 +125,7 @@ func (s *supervisor) swept(e Swept) {
 func (s *supervisor) endLeftovers(e Swept) bool {
 	c := &s.cleanup
 	waited := s.now - c.since
-	if e.Writer != "" {
-		c.writer, c.wroteAt = e.Writer, s.now
-	}
+	c.noteWriters(e.Writers, s.now)
 	switch {
 	case c.sent == KILL && waited >= killLimit:
 		s.do(Notice{Kind: Unkillable})
@@ -155,7 +150,7 @@ func (s *supervisor) endLeftovers(e Swept) bool {
 	case s.mayBeWriting() && waited < max(s.Grace, watchForWriter):
 		if !c.said && waited >= firstProgress {
 			c.said = true
-			s.do(Notice{Kind: AwaitingWriter, Who: c.writer})
+			s.do(Notice{Kind: AwaitingWriter, Who: c.last.Name})
 		}
 		return false
 	default:
@@ -165,24 +160,11 @@ func (s *supervisor) endLeftovers(e Swept) bool {
 		c.sent = TERM
 	}
 	first := c.sent == TERM || s.interrupts > 1 // else it has had its TERM already
-	if first && s.status == 0 && s.spoiled == "" && c.writer != "" && s.mayBeWriting() {
-		s.spoiled = "a worker's child on " + s.Node + " (" + c.writer + ") was stopped while it was still writing; " +
-			"have the trainer wait for that child or end it, or raise --grace"
+	if first && s.status == 0 && s.spoiled == "" {
+		s.judgeWriters()
 	}
 	c.since = s.now
 	return true
-}
-
-// mayBeWriting is false once the leftovers have been idle for a while, and for workers that we had to stop.
-func (s *supervisor) mayBeWriting() bool {
-	c := &s.cleanup
-	if s.status != 0 && s.level != await {
-		return false
-	}
-	if c.writer == "" {
-		return s.now-c.began < watchForWriter
-	}
-	return s.now-c.wroteAt < Patience
 }
 
 func (s *supervisor) outputMoves(pending int) bool {

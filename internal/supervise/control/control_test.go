@@ -299,25 +299,45 @@ func TestASignalIsRecordedOnce(t *testing.T) {
 }
 
 func TestASuccessStandsOnlyIfNothingWasLost(t *testing.T) {
-	writesUntil := func(end time.Duration) func(time.Duration, bool) Swept {
+	const ever = time.Hour
+	type child struct {
+		rate         int64 // bytes a second
+		writes, ends time.Duration
+	}
+	children := func(all ...child) func(time.Duration, bool) Swept {
+		var before time.Duration
 		return func(now time.Duration, stopped bool) Swept {
 			if stopped {
 				return Swept{}
-			} else if now < end {
-				return Swept{Leftovers: true, Writer: "cp"}
 			}
-			return Swept{Leftovers: true}
+			e := Swept{Leftovers: true, Writers: map[int]Writer{}}
+			for pid, c := range all {
+				if now < c.writes {
+					e.Writers[pid] = Writer{"cp", int64(float64(c.rate) * (now - before).Seconds())}
+				} else if now < c.ends {
+					e.Writers[pid] = Writer{}
+				}
+			}
+			before = now
+			return e
 		}
 	}
+	monitor, monitorStopped := child{rate: 30 << 10, writes: ever}, fmt.Sprint("notice", MonitorStopped, "@9s")
 	for name, c := range map[string]struct {
 		left   func(now time.Duration, stopped bool) Swept
 		stop   string
 		status int
 	}{
-		"an idle child":               {writesUntil(0), "SIGTERM@1s", 0},
-		"one that writes for a while": {writesUntil(3 * time.Second), "SIGTERM@7s", 0},
-		"one that is cut short":       {writesUntil(time.Hour), "SIGTERM@9s", StatusOwn},
-		"a full disk":                 {func(time.Duration, bool) Swept { return Swept{LostOutput: "no space"} }, "Release@0s", StatusOwn},
+		"an idle child":                          {children(child{ends: ever}), "SIGTERM@1s", 0},
+		"one that writes for a while":            {children(child{1 << 20, 3 * time.Second, ever}), "SIGTERM@7s", 0},
+		"a slow copy that is cut short":          {children(child{rate: 34 << 10, writes: ever}), "SIGTERM@9s", StatusOwn},
+		"a copy that has just paused":            {children(child{1 << 20, 6 * time.Second, ever}), "SIGTERM@9s", StatusOwn},
+		"a monitor":                              {children(monitor), monitorStopped, 0},
+		"two monitors":                           {children(monitor, monitor), monitorStopped, 0},
+		"a monitor and a copy that ends":         {children(monitor, child{rate: 1 << 20, writes: 8 * time.Second}), monitorStopped, 0},
+		"a monitor and a copy that is long done": {children(monitor, child{1 << 20, 3 * time.Second, ever}), monitorStopped, 0},
+		"a monitor and a copy that is cut short": {children(child{rate: 1 << 20, writes: ever}, monitor), "SIGTERM@9s", StatusOwn},
+		"a full disk":                            {func(time.Duration, bool) Swept { return Swept{LostOutput: "no space"} }, "Release@0s", StatusOwn},
 	} {
 		s := newScript(Config{Grace: 9 * time.Second, NodeTimeout: time.Minute})
 		for sweep := s.feed(Ending{}); s.supervisor.phase != finished; sweep = s.feed(Tick{}) {

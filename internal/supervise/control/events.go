@@ -75,13 +75,13 @@ type (
 	}
 	// Swept answers Sweep.
 	Swept struct {
-		Leftovers  bool   // some of the workers' descendants are still there
-		Filters    bool   // some of those read a pipe, and should end by themselves
-		Saving     bool   // some handle the outside signal that killed their worker
-		Writer     string // such as "cp", if one has written to a file since the last sweep
-		Output     int    // once there are none: 0 if all is written, and else a number that changes while it is
-		Unwritten  bool   // some of that is for stdout
-		LostOutput string // why stdout has not taken something, at any time in the job
+		Leftovers  bool           // some of the workers' descendants are still there
+		Filters    bool           // some of those read a pipe, and should end by themselves
+		Saving     bool           // some handle the outside signal that killed their worker
+		Writers    map[int]Writer // by the pid of each orphan
+		Output     int            // once there are none: 0 if all is written, and else a number that changes while it is
+		Unwritten  bool           // some of that is for stdout
+		LostOutput string         // why stdout has not taken something, at any time in the job
 	}
 	// Warned is a warning that other tasks probably have too. The first of each
 	// topic is printed.
@@ -95,6 +95,12 @@ type (
 		Taken bool // another task had ended the job
 	}
 )
+
+// Writer is what an orphan and its descendants have written to files since the last sweep.
+type Writer struct {
+	Name  string // such as "cp"; empty if they have written nothing
+	Bytes int64
+}
 
 // Loss is how a connection ended.
 type Loss int
@@ -255,6 +261,7 @@ const (
 	AwaitingWriter // Who
 	FilterStopped
 	OutputDiscarded
+	MonitorStopped // Who
 )
 
 func (Tick) event()      {}

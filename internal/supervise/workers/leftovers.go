@@ -22,7 +22,7 @@ func (s *Parent) Sweep(sig syscall.Signal) control.Swept {
 	s.Reap()
 	orphans := s.orphans()
 	left := descendants(orphans)
-	swept := control.Swept{Leftovers: len(orphans) > 0, Writer: s.writer(left)}
+	swept := control.Swept{Leftovers: len(orphans) > 0, Writers: s.writers(orphans)}
 	groups, hadTERM := s.groups(), map[int]bool{}
 	for _, pid := range left {
 		group, err := syscall.Getpgid(pid)

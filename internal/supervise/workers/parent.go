@@ -62,7 +62,7 @@ type attempt struct {
 	workers   []*worker
 	oomKills  int
 	startBy   time.Time              // see endStarters
-	marks     map[string]mark        // see writer
+	tallies   map[int]tally          // see writers
 	signalled map[int]syscall.Signal // the last TERM or KILL that each process group has had
 	// everywhere lists the outside signals that have reached the workers' children too.
 	everywhere []syscall.Signal
