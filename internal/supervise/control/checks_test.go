@@ -97,6 +97,7 @@ func (w *world) checkRecord() {
 	if w.frozenOut && coordinator.status == 0 && !w.chaos {
 		w.fail("the coordinator succeeded after it had been given up")
 	}
+	// A coordinator that is killed while it saves may have told the others already, and leaves no file.
 	if !w.logDir || w.has(stickLogDir) || w.chaos || w.relaunch != nil || coordinator.killed && coordinator.end.saving {
 		return
 	}
@@ -142,7 +143,7 @@ func (w *world) checkTelling() {
 			}
 		}
 	}
-	for _, saved := range w.files {
+	for _, saved := range w.files { // a task may be killed between saving and telling
 		if saved.Failure != nil && !w.has(killTask) && !slices.ContainsFunc(w.told, func(v telling) bool { return describe(v.verdict) == describe(saved) }) {
 			w.fail("a file has %s, which nobody was told", describe(saved))
 		}
@@ -175,7 +176,7 @@ func (w *world) checkBlame() {
 func (w *world) guilty(v telling) bool {
 	f := v.verdict.Failure
 	switch {
-	case f.Name == string(FindCheckpoint) && w.folderVanishes:
+	case f.Name == string(FindCheckpoint) && w.folderVanishes: // the search is right to fail
 		return true
 	case f.OfChore():
 		return w.isSick(f.Node) || f.Node == "" && w.sick != "" || w.has(stallTask, freezeTask, cutNode, cutNodeBarely) // it may time out

@@ -163,6 +163,7 @@ func TestSimulationFindsFaults(t *testing.T) {
 		{"TERM to one task is not passed on", "stopping.go", "r.relay.fires(c.now) ||", "r.relay.fires(c.now) && false ||", "never had it"},
 		{"a node is never replaced", "../policy/next.go", "case r.HungAtExit:", "case r.HungAtExit || nodes.bad != nil:", "with spares to go round"},
 		{"a lost node is never condemned", "loss.go", "c.find(policy.Lost,", "c.find(policy.Dropped,", "is still in use"},
+		{"a task that has dropped a frozen coordinator is blamed", "loss.go", "else if c.tasks[first].loss == Dropped {", "else if false {", "blames"},
 		{"no verdict after a successful restart", "end.go", "	s.end.saving = true\n",
 			"	if a.Attempt.Restart > 0 && a.Verdict.Status == 0 { return }\n	s.end.saving = true\n", "verdict.json"},
 		{"a broken GPU is ignored", "gpus.go", `if e.Fault != "" {`, "if false {", "broken"},
