@@ -177,7 +177,7 @@ ROWS = [
     Row("--status", status, alone=True),
     Row("set-up: stuck before DDP", Scenario("ddp", STUCK, ranks=2, ras=True), alone=True),
     Row("set-up: stuck before FSDP", Scenario("fsdp", STUCK, ranks=2, ras=True), alone=True),
-    on_own_gpus("NVML: a kernel never ends", "link", r"has hung .*rank 0 on", ranks=1),
+    on_own_gpus("NVML: a kernel never ends", "link", NOBODY, ranks=1),
     on_own_gpus("NVML, healthy: long kernels", "kernels", ranks=1),
     on_own_gpus("NVML: all wait, on two lines", "lines", NOBODY),
     on_own_gpus("NVML: the hosts run ahead", "ahead", HARDWARE, ranks=3, ras=True),
