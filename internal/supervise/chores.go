@@ -39,7 +39,7 @@ func (l *loop) askGPUs(first bool) {
 	answer, _ := waiting.Within(2*time.Minute, func() (e control.GPUs, _ error) {
 		if devices := l.spec.Resources.Devices; devices.Variable == "CUDA_VISIBLE_DEVICES" {
 			_, inherited := l.spec.Env.Lookup(devices.Variable)
-			e.Fault, e.Held = l.gpus.Check(devices.Entries, !inherited, first)
+			e = control.GPUs(l.gpus.Check(devices.Entries, !inherited, first))
 		}
 		return e, nil
 	})

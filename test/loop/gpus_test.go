@@ -47,6 +47,18 @@ func TestABrokenGPU(t *testing.T) {
 	}.check(t)
 }
 
+func TestALostGPUThatIsNotTheJobs(t *testing.T) {
+	lost := imitate(t) + "echo export FAKE_NVML_GPUS=3 | tee -a prolog.n? >/dev/null; echo 2 >n2/FAKE_NVML_LOST\n"
+	const found = `on n2: GPU 2 is lost [^\n]*the job does not use it`
+	cases{
+		"a success":   {lost + `on 1-2 --max-restarts=1 true; statuses`, `^statuses 0 0\n$`},
+		"a spare":     {lost + `drive --spare-nodes=1 bash train :`, found + `[^\n]*\n  replacing: n2 by n3\n.*status 0 after n1 n2 n1 n3\n`},
+		"a plain bug": {lost + `on 1-2 --max-restarts=1 bash train :; statuses`, `again on n2.*statuses 0 0\n$`},
+		"NCCL fails": {lost + `on 1-2 --max-restarts=1 bash train 'echo NCCL error: unhandled system error >&2'; statuses`,
+			found + `.*not restarted: .*--exclude=n2\nstatuses 1 1\n$`},
+	}.check(t)
+}
+
 func TestHealthCheck(t *testing.T) {
 	const check = drive + `allocate 3; echo 'echo $RANKSHIM_NODE_NAME >>checked; ! grep -qs $RANKSHIM_NODE_NAME sick || { echo too hot; exit 3; }' >check
 set -- --before='sh -c "echo >>before"' --health-check='sh check'; train='[ $TORCHELASTIC_RESTART_COUNT = 1 ] || { echo $sick >sick; exit 1; }'

@@ -48,8 +48,9 @@ type (
 	}
 	// GPUs answers AskGPUs.
 	GPUs struct {
-		Fault string `json:"fault,omitempty"` // such as "GPU 1 is lost"
-		Held  bool   `json:"held,omitempty"`  // more memory is in use than before the first attempt
+		Fault     string `json:"fault,omitempty"`      // such as "GPU 1 is lost"
+		OtherLost string `json:"other_lost,omitempty"` // the like, of a GPU that the job does not use
+		Held      bool   `json:"held,omitempty"`       // more memory is in use than before the first attempt
 	}
 	// Witnessed answers Witness.
 	Witnessed struct {

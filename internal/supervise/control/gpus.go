@@ -36,6 +36,9 @@ func (c *coordinator) heardGPUs(task int, e GPUs) {
 	if e.Fault != "" {
 		c.find(policy.GPUFault, e.Fault, Exit{Name: "rankshim", Node: c.Job.Nodes[task], Status: StatusOwn, How: "found that " + e.Fault})
 	}
+	if e.OtherLost != "" && c.run.gpusAsked { // before a failure, the job may well run beside it
+		c.find(policy.OtherGPULost, e.OtherLost, Exit{Node: c.Job.Nodes[task]})
+	}
 }
 
 func (c *coordinator) nodesThatToldOfGPUs() []string {
@@ -48,10 +51,14 @@ func (c *coordinator) nodesThatToldOfGPUs() []string {
 	return slices.DeleteFunc(slices.Clone(c.Past.Active), func(node string) bool { return silent[node] })
 }
 
-func (c *coordinator) findECC(blamed Exit) {
+// findGPUErrors reads what the ranks have printed.
+func (c *coordinator) findGPUErrors(blamed Exit) {
 	for _, e := range c.run.endings {
 		if e.Exit.tellsOfECC() {
 			c.find(policy.ECCError, "", e.Exit)
+		}
+		if e.Exit.says("unhandled system error", "ncclsystemerror", "nvml") {
+			c.find(policy.NCCLError, "", e.Exit)
 		}
 	}
 	if blamed.Node != "" && blamed.tellsOfECC() {
@@ -61,7 +68,11 @@ func (c *coordinator) findECC(blamed Exit) {
 }
 
 func (e Exit) tellsOfECC() bool {
-	return says(strings.Join(slices.Concat(e.Stderr, e.Stdout), "\n"), "uncorrectable ecc", "ecc_uncorrectable", "eccuncorrectable")
+	return e.says("uncorrectable ecc", "ecc_uncorrectable", "eccuncorrectable")
+}
+
+func (e Exit) says(phrases ...string) bool {
+	return says(strings.Join(slices.Concat(e.Stderr, e.Stdout), "\n"), phrases...)
 }
 
 // heardGPUs is the supervisor's side. Its phase says why it has asked.

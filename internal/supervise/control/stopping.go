@@ -337,6 +337,6 @@ func (c *coordinator) failureVerdict() Verdict {
 		v = c.lossVerdict(v)
 	}
 	c.findHang(v)
-	c.findECC(*v.Failure)
+	c.findGPUErrors(*v.Failure)
 	return v
 }

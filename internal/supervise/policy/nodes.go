@@ -14,13 +14,15 @@ type Kind int
 
 // The kinds of finding.
 const (
-	Lost        Kind = iota // its task died or fell silent, or Slurm does not reach it
-	Dropped                 // its task is alive, but has given up on the coordinator
-	Unkillable              // a process there has outlived SIGKILL
-	FailedStart             // its task, its prolog or a check has failed, or it lacks GPUs
-	GPUFault                // NVML says so; What is such as "GPU 1 is lost"
-	ECCError                // a rank has printed one; What is set if that rank is the blamed one
-	Hung                    // it has every suspect of a hang; What is their line
+	Lost         Kind = iota // its task died or fell silent, or Slurm does not reach it
+	Dropped                  // its task is alive, but has given up on the coordinator
+	Unkillable               // a process there has outlived SIGKILL
+	FailedStart              // its task, its prolog or a check has failed, or it lacks GPUs
+	GPUFault                 // NVML says so; What is such as "GPU 1 is lost"
+	ECCError                 // a rank has printed one; What is set if that rank is the blamed one
+	Hung                     // it has every suspect of a hang; What is their line
+	OtherGPULost             // one that the job does not use; What is as for GPUFault
+	NCCLError                // a rank has printed the error with which NCCL fails to start beside a lost GPU
 )
 
 // Finding is something that speaks against a node.
@@ -90,7 +92,26 @@ func judgeNodes(rules Rules, past *Past, r Report) (j judgement) {
 			j.evidence = []Evidence{{f.Node, f.What}}
 		}
 	}
+	// Newer versions of NCCL run well beside a lost GPU. So one ends a job that could restart only once NCCL has failed there.
+	for _, f := range r.Findings {
+		if f.Kind != OtherGPULost || r.found(GPUFault, f.Node) {
+			continue
+		}
+		costsNothing := len(past.Spare) > len(j.bad) || r.Restart >= rules.MaxRestarts
+		proven := r.found(NCCLError, f.Node)
+		switch {
+		case standsOut(f, past, r) && (proven || costsNothing):
+			condemn(f.Node)
+			j.evidence = appendNew(j.evidence, Evidence{f.Node, f.What})
+		case proven:
+			j.evidence = appendAlike(j.evidence, f)
+		}
+	}
 	return j
+}
+
+func (r Report) found(kind Kind, node string) bool {
+	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Kind == kind && f.Node == node })
 }
 
 // standsOut reports whether some node has answered without the like of f. The only node of a job always stands out.

@@ -3,7 +3,10 @@ package gpu
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 )
@@ -18,9 +21,15 @@ type Health struct {
 	took   time.Duration
 }
 
-// Check says what is wrong with the GPUs, and whether more of their memory is in use than at the first check.
-// fromNVML says that the entries are NVML's own list.
-func (h *Health) Check(entries []string, fromNVML, first bool) (fault string, held bool) {
+// Condition is what a check has found.
+type Condition struct {
+	Fault     string // of one of the GPUs
+	OtherLost string // if they are sound, but another GPU of the node is lost
+	Held      bool   // more of their memory is in use than at the first check
+}
+
+// Check asks about the GPUs. fromNVML says that the entries are NVML's own list.
+func (h *Health) Check(entries []string, fromNVML, first bool) (c Condition) {
 	const noise = 128 << 20 // less than any CUDA context
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -37,20 +46,43 @@ func (h *Health) Check(entries []string, fromNVML, first bool) (fault string, he
 		}
 	}
 	began := time.Now()
-	now, err := Read(sought, limit)
+	now, all, err := readWithOthers(sought, limit)
 	if first {
 		h.before, h.took = now, time.Since(began)
 	} else if errors.As(err, new(sick)) && slices.ContainsFunc(h.before, func(d Device) bool { return d.Known }) {
-		return err.Error() + ", though it answered at the start", false
+		return Condition{Fault: err.Error() + ", though it answered at the start"}
 	}
 	for i, d := range now {
 		if err == nil && listed[i] && !d.Known {
 			d.Fault = "is lost: NVML listed it at the start, and no longer does"
 		}
 		if d.Fault != "" {
-			return "GPU " + entries[i] + " " + d.Fault, false
+			return Condition{Fault: "GPU " + entries[i] + " " + d.Fault}
 		}
-		held = held || h.before != nil && h.before[i].Known && d.Used > h.before[i].Used+noise
+		c.Held = c.Held || h.before != nil && h.before[i].Known && d.Used > h.before[i].Used+noise
 	}
-	return "", held
+	c.OtherLost = otherLost(all)
+	return c
+}
+
+// readWithOthers is Read, and in the same probe every device by its number.
+func readWithOthers(entries []string, timeout time.Duration) (own, all []Device, err error) {
+	const most = 128 // 16 GPUs of 7 MIG instances have fewer
+	sought := slices.Clone(entries)
+	if strings.Join(entries, "") != "" { // a job without GPUs does not wake the driver
+		for n := range most {
+			sought = append(sought, strconv.Itoa(n))
+		}
+	}
+	found, err := Read(sought, timeout)
+	return found[:len(entries)], found[len(entries):], err
+}
+
+// otherLost finds a GPU that cannot be opened. NCCL 2.28 opens all that NVML lists, visible or not, and fails if it cannot.
+func otherLost(all []Device) string {
+	i := slices.IndexFunc(all, func(d Device) bool { return d.Fault != "" && d.UUID == "" || strings.HasPrefix(d.Fault, "is lost") })
+	if i < 0 {
+		return ""
+	}
+	return fmt.Sprintf("GPU %d %s; the job does not use it, but NCCL may not start beside it", i, all[i].Fault)
 }
