@@ -8,43 +8,42 @@ import (
 	"github.com/rankshim/rankshim/internal/testing/clustertest"
 )
 
-// imitatedGPUs returns the shell's words for a node with two, which files in the folder gpus steer.
-func imitatedGPUs(t *testing.T) string {
-	return fmt.Sprintf("mkdir -p gpus; cp %s gpus/libcuda.so.1; export FAKE_NVML_GPUS=2 FAKE_NVML_DIR=$PWD/gpus LD_LIBRARY_PATH=$PWD/gpus:%s; ",
-		clustertest.BuildC(t, "testdata/gpu/libcuda.c", "-shared", "-fPIC", "-pthread"), clustertest.NVMLDouble(t))
+// onStandIn returns the words that run a command with four GPUs, where "python" has PyTorch's CUDA
+// build and NCCL. The script says what is real there, and how to run one row of scripts/test-gpu by hand.
+func onStandIn(t *testing.T, torch clustertest.Component) string {
+	clustertest.Need(t, torch, clustertest.GCC)
+	return fmt.Sprintf("TORCH=%s RANKSHIM_TEST_TOOLS=%s %s ", torch, clustertest.Tool("", ""), clustertest.Path(t, "test/testdata/cuda/run"))
 }
 
-// The suite that scripts/test-gpu runs on real GPUs.
+// The suite that scripts/test-gpu runs on real GPUs. It keeps the cores busy, so nothing runs beside it.
 func TestGPUScenarios(t *testing.T) {
-	c := clustertest.New(t, options{Nodes: 1, NoSlurm: true})
-	suite := pythonCommand(t, clustertest.Torch, "scripts/test-gpu")
-	if r := c.Run(t, "node1", suite); r.Status != 1 || !strings.Contains(r.Stderr, "has no GPU") {
-		t.Errorf("without a GPU: %s", r)
+	for _, torch := range clustertest.InTier(clustertest.TorchCUDA211, clustertest.TorchCUDA216) {
+		t.Run(string(torch), func(t *testing.T) {
+			c := clustertest.New(t, options{Nodes: 1, NoSlurm: true})
+			r := c.Run(t, "node1", onStandIn(t, torch)+"python "+clustertest.Path(t, "scripts/test-gpu")+" --timeout=5 --logs=logs")
+			t.Log(r.Stdout)
+			if r.Status != 0 || strings.Contains(r.Stdout, "left out") {
+				t.Fatalf("%s\n%s", r, c.Run(t, "node1", "tail -n 25 logs/*.log").Stdout)
+			}
+			// The watchdog would have named the same rank, later.
+			wantMatch(t, must(t, c, "node1", "cat logs/flight*.log"), `has hung for 1[0-7]s`)
+		})
 	}
-	job := c.Background(t, "node1", imitatedGPUs(t)+"ulimit -c 0; PYTHONDONTWRITEBYTECODE=1 PYTHONPATH="+clustertest.Path(t, "test/testdata/gpu")+" "+suite+" --timeout=5 --logs=logs")
-	for rows := 0; job.Output().Status < 0; rows = len(lines(job.Output().Stdout)) {
-		clustertest.Await(t, "the next row", func() bool { return job.Output().Status >= 0 || len(lines(job.Output().Stdout)) > rows })
+}
+
+func TestGPUScenariosWithoutAGPU(t *testing.T) {
+	c := newCluster(t, options{Nodes: 1, NoSlurm: true})
+	r := c.Run(t, "node1", pythonCommand(t, clustertest.Torch, "scripts/test-gpu"))
+	if r.Status != 1 || !strings.Contains(r.Stderr, "has no GPU") {
+		t.Error(r)
 	}
-	r := job.Wait(t)
-	if t.Log(r.Stdout); r.Status != 0 || strings.Contains(r.Stdout, "left out") {
-		t.Fatalf("%s\n%s", r, must(t, c, "node1", "tail -n 25 logs/*.log"))
-	}
-	// The watchdog would have named the same rank, later.
-	wantMatch(t, must(t, c, "node1", "cat logs/flight*.log"), `has hung for 1[0-7]s`)
 }
 
 func TestNothingIsAskedWhileTheJobMoves(t *testing.T) {
 	c := newCluster(t, options{Nodes: 1, NoSlurm: true})
-	clustertest.Need(t, clustertest.Python312)
-	r := c.Run(t, "node1", imitatedGPUs(t)+`CUDA_VISIBLE_DEVICES=0,1 FAKE_NVML_LOG=asked rankshim --nproc-per-node=2 --hang-timeout=5 `+
-		clustertest.Tool(clustertest.Python312, "bin/python")+` -c '
-import ctypes, os, select, socket, time
-ctypes.CDLL("libcuda.so.1")
-if os.environ["RANK"] == "0":
-    assert not select.select([socket.create_server(("127.0.0.1", 28028))], [], [], 9)[0], "RAS was asked"
-else:
-    for step in range(90): time.sleep(0.1)
-assert not os.path.exists("asked"), "NVML was asked"'`)
+	r := c.Run(t, "node1", onStandIn(t, clustertest.TorchCUDA211)+
+		"env FAKE_NVML_LOG=nvml.log "+
+		"rankshim --nproc-per-node=2 --hang-timeout=5 python "+clustertest.Path(t, "test/testdata/hangs/nccl_unasked.py"))
 	wantMessages(t, r, 0)
 }
 

@@ -82,7 +82,8 @@ func TestSample(t *testing.T) {
 
 func TestSampleOfAStarvedJobOnAHotGPU(t *testing.T) {
 	c := newCluster(t, options{Nodes: 1, NoSlurm: true})
-	job := c.Background(t, "node1", imitatedGPUs(t)+"echo 64 >gpus/slowed.1; exec rankshim --nproc-per-node=2 env LD_PRELOAD=libcuda.so.1 "+written(t, "slow 0.5 0.5"))
+	job := c.Background(t, "node1", onStandIn(t, clustertest.TorchCUDA211)+
+		"env slowed.1=64 rankshim --nproc-per-node=2 env LD_PRELOAD=libcuda.so.1 "+written(t, "slow 0.5 0.5"))
 	clustertest.Await(t, "every rank to begin", func() bool { return strings.Count(job.Output().Stdout, "begun") == 2 })
 	wantMatch(t, must(t, c, "node1", "rankshim --status --sample=3"), `no rank stands out\nall ranks wait for data(.*\n)+GPU 1 on node1, of rank 1, is slowed by heat\n`)
 }

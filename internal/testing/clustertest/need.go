@@ -69,6 +69,12 @@ const (
 	Wheel        Component = "wheel" // what pyproject.toml needs for a build
 )
 
+// These have PyTorch's CUDA build and NCCL, for the stand-in in test/testdata/cuda.
+const (
+	TorchCUDA211 Component = "torchcuda211" // with the old NCCL backend
+	TorchCUDA216 Component = "torchcuda216" // with the new one
+)
+
 const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // Tool returns the path of a file in an environment, such as
@@ -77,8 +83,8 @@ func Tool(component Component, file string) string {
 	return filepath.Join(cmp.Or(os.Getenv("RANKSHIM_TEST_TOOLS"), "/var/cache/rankshim-test"), string(component), file)
 }
 
-// secondVersions are of launchers that the tests have another version of.
-var secondVersions = []Component{Slurm2411, OpenMPI416}
+// secondVersions are of software that the tests have another version of.
+var secondVersions = []Component{Slurm2411, OpenMPI416, TorchCUDA216}
 
 // InTier returns those of the components that this tier tests.
 func InTier(components ...Component) []Component {

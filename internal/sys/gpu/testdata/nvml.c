@@ -19,8 +19,13 @@
  *   used.I      MiB of memory in use
  *   slowed.I    the bits of the reasons for a lower clock
  *
- * With -DOLD_DRIVER it lacks the functions for those, for MIG and for affinity.
+ * If there is a file busy.I, the GPU's load follows from that of the stand-in for CUDA, test/testdata/cuda:
+ * it is full while some process has a lock on the file, and otherwise none. There is never memory traffic.
+ *
+ * With -DOLD_DRIVER it lacks the functions for those, for MIG, for affinity and for NCCL.
  */
+#define _GNU_SOURCE
+#include <fcntl.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -109,7 +114,20 @@ static int numbers(const char *kind, device d, unsigned *first, unsigned *second
 	return sscanf(setting(name), "%u %u", first, second) > 0 ? OK : NOT_SUPPORTED;
 }
 
-int nvmlDeviceGetUtilizationRates(device d, unsigned *load) { return numbers("load", d, load, load + 1); }
+int nvmlDeviceGetUtilizationRates(device d, unsigned *load)
+{
+	char path[4096];
+	snprintf(path, sizeof path, "%s/busy.%d", setting("FAKE_NVML_DIR"), d.gpu);
+	int file = open(path, O_RDONLY);
+	if (file < 0)
+		return numbers("load", d, load, load + 1);
+	struct flock holder = {.l_type = F_WRLCK};
+	fcntl(file, F_OFD_GETLK, &holder);
+	close(file);
+	load[0] = holder.l_type == F_UNLCK ? 0 : 100;
+	load[1] = 0;
+	return OK;
+}
 
 int nvmlDeviceGetCurrentClocksEventReasons(device d, unsigned *halves) { return numbers("slowed", d, halves, halves + 1); }
 
@@ -166,4 +184,67 @@ int nvmlDeviceGetCpuAffinity(device d, unsigned words, unsigned long *mask)
 		mask[cpu / bits] |= (unsigned long)listed(cpus, cpu) << cpu % bits;
 	return OK;
 }
+
+/* The rest is for NCCL and PyTorch. They find GPUs like H100s, with no links between them. */
+
+enum { FIRST_BUS = 0x10, P2P_NOT_SUPPORTED = 5 };
+
+int nvmlInit(void) { return nvmlInit_v2(); }
+int nvmlShutdown(void) { return OK; }
+const char *nvmlErrorString(int code) { return code == LOST ? "GPU is lost" : "Not Supported"; }
+int nvmlDeviceGetHandleByIndex(unsigned index, device *d) { return nvmlDeviceGetHandleByIndex_v2(index, d); }
+
+int nvmlDeviceGetHandleByPciBusId(const char *id, device *d)
+{
+	return nvmlDeviceGetHandleByIndex_v2(strtol(strchr(id, ':') + 1, NULL, 16) - FIRST_BUS, d);
+}
+
+int nvmlDeviceGetIndex(device d, unsigned *index)
+{
+	*index = d.gpu;
+	return OK;
+}
+
+int nvmlDeviceGetCudaComputeCapability(device d, int *major, int *minor)
+{
+	*major = 9;
+	*minor = 0;
+	return OK;
+}
+
+int nvmlDeviceGetP2PStatus(device from, device to, int capability, int *status)
+{
+	*status = P2P_NOT_SUPPORTED;
+	return OK;
+}
+
+typedef struct { char short_id[16]; unsigned domain, bus, device, model, subsystem; char id[32]; } pci_info;
+
+int nvmlDeviceGetPciInfo_v3(device d, pci_info *pci)
+{
+	*pci = (pci_info){.bus = FIRST_BUS + d.gpu};
+	snprintf(pci->short_id, sizeof pci->short_id, "0000:%02X:00.0", pci->bus);
+	snprintf(pci->id, sizeof pci->id, "00000000:%02X:00.0", pci->bus);
+	return OK;
+}
+
+int nvmlDeviceGetCurrPcieLinkGeneration(device d, unsigned *generation)
+{
+	*generation = 5;
+	return OK;
+}
+
+int nvmlDeviceGetCurrPcieLinkWidth(device d, unsigned *lanes)
+{
+	*lanes = 16;
+	return OK;
+}
+
+/* NCCL calls these without checking that they exist. */
+int nvmlDeviceGetGpuFabricInfoV(void) { return NOT_SUPPORTED; }
+int nvmlDeviceGetNvLinkCapability(void) { return NOT_SUPPORTED; }
+int nvmlDeviceGetNvLinkState(void) { return NOT_SUPPORTED; }
+int nvmlDeviceGetPciInfoExt(void) { return NOT_SUPPORTED; }
+int nvmlDeviceGetPcieLinkMaxSpeed(void) { return NOT_SUPPORTED; }
+int nvmlDeviceGetPlatformInfo(void) { return NOT_SUPPORTED; }
 #endif
