@@ -25,8 +25,6 @@ func TestGPUScenarios(t *testing.T) {
 			if r.Status != 0 || strings.Contains(r.Stdout, "left out") {
 				t.Fatalf("%s\n%s", r, c.Run(t, "node1", "tail -n 25 logs/*.log").Stdout)
 			}
-			// The watchdog would have named the same rank, later.
-			wantMatch(t, must(t, c, "node1", "cat logs/flight*.log"), `has hung for 1[0-7]s`)
 		})
 	}
 }

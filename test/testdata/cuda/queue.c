@@ -29,7 +29,20 @@ static double seconds(clockid_t clock)
 
 bool is_done(const struct work *work) { return !work || work->done; }
 
-/* The double of NVML calls a GPU busy while its file is locked. Unlike a number in the file, a lock ends
+static bool has_traffic(void)
+{
+	for (struct work *work = queue; work; work = work->next)
+		if (work->started && work->has_traffic)
+			return true;
+	return false;
+}
+
+static void lock_byte(int file, int byte, bool locked)
+{
+	fcntl(file, F_OFD_SETLK, &(struct flock){.l_type = locked ? F_RDLCK : F_UNLCK, .l_start = byte, .l_len = 1});
+}
+
+/* The double of NVML reads a GPU's load from locks on its file. Unlike a number in the file, a lock ends
  * with a killed process, and several processes can hold it.
  */
 static void show_load(void)
@@ -40,7 +53,8 @@ static void show_load(void)
 		snprintf(path, sizeof path, "%s/busy.%d", getenv("FAKE_NVML_DIR"), queue->gpu);
 		busy_file = open(path, O_RDONLY | O_CLOEXEC);
 	}
-	fcntl(busy_file, F_OFD_SETLK, &(struct flock){.l_type = queue ? F_RDLCK : F_UNLCK});
+	lock_byte(busy_file, 0, queue != NULL);
+	lock_byte(busy_file, 1, has_traffic());
 }
 
 static void advance(struct work *work)

@@ -14,6 +14,7 @@ struct work {
 	struct work *after, *also_after; /* it starts once these are done */
 	struct call *calls;              /* what a kernel of NCCL's does */
 	double seconds;                  /* how long it takes at least */
+	bool has_traffic;                /* it reads memory, as a kernel that waits does not */
 
 	/* The rest is the queue's. */
 	int gpu;
@@ -26,6 +27,9 @@ struct work {
 /* device.c */
 int current_gpu(void); /* as NVML counts them */
 cudaError_t fail(cudaError_t error);
+
+/* stream.c */
+cudaError_t append(cudaStream_t stream, struct work work);
 
 /* queue.c */
 struct work *enqueue(struct work work);

@@ -1,5 +1,5 @@
 /* Streams, events and launches. A stream is its last work, and an event is the work that it was recorded after.
- * Only two kinds of kernel take time: NCCL's, and that of torch.cuda._sleep.
+ * Only three kinds of kernel take time: NCCL's, that of torch.cuda._sleep, and a product of matrices.
  */
 #include <cuda.h>
 #include <pthread.h>
@@ -24,7 +24,7 @@ static cudaStream_t resolve(cudaStream_t stream)
 	return !stream || stream == cudaStreamLegacy || stream == cudaStreamPerThread ? &default_stream : stream;
 }
 
-static cudaError_t append(cudaStream_t stream, struct work work)
+cudaError_t append(cudaStream_t stream, struct work work)
 {
 	static pthread_mutex_t appending = PTHREAD_MUTEX_INITIALIZER;
 	pthread_mutex_lock(&appending);
@@ -180,12 +180,4 @@ cudaError_t __cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void *
 cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments, size_t shared, cudaStream_t stream)
 {
 	return __cudaLaunchKernel(kernel, grid, block, arguments, shared, stream);
-}
-
-/* PyTorch gives up on a linear layer unless cuBLAS has an algorithm for it. */
-int cublasLtMatmulAlgoGetHeuristic(void *library, void *operation, void *a, void *b, void *c, void *d, void *preference,
-	int wanted, void *algorithms, int *found)
-{
-	*found = 1;
-	return 0;
 }

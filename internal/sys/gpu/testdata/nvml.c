@@ -20,7 +20,7 @@
  *   slowed.I    the bits of the reasons for a lower clock
  *
  * If there is a file busy.I, the GPU's load follows from that of the stand-in for CUDA, test/testdata/cuda:
- * it is full while some process has a lock on the file, and otherwise none. There is never memory traffic.
+ * the GPU is busy while some process has a lock on byte 0, and has memory traffic while one has byte 1.
  *
  * With -DOLD_DRIVER it lacks the functions for those, for MIG, for affinity and for NCCL.
  */
@@ -114,6 +114,13 @@ static int numbers(const char *kind, device d, unsigned *first, unsigned *second
 	return sscanf(setting(name), "%u %u", first, second) > 0 ? OK : NOT_SUPPORTED;
 }
 
+static int is_locked(int file, int byte)
+{
+	struct flock holder = {.l_type = F_WRLCK, .l_start = byte, .l_len = 1};
+	fcntl(file, F_OFD_GETLK, &holder);
+	return holder.l_type != F_UNLCK;
+}
+
 int nvmlDeviceGetUtilizationRates(device d, unsigned *load)
 {
 	char path[4096];
@@ -121,11 +128,9 @@ int nvmlDeviceGetUtilizationRates(device d, unsigned *load)
 	int file = open(path, O_RDONLY);
 	if (file < 0)
 		return numbers("load", d, load, load + 1);
-	struct flock holder = {.l_type = F_WRLCK};
-	fcntl(file, F_OFD_GETLK, &holder);
+	load[0] = is_locked(file, 0) ? 100 : 0;
+	load[1] = is_locked(file, 1) ? 30 : 0;
 	close(file);
-	load[0] = holder.l_type == F_UNLCK ? 0 : 100;
-	load[1] = 0;
 	return OK;
 }
 
