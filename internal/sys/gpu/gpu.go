@@ -48,17 +48,16 @@ func List(timeout time.Duration) ([]Device, error) {
 	return devices, nil
 }
 
-// Read returns a Device for each entry of CUDA_VISIBLE_DEVICES, even with an error.
-func Read(entries []string, timeout time.Duration) ([]Device, error) {
-	found := make([]Device, len(entries))
-	if !NVML || strings.Join(entries, "") == "" {
-		return found, nil
+// Read returns a Device for each entry of CUDA_VISIBLE_DEVICES, even with an error, and all that the node has.
+// Without entries, it does not wake the driver.
+func Read(entries []string, timeout time.Duration) (found, all []Device, err error) {
+	if NVML && strings.Join(entries, "") != "" {
+		all, err = ReadAll(timeout)
 	}
-	devices, err := ReadAll(timeout)
-	for i, entry := range entries {
-		found[i] = Find(devices, entry)
+	for _, entry := range entries {
+		found = append(found, Find(all, entry))
 	}
-	return found, err
+	return found, all, err
 }
 
 // ReadAll is List with each GPU's state.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -46,7 +45,7 @@ func (h *Health) Check(entries []string, fromNVML, first bool) (c Condition) {
 		}
 	}
 	began := time.Now()
-	now, all, err := readWithOthers(sought, limit)
+	now, all, err := Read(sought, limit)
 	if first {
 		h.before, h.took = now, time.Since(began)
 	} else if errors.As(err, new(sick)) && slices.ContainsFunc(h.before, func(d Device) bool { return d.Known }) {
@@ -65,24 +64,11 @@ func (h *Health) Check(entries []string, fromNVML, first bool) (c Condition) {
 	return c
 }
 
-// readWithOthers is Read, and in the same probe every device by its number.
-func readWithOthers(entries []string, timeout time.Duration) (own, all []Device, err error) {
-	const most = 128 // 16 GPUs of 7 MIG instances have fewer
-	sought := slices.Clone(entries)
-	if strings.Join(entries, "") != "" { // a job without GPUs does not wake the driver
-		for n := range most {
-			sought = append(sought, strconv.Itoa(n))
-		}
-	}
-	found, err := Read(sought, timeout)
-	return found[:len(entries)], found[len(entries):], err
-}
-
 // otherLost finds a GPU that cannot be opened. NCCL 2.28 opens all that NVML lists, visible or not, and fails if it cannot.
 func otherLost(all []Device) string {
 	i := slices.IndexFunc(all, func(d Device) bool { return d.Fault != "" && d.UUID == "" || strings.HasPrefix(d.Fault, "is lost") })
 	if i < 0 {
 		return ""
 	}
-	return fmt.Sprintf("GPU %d %s; the job does not use it, but NCCL may not start beside it", i, all[i].Fault)
+	return fmt.Sprintf("GPU %d %s; the job does not use it, but NCCL may not start beside it", all[i].Index, all[i].Fault)
 }

@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 		timeout, err := time.ParseDuration(os.Args[1])
 		var a answer
 		if err == nil && len(os.Args) > 2 {
-			a.Devices, err = Read(os.Args[2:], timeout)
+			a.Devices, _, err = Read(os.Args[2:], timeout)
 		} else if err == nil {
 			a.Devices, err = List(timeout)
 		}
