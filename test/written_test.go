@@ -82,8 +82,9 @@ func TestSample(t *testing.T) {
 
 func TestSampleOfAStarvedJobOnAHotGPU(t *testing.T) {
 	c := newCluster(t, options{Nodes: 1, NoSlurm: true})
-	job := c.Background(t, "node1", onStandIn(t, clustertest.TorchCUDA211)+
-		"env slowed.1=64 rankshim --nproc-per-node=2 env LD_PRELOAD=libcuda.so.1 "+written(t, "slow 0.5 0.5"))
+	// A process counts as having a GPU once it has loaded a library of this name.
+	gpus := fmt.Sprintf("cp %[1]s/libnvidia-ml.so.1 libcuda.so.1; exec env LD_LIBRARY_PATH=%[1]s FAKE_NVML_GPUS=2 slowed.1=64 ", clustertest.NVMLDouble(t))
+	job := c.Background(t, "node1", gpus+"rankshim --nproc-per-node=2 env LD_PRELOAD=./libcuda.so.1 "+written(t, "slow 0.5 0.5"))
 	clustertest.Await(t, "every rank to begin", func() bool { return strings.Count(job.Output().Stdout, "begun") == 2 })
 	wantMatch(t, must(t, c, "node1", "rankshim --status --sample=3"), `no rank stands out\nall ranks wait for data(.*\n)+GPU 1 on node1, of rank 1, is slowed by heat\n`)
 }

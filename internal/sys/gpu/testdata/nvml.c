@@ -204,6 +204,20 @@ int nvmlDeviceGetHandleByPciBusId(const char *id, device *d)
 	return nvmlDeviceGetHandleByIndex_v2(strtol(strchr(id, ':') + 1, NULL, 16) - FIRST_BUS, d);
 }
 
+int nvmlDeviceGetHandleByPciBusId_v2(const char *id, device *d) { return nvmlDeviceGetHandleByPciBusId(id, d); }
+
+int nvmlDeviceGetComputeRunningProcesses(device d, unsigned *count, void *processes)
+{
+	*count = 0;
+	return OK;
+}
+
+int nvmlSystemGetCudaDriverVersion_v2(int *version)
+{
+	*version = 13000;
+	return OK;
+}
+
 int nvmlDeviceGetIndex(device d, unsigned *index)
 {
 	*index = d.gpu;
@@ -245,9 +259,11 @@ int nvmlDeviceGetCurrPcieLinkWidth(device d, unsigned *lanes)
 	return OK;
 }
 
-/* NCCL calls these without checking that they exist. */
+/* These need only exist. */
 int nvmlDeviceGetGpuFabricInfoV(void) { return NOT_SUPPORTED; }
 int nvmlDeviceGetNvLinkCapability(void) { return NOT_SUPPORTED; }
+int nvmlDeviceGetNvLinkRemoteDeviceType(void) { return NOT_SUPPORTED; }
+int nvmlDeviceGetNvLinkRemotePciInfo_v2(void) { return NOT_SUPPORTED; }
 int nvmlDeviceGetNvLinkState(void) { return NOT_SUPPORTED; }
 int nvmlDeviceGetPciInfoExt(void) { return NOT_SUPPORTED; }
 int nvmlDeviceGetPcieLinkMaxSpeed(void) { return NOT_SUPPORTED; }
