@@ -185,7 +185,8 @@ bool calls_finished(const struct call *calls) { return !calls || (finished(calls
 bool calls_need_proxy(const struct call *calls) { return calls && (calls->kind == SEND || calls->kind == RECEIVE); }
 
 /* Here and in a broadcast, a rank gets its own data for the others'. That passes DDP's check for equal models. */
-ncclResult_t ncclAllGather(const void *in, void *out, size_t count, ncclDataType_t type, ncclComm_t comm, cudaStream_t stream)
+ncclResult_t ncclAllGather(const void *in, void *out, size_t count, ncclDataType_t type,
+	ncclComm_t comm, cudaStream_t stream)
 {
 	struct call call = note(comm, ALL_GATHER, 0, count, type);
 	for (int rank = 0; rank < call.size; rank++)
@@ -193,7 +194,8 @@ ncclResult_t ncclAllGather(const void *in, void *out, size_t count, ncclDataType
 	return REAL(ncclAllGather)(in, out, count, type, comm, stream);
 }
 
-ncclResult_t ncclAllReduce(const void *in, void *out, size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream)
+ncclResult_t ncclAllReduce(const void *in, void *out, size_t count, ncclDataType_t type, ncclRedOp_t op,
+	ncclComm_t comm, cudaStream_t stream)
 {
 	note(comm, ALL_REDUCE, 0, count, type);
 	return REAL(ncclAllReduce)(in, out, count, type, op, comm, stream);
@@ -205,7 +207,8 @@ ncclResult_t ncclAlltoAll(const void *in, void *out, size_t count, ncclDataType_
 	return REAL(ncclAlltoAll)(in, out, count, type, comm, stream);
 }
 
-ncclResult_t ncclBroadcast(const void *in, void *out, size_t count, ncclDataType_t type, int root, ncclComm_t comm, cudaStream_t stream)
+ncclResult_t ncclBroadcast(const void *in, void *out, size_t count, ncclDataType_t type, int root,
+	ncclComm_t comm, cudaStream_t stream)
 {
 	struct call call = note(comm, BROADCAST, 0, count, type);
 	if (in)
@@ -218,13 +221,15 @@ ncclResult_t ncclBcast(void *data, size_t count, ncclDataType_t type, int root, 
 	return ncclBroadcast(data, data, count, type, root, comm, stream);
 }
 
-ncclResult_t ncclReduce(const void *in, void *out, size_t count, ncclDataType_t type, ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream)
+ncclResult_t ncclReduce(const void *in, void *out, size_t count, ncclDataType_t type, ncclRedOp_t op, int root,
+	ncclComm_t comm, cudaStream_t stream)
 {
 	note(comm, REDUCE, 0, count, type);
 	return REAL(ncclReduce)(in, out, count, type, op, root, comm, stream);
 }
 
-ncclResult_t ncclReduceScatter(const void *in, void *out, size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream)
+ncclResult_t ncclReduceScatter(const void *in, void *out, size_t count, ncclDataType_t type, ncclRedOp_t op,
+	ncclComm_t comm, cudaStream_t stream)
 {
 	note(comm, REDUCE_SCATTER, 0, count, type);
 	return REAL(ncclReduceScatter)(in, out, count, type, op, comm, stream);
