@@ -32,6 +32,7 @@ def free_port() -> int:
 class Machine:
     binary: str
     gpus: list[str]
+    nccl: tuple[int, ...]  # its version
     timeout: float  # after which a job counts as hung
     logs: Path
     deadline: float  # of the whole run, on the monotonic clock

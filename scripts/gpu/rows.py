@@ -135,6 +135,10 @@ def status(run: Run) -> None:
     report = json.loads(run.ask(["rankshim", "--status", "--json", run_id]))
     require(report["suspects"] == [1], "rank 1 is not named")
     require(report["ranks"][0].get("gpu_percent", 0) >= 50, "a waiter's GPU is not busy")
+    if run.machine.nccl >= (2, 29):
+        require("rank 1 has not entered" in str(report.get("nccl")), "NCCL's counts are missing")
+    else:
+        require("nccl" not in report, "an NCCL that asking may crash was asked")
     require(run.job.poll() is None, "the job did not survive being looked at")
 
 

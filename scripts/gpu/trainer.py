@@ -191,10 +191,12 @@ def connect() -> None:
 
 
 def train(rank: int, size: int) -> None:
+    if CASE == "picks":
+        os.environ["CUDA_VISIBLE_DEVICES"] = os.environ["CUDA_VISIBLE_DEVICES"].split(",", 1)[1]
     if torch.cuda.device_count() == 1:  # NCCL lets ranks share a GPU if it takes them for several hosts
         os.environ.update(NCCL_HOSTID=f"host{rank}", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
     else:
-        torch.cuda.set_device(rank + 1 if CASE == "picks" else rank)
+        torch.cuda.set_device(rank)
     dist.init_process_group("nccl", rank=rank, world_size=size)
     model = torch.nn.Linear(8, 8).cuda()
     # This imports some 800 modules, which a watchdog would otherwise import to write its flight record.
