@@ -46,6 +46,8 @@ struct call {
 	enum kind kind;
 	int rank, size, peer;
 	size_t bytes;
+	const void *in; /* of a broadcast, on its root */
+	void *out;      /* of a broadcast */
 	int number; /* among the rank's calls of this kind and peer */
 	struct call *next;
 };
@@ -133,20 +135,30 @@ static size_t size_of(ncclDataType_t type)
 	}
 }
 
-static struct call note(ncclComm_t comm, enum kind kind, int peer, size_t count, ncclDataType_t type)
+static struct call *note(ncclComm_t comm, enum kind kind, int peer, size_t count, ncclDataType_t type)
 {
-	struct call call = {.communicator = find(comm), .kind = kind, .peer = peer, .bytes = count * size_of(type)};
-	REAL(ncclCommUserRank)(comm, &call.rank);
-	REAL(ncclCommCount)(comm, &call.size);
-	if (call.size > MAX_RANKS)
+	struct call *call = malloc(sizeof *call);
+	*call = (struct call){.communicator = find(comm), .kind = kind, .peer = peer, .bytes = count * size_of(type)};
+	REAL(ncclCommUserRank)(comm, &call->rank);
+	REAL(ncclCommCount)(comm, &call->size);
+	if (call->size > MAX_RANKS)
 		die("has too many ranks");
-	if (call.size == 1 || count == 0)
+	if (call->size == 1 || count == 0)
 		return call; /* NCCL will launch nothing */
 	pthread_mutex_lock(&lock);
-	call.next = noted;
-	noted = memcpy(malloc(sizeof call), &call, sizeof call);
+	call->next = noted;
+	noted = call;
 	pthread_mutex_unlock(&lock);
 	return call;
+}
+
+/* The new backend of PyTorch gathers by a group of broadcasts, one from each rank. See ncclAllGather. */
+static void echo_broadcasts(const struct call *calls)
+{
+	for (const struct call *from = calls; from; from = from->next)
+		for (const struct call *to = calls; from->in && to; to = to->next)
+			if (to->out && to->bytes == from->bytes && (to == from || !to->in))
+				memmove(to->out, from->in, to->bytes);
 }
 
 struct call *take_calls(void)
@@ -155,6 +167,7 @@ struct call *take_calls(void)
 	struct call *calls = noted;
 	noted = NULL;
 	pthread_mutex_unlock(&lock);
+	echo_broadcasts(calls);
 	return calls;
 }
 
@@ -184,13 +197,13 @@ bool calls_finished(const struct call *calls) { return !calls || (finished(calls
 /* Over a network, collectives need the proxy too. But their ranks spin anyway, as they wait for the result. */
 bool calls_need_proxy(const struct call *calls) { return calls && (calls->kind == SEND || calls->kind == RECEIVE); }
 
-/* Here and in a broadcast, a rank gets its own data for the others'. That passes DDP's check for equal models. */
+/* A rank gets its own data for the others'. That passes DDP's check for equal models. */
 ncclResult_t ncclAllGather(const void *in, void *out, size_t count, ncclDataType_t type,
 	ncclComm_t comm, cudaStream_t stream)
 {
-	struct call call = note(comm, ALL_GATHER, 0, count, type);
-	for (int rank = 0; rank < call.size; rank++)
-		memmove((char *)out + rank * call.bytes, in, call.bytes);
+	struct call *call = note(comm, ALL_GATHER, 0, count, type);
+	for (int rank = 0; rank < call->size; rank++)
+		memmove((char *)out + rank * call->bytes, in, call->bytes);
 	return REAL(ncclAllGather)(in, out, count, type, comm, stream);
 }
 
@@ -210,9 +223,9 @@ ncclResult_t ncclAlltoAll(const void *in, void *out, size_t count, ncclDataType_
 ncclResult_t ncclBroadcast(const void *in, void *out, size_t count, ncclDataType_t type, int root,
 	ncclComm_t comm, cudaStream_t stream)
 {
-	struct call call = note(comm, BROADCAST, 0, count, type);
-	if (in)
-		memmove(out, in, call.bytes);
+	struct call *call = note(comm, BROADCAST, 0, count, type);
+	call->in = call->rank == root ? in : NULL;
+	call->out = out;
 	return REAL(ncclBroadcast)(in, out, count, type, root, comm, stream);
 }
 

@@ -196,8 +196,19 @@ enum { FIRST_BUS = 0x10, P2P_NOT_SUPPORTED = 5 };
 
 int nvmlInit(void) { return nvmlInit_v2(); }
 int nvmlShutdown(void) { return OK; }
-const char *nvmlErrorString(int code) { return code == LOST ? "GPU is lost" : "Not Supported"; }
 int nvmlDeviceGetHandleByIndex(unsigned index, device *d) { return nvmlDeviceGetHandleByIndex_v2(index, d); }
+
+const char *nvmlErrorString(int code)
+{
+	switch (code) {
+	case NOT_SUPPORTED: return "Not Supported";
+	case NO_PERMISSION: return "Insufficient Permissions";
+	case NO_DRIVER: return "Driver Not Loaded";
+	case LOST: return "GPU is lost";
+	case MISMATCH: return "Driver/library version mismatch";
+	default: return "Unknown Error";
+	}
+}
 
 int nvmlDeviceGetHandleByPciBusId(const char *id, device *d)
 {
