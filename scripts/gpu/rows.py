@@ -167,7 +167,7 @@ ROWS = [
     Row("the same, in a deadlock", Scenario("deadlock", r"rank 2 on \S+ is at trainer.py:\d+ in deadlock")),
     Row("the store is polled", Scenario("stuck", STUCK, polled=True)),
     Row("below: mp.spawn starts the ranks", Scenario("spawn", STUCK, ranks=1)),
-    Row("below: torchrun starts the ranks", Scenario("stuck", STUCK, launcher=TORCHRUN)),
+    Row("below: torchrun starts the ranks", Scenario("stuck", r"\(RANK=2\) of " + STUCK, launcher=TORCHRUN)),
     Row("a link dies", Scenario("link", NOBODY)),
     Row("an ECC error", Scenario("ecc", ECC, ranks=2)),
     Row("out of memory", Scenario("memory", MEMORY, ranks=2, hang_timeout=None, env=QUICK_ABORT)),

@@ -35,7 +35,7 @@ func Witnesses(workers []stall.Summary) map[string]stall.Witness {
 	witnesses, hosts := map[string]stall.Witness{}, network.All()
 	for _, s := range ranks {
 		trainer := Identify(s.PID)
-		given := gpu.Find(devices, trainer.device(s.Below))
+		given := gpu.Find(devices, trainer.device(s.Child != ""))
 		witnesses[s.Key()] = stall.Witness{Hosts: hosts, PID: trainer.InnerPID, Given: asEvidence(given), GPUs: gpus}
 	}
 	return witnesses

@@ -29,6 +29,7 @@ const (
 type process struct {
 	pid     int
 	program program
+	rank    string // in its environment
 	libs    libraries
 	python  *interpreter
 	why     error // there is no interpreter
@@ -45,8 +46,12 @@ type process struct {
 }
 
 func newProcess(s stat) *process {
-	return &process{pid: s.ID, program: s.program(),
+	p := &process{pid: s.ID, program: s.program(),
 		contained: len(kernelfs.Field(kernelfs.Read(kernelfs.Dir(s.ID)+"/status"), "NSpid")) > 1}
+	if !s.forked() {
+		p.rank = Identify(s.ID).Getenv("RANK")
+	}
+	return p
 }
 
 // refresh looks for what the process may have loaded since it was last seen.
@@ -87,7 +92,8 @@ func findInterpreter(m memory, images []uint64) (*interpreter, error) {
 // readMain adds the main thread's stack, or the reason that there is none, and
 // returns the other threads.
 func (p *process) readMain(out *stall.Process) (others []threadState) {
-	out.GPU, out.Framework, out.Main.Bytes = p.libs.gpu, p.libs.framework, p.threadBytes(p.pid)
+	out.GPU, out.Framework, out.Rank = p.libs.gpu, p.libs.framework, p.rank
+	out.Main.Bytes = p.threadBytes(p.pid)
 	err := p.why
 	for try := 0; p.python != nil && try < tries; try++ {
 		others, err = p.python.threads()

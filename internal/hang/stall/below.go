@@ -127,13 +127,25 @@ func (b *below) add(now, elapsed time.Duration, rank Rank, s Sample) {
 func (b *below) addTo(worker *Summary, now time.Duration) {
 	for i, pid := range slices.Sorted(maps.Keys(b.ranks)) {
 		s := b.ranks[pid].Summary().ActiveWithin(now - b.changed)
-		s.Below, s.Detail = true, fmt.Sprintf("in its child process %d; %s", pid, s.Detail)
+		s.Child = b.name(pid)
+		s.Detail = "in its " + s.Child + "; " + s.Detail
 		if i == 0 {
 			worker.Still, worker.NoData, worker.Idle = s.Still, s.NoData, s.Idle
 		}
 		worker.Still, worker.NoData, worker.Idle = min(worker.Still, s.Still), min(worker.NoData, s.NoData), min(worker.Idle, s.Idle)
 		worker.GPU, worker.Children = worker.GPU || s.GPU, append(worker.Children, s)
 	}
+}
+
+// name gives a child's own rank if its launcher has set one. The children of mp.spawn all inherit their parent's.
+func (b *below) name(pid int) string {
+	name, rank := fmt.Sprint("child process ", pid), b.ranks[pid].last.trainer().Rank
+	for _, sibling := range b.ranks {
+		if rank != "" && sibling.last.trainer().Rank != rank {
+			return name + " (RANK=" + rank + ")"
+		}
+	}
+	return name
 }
 
 // Expand puts the ranks that were started below a worker in that worker's place.
@@ -152,10 +164,9 @@ func Expand(workers []Summary) (ranks []Summary) {
 
 // Key tells a rank from every other, even from those below the same worker.
 func (s Summary) Key() string {
-	if s.Below {
-		return fmt.Sprint(s.Name, "/", s.PID)
-	}
-	return s.Name
+	return s.Name + s.Child
 }
+
+func (s Summary) isChild() bool { return s.Child != "" }
 
 func (s Summary) is(other Summary) bool { return s.Key() == other.Key() }

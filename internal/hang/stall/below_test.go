@@ -33,12 +33,13 @@ func TestRanksBelowAWorker(t *testing.T) {
 	}
 	with := func(p Process, edit func(*Process)) Process { edit(&p); return p }
 	forked := func(p Process) Process { return with(p, func(p *Process) { p.Forked = true }) }
+	ranked := func(rank string, p Process) Process { return with(p, func(p *Process) { p.Rank = rank }) }
 	plain := func(p Process) Process { return with(p, func(p *Process) { p.GPU, p.Framework = false, false }) }
 	tracker := plain(process(11, 10, "read", stdlib("multiprocessing/resource_tracker.py", "main"), dashC))
 	spawner, waiter := process(10, 1, "poll", spawnJoin, own(90)), process(10, 1, "wait", own(90))
 	shell := Process{PID: 10, Parent: 1, NoStacks: NotPython, Main: Thread{State: "S", Call: "wait"}}
 	pool, evaluator := stdlib("multiprocessing/pool.py", "worker"), Frame{File: "/home/u/evaluate.py", Line: 7, Function: "main"}
-	const stuck = `^hung: rank 0 on  is at train.py:2 in main.*\n.*in its child process (13|python); asleep in read`
+	const stuck = `^hung: (child process 13 of )?rank 0 on  is at train.py:2 in main.*\n.*in its child process (13|python); asleep in read`
 	for _, test := range []struct {
 		name      string
 		processes []Process
@@ -47,7 +48,8 @@ func TestRanksBelowAWorker(t *testing.T) {
 		{"mp.spawn", []Process{spawner, tracker, child(12, "", own(4)), child(13, "read", own(2)), child(14, "", own(5))}, stuck},
 		{"on Gloo", []Process{spawner, tracker, child(12, "futex", allReduce, own(4)), child(13, "read", own(2))}, stuck},
 		{"with no framework", []Process{plain(waiter), tracker, plain(child(12, "futex", allReduce, own(4))), plain(child(13, "read", own(2)))}, stuck},
-		{"torchrun", []Process{process(10, 1, "sleep", agent), process(12, 10, "", own(4)), process(13, 10, "read", own(2))}, stuck},
+		{"torchrun", []Process{process(10, 1, "sleep", agent), ranked("2", process(12, 10, "", own(4))), ranked("3", process(13, 10, "read", own(2)))},
+			`^hung: child process 13 \(RANK=3\) of rank 0 on  is at train.py:2`},
 		{"a script", []Process{waiter, process(12, 10, "", own(4)), process(13, 10, "read", own(2))}, stuck},
 		{"a shell", []Process{process(12, 10, "", own(4)), shell, process(13, 10, "read", own(2))}, stuck},
 		{"all wait", []Process{spawner, child(12, "", allReduce, own(4)), child(13, "", allReduce, own(4))}, "^hung: all ranks are at train.py:4"},

@@ -137,7 +137,7 @@ func (j *judge) waits(s Summary) bool {
 		return j.uses[s.Key()] == gpuWaits
 	case j.standings[s.Key()].level && !j.waitsSleep: // a sleeper may wait in a collective that NCCL does not count
 		return true
-	case !s.Below && (s.Wait == Device || j.spinners[s.place()] > 1): // a worker's children may all compute, and be no ranks
+	case !s.isChild() && (s.Wait == Device || j.spinners[s.place()] > 1): // a worker's children may all compute, and be no ranks
 		return s.GPU || !j.waitsSleep && (j.waitsSpin || j.someoneIdle)
 	}
 	return s.GPU && j.someoneAway

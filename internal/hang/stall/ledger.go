@@ -75,7 +75,7 @@ func (e Evidence) match(ranks []Summary) map[int]Summary {
 		same := known[process{peer.Host, peer.PID}]
 		if len(same) > 1 { // containers may each give their rank the same pid
 			same = slices.DeleteFunc(slices.Clone(same), func(i int) bool {
-				if peer.Of == workers && !ranks[i].Below {
+				if peer.Of == workers && !ranks[i].isChild() {
 					return ranks[i].Index != peer.Rank
 				}
 				given := e.Ranks[ranks[i].Key()].Given
@@ -136,7 +136,7 @@ func (l ledger) tell(suspects []Summary, hostsRanAhead bool) (lines []string) {
 }
 
 func (l ledger) othersHave(peers []int) string {
-	if ranks := l.among(peers); len(ranks) == len(peers) && !ranks[0].Below {
+	if ranks := l.among(peers); len(ranks) == len(peers) && !ranks[0].isChild() {
 		return have(ranks)
 	}
 	return "others have"

@@ -37,6 +37,9 @@ func (v Verdict) Cause() string {
 	}
 	first, suspects := v.Suspects[0], ranksOf(v.Suspects)
 	who, is, has, it := first.Name+" on "+first.Node, "is", "has", "it"
+	if first.isChild() {
+		who = first.Child + " of " + who
+	}
 	if n := len(suspects); n > 1 {
 		it = "them"
 		if len(v.Groups[0].Ranks) == n {

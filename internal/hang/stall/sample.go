@@ -32,6 +32,7 @@ type Process struct {
 	GPU         bool          // it has loaded a GPU's driver, whose waits spin
 	Framework   bool          // it has loaded PyTorch, JAX or the like
 	Forked      bool          // and has not called exec since
+	Rank        string        // the value of RANK that it was started with, unless it is Forked
 
 	Main     Thread
 	Threads  []Thread // the other Python threads, oldest first
@@ -101,7 +102,7 @@ type Summary struct {
 	NoStacks string   `json:"no_stacks,omitempty"`
 
 	Children []Summary `json:"children,omitempty"` // the ranks that were started below this worker
-	Below    bool      `json:"below,omitempty"`    // this is one of a worker's Children
+	Child    string    `json:"child,omitempty"`    // which of a worker's Children this is, such as "child process 412 (RANK=2)"
 }
 
 // A Wait says what a rank is held by.
