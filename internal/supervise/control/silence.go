@@ -92,6 +92,8 @@ func (s *supervisor) speaksForNode() bool {
 func (c *coordinator) work() work {
 	r := &c.run
 	switch {
+	case c.phase == finished && c.verdict.Status == 0: // the tasks that have hung up count as lost
+		return succeeded
 	case c.anyLost() || r.hung != nil || r.failed && !r.awaiting:
 		return stuck
 	case c.phase == cleaning && c.verdict.Status == 0:

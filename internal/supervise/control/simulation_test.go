@@ -138,6 +138,18 @@ func TestSimulation(t *testing.T) {
 	running.Wait()
 }
 
+// These schedules are too rare for the usual seeds to have their like.
+func TestRareSchedules(t *testing.T) {
+	for name, seed := range map[string]uint64{
+		"a node is cut off just before it hears that the job has succeeded": 53126464402608,
+		"the guard of a frozen supervisor kills a worker that cannot die":   53126464476381,
+	} {
+		if w := simulate(seed, nil); w.problem != "" {
+			t.Errorf("%s: %s", name, w.problem)
+		}
+	}
+}
+
 func TestASeedReplays(t *testing.T) {
 	for seed := range uint64(200) {
 		var first, second []string

@@ -270,6 +270,9 @@ func (w *world) stop(p *simWorker, sig Signal) {
 	if p.saving && w.mustBeSaved() {
 		w.fail("%s got our %s while it was saving a checkpoint", p.Process, sig)
 	}
+	if p.sent == KILL { // it has run none of its code since
+		return
+	}
 	p.sent = sig
 	// A supervisor that thaws reads its start before the news that it was given up. Such a worker has done nothing.
 	if w.now > p.began+2*spawnTime || sig != KILL {

@@ -316,6 +316,8 @@ func (w *world) fence(t *simTask) {
 		if !p.ended && !p.stuck {
 			w.breakAttempt(p.attempt)
 			w.exit(p, 128+int(KILL), KILL.String())
+		} else if !p.ended {
+			w.stop(p, KILL)
 		}
 	}
 }
