@@ -103,7 +103,7 @@ func (w *world) checkStart(t *simTask, start Start) {
 		w.fail("attempt %v started on %s with no health check", start.Attempt, node)
 	case w.config.Checkpoint != w.found[start.Attempt]:
 		w.fail("attempt %v started with no search for a checkpoint, or with one that nobody asked for", start.Attempt)
-	case slices.Contains(w.faulty, node):
+	case slices.Contains(w.faulty, node) && !t.severed: // one that was given up may thaw, and read a start from before the fault
 		w.fail("attempt %v started on %s, whose GPU was known to be broken", start.Attempt, node)
 	case start.Attempt.Restart > 0 && w.frees < memoryLimit && w.now < t.heldUntil && w.badGPU == "" && len(w.signals) == 0:
 		w.fail("attempt %v started on %s before its GPUs' memory was free", start.Attempt, node)

@@ -122,8 +122,8 @@ func (c *coordinator) lossVerdict(v Verdict) Verdict {
 	return v
 }
 
-func (c *coordinator) lostContact(with string) Exit {
-	return nobody(StatusOwn, "lost contact between "+c.Node+" and "+with+" for "+c.NodeTimeout.String())
+func (s *shared) lostContact(with string) Exit {
+	return nobody(StatusOwn, "lost contact between "+s.Node+" and "+with+" for "+s.NodeTimeout.String())
 }
 
 // loseCoordinator is the supervisor's side. It comes to the verdict by itself.
@@ -145,7 +145,12 @@ func (s *supervisor) loseCoordinator(loss Loss) {
 	if s.coordinator.First != nil {
 		cause = identify(*s.coordinator.First, s.coordinator.Node)
 	}
-	v := failure(cause.vanish(s.lossText(loss)))
+	cause = cause.vanish(s.lossText(loss))
+	// The attempt may have started without us. The coordinator then waits out the silence, and so does not speak first.
+	if loss == Silent && s.Patient && s.phase == preparing {
+		cause = s.lostContact(s.coordinator.Node)
+	}
+	v := failure(cause)
 	v.Lost = s.coordinator.All
 	if loss == Dropped { // the coordinator has said so
 		v = givenUp(s.Node, s.NodeTimeout)

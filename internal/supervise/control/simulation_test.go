@@ -142,6 +142,8 @@ func TestSimulation(t *testing.T) {
 func TestRareSchedules(t *testing.T) {
 	for name, seed := range map[string]uint64{
 		"a node is cut off just before it hears that the job has succeeded": 53126464402608,
+		"the deputy is cut off just before it hears of the start":           783624,
+		"a task thaws on a node whose GPU has broken since the start":       610250,
 		"the guard of a frozen supervisor kills a worker that cannot die":   53126464476381,
 	} {
 		if w := simulate(seed, nil); w.problem != "" {
