@@ -60,7 +60,7 @@ func TestASpareReplacesANodeWithABrokenGPU(t *testing.T) {
 	wantMatch(t, must(t, c, login, "rankshim --status logs"), `\n1 .* node\[1-2\] +on node2, GPU \S+ is lost.*\n2 .* node\[1,3\] +on node1, GPU \S+ is lost`)
 }
 
-// gpusOnEachNode is shell: in a driver's steps, each node has a GPU that the files in its folder steer.
+// gpusOnEachNode is shell: in a manager's steps, each node has a GPU that the files in its folder steer.
 func gpusOnEachNode(t testing.TB) string {
 	return `mkdir node1 node2 node3; printf '#!/bin/sh\necho export FAKE_NVML_DIR=$PWD/$SLURMD_NODENAME\n' >prolog; chmod +x prolog
 		export CUDA_VISIBLE_DEVICES=0 FAKE_NVML_GPUS=1 RANKSHIM_SRUN_ARGS=--task-prolog=$PWD/prolog LD_LIBRARY_PATH=` + clustertest.NVMLDouble(t) + "; "
@@ -97,13 +97,13 @@ func TestFreshStepsLetMPIRestart(t *testing.T) {
 	wantMatch(t, strings.Join(lines(r.Stdout), " "), `^(step0 ){4}(step1 ){4}(step2 ){4}(sum=6 ?){12}$`)
 }
 
-func TestSignalsThroughADriver(t *testing.T) {
+func TestSignalsThroughAManager(t *testing.T) {
 	c := newCluster(t, options{Nodes: 3})
-	const driver = `salloc -Q -N3 sh -c 'echo $$ >driver; exec "$@"' - rankshim --spare-nodes=1 --nproc-per-node=2 --grace=0.1`
-	job := startWorkers(t, c, login, driver)
+	const manager = `salloc -Q -N3 sh -c 'echo $$ >manager; exec "$@"' - rankshim --spare-nodes=1 --nproc-per-node=2 --grace=0.1`
+	job := startWorkers(t, c, login, manager)
 	want := []string{"up 0", "up 1", "up 2", "up 3"}
 	for number, send := range map[int]string{
-		15: "kill -TERM $(<driver)", 2: "kill -INT $(<driver)", 10: "scancel --me --signal=USR1", 12: "kill -USR2 $(<driver); scancel --me --signal=USR2",
+		15: "kill -TERM $(<manager)", 2: "kill -INT $(<manager)", 10: "scancel --me --signal=USR1", 12: "kill -USR2 $(<manager); scancel --me --signal=USR2",
 	} {
 		must(t, c, login, send)
 		for rank := range 4 {
@@ -122,7 +122,7 @@ func TestSignalsThroughADriver(t *testing.T) {
 	wantMatch(t, out, "^2\n$")
 }
 
-func TestALostDriverEndsTheJob(t *testing.T) {
+func TestALostManagerEndsTheJob(t *testing.T) {
 	c := newCluster(t, options{Nodes: 3})
 	must(t, c, login, `sbatch -o out -N3 --wrap "rankshim --spare-nodes=0 --node-timeout=3 sh -c 'trap \"\" TERM; echo up; exec sleep 1000'"
 		until [[ $(grep -sc up out) = 3 ]]; do sleep 0.1; done`)

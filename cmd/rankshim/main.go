@@ -59,8 +59,8 @@ func run(argv []string) int {
 	if err := l.Identify(); err != nil {
 		return exit(l, cmp.Or(problem, err))
 	}
-	if l.Drives() {
-		return drive(l, problem)
+	if l.Manages() {
+		return manage(l, problem)
 	}
 
 	var s *spec.Spec
@@ -108,11 +108,11 @@ func answer(l *start.Launch, r request) int {
 	}
 }
 
-func drive(l *start.Launch, problem error) int {
+func manage(l *start.Launch, problem error) int {
 	if problem != nil && !errors.Is(problem, fs.ErrNotExist) { // the config need only be on the nodes
 		return exit(l, start.Common(problem))
 	}
-	status, err := supervise.Drive(l, text(l))
+	status, err := supervise.Manage(l, text(l))
 	return cmp.Or(status, exit(l, err))
 }
 

@@ -31,7 +31,7 @@ type reply struct {
 }
 
 // Decide plans the job from one of its runners on. s is the server's own. That
-// may be a driver, which comes after the roll's tasks and has nothing to run.
+// may be a manager, which comes after the roll's tasks and has nothing to run.
 func Decide(s *spec.Spec, roll rendezvous.Roll, runner int, runID string) (*Decision, error) {
 	first, err := plan.Decide(roll, s.Runners[runner].Rules)
 	if err != nil {

@@ -69,15 +69,15 @@ func (l *Launch) Identify() (err error) {
 	if l.Hint != "" {
 		l.Notes = append(l.Notes, l.Hint)
 	}
-	if contact := os.Getenv(discover.DriverVariable); l.SpareNodes >= 0 && l.Traits.SlurmStep && contact != "" && !l.Check && !l.DryRun {
-		l.Route, err = discover.OfDriver(contact, l.ID.Node)
+	if contact := os.Getenv(discover.ManagerVariable); l.SpareNodes >= 0 && l.Traits.SlurmStep && contact != "" && !l.Check && !l.DryRun {
+		l.Route, err = discover.OfManager(contact, l.ID.Node)
 	}
 	return err
 }
 
-// Drives is true of the rankshim that is to start the steps of a job with spare nodes.
-func (l *Launch) Drives() bool {
-	return l.SpareNodes >= 0 && !l.DryRun && (os.Getenv(discover.DriverVariable) == "" || !l.Traits.SlurmStep)
+// Manages is true of the rankshim that is to start the steps of a job with spare nodes.
+func (l *Launch) Manages() bool {
+	return l.SpareNodes >= 0 && !l.DryRun && (os.Getenv(discover.ManagerVariable) == "" || !l.Traits.SlurmStep)
 }
 
 // A LaunchFileReader reads --launch-file, given the visible GPUs.

@@ -35,7 +35,7 @@ type Launch struct {
 	Limit     waiting.Limit // of the rendezvous, and all that comes before it
 	Say       func(text string)
 	Hint      string // on pasted text, for any report of a failure
-	// Route is set in a step that a driver has started, and in that driver. The
+	// Route is set in a step that a manager has started, and in that manager. The
 	// rendezvous then has one more member than the step has tasks.
 	Route *discover.Route
 

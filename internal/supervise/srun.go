@@ -91,8 +91,8 @@ func srunCommand(t *spec.Task, nodes []string) (argv, env []string) {
 	return slices.Concat(argv, t.SrunArgs, t.Argv), own.List()
 }
 
-// driverSpec makes the process that starts a step one more task, the last, with nothing to run.
-func driverSpec(t spec.Task, tasks int) *spec.Spec {
+// managerSpec makes the process that starts a step one more task, the last, with nothing to run.
+func managerSpec(t spec.Task, tasks int) *spec.Spec {
 	t.Settings = new(*t.Settings)
 	t.ID = bootstrap.Identity{Launcher: "slurm", Rank: tasks, Size: tasks + 1, Node: t.ID.Node, LocalRank: -1}
 	t.Traits, t.Interface = t.ID.Traits(), ""

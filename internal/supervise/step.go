@@ -25,7 +25,7 @@ import (
 	"github.com/rankshim/rankshim/rendezvous"
 )
 
-// One of a driver's steps: its srun, and what package policy needs to know of its start.
+// One of a manager's steps: its srun, and what package policy needs to know of its start.
 
 const (
 	// stepEnd is how long srun gets to end by itself, once its tasks are told to.
@@ -37,7 +37,7 @@ const (
 )
 
 type step struct {
-	*driver
+	*manager
 	terminate func() // srun
 	exited    chan struct{}
 	why       error           // srun has ended, once it has
@@ -50,16 +50,16 @@ type step struct {
 }
 
 // startStep does not wait for srun to start, which may be on a file server.
-func (d *driver) startStep(contact string) *step {
-	argv, env := srunCommand(&d.Task, d.past.Active)
-	d.Trace("running %v", argv)
-	s := &step{driver: d, exited: make(chan struct{}), began: time.Now(), arrivals: policy.NewStep(*d.past, d.NodeTimeout)}
+func (m *manager) startStep(contact string) *step {
+	argv, env := srunCommand(&m.Task, m.past.Active)
+	m.Trace("running %v", argv)
+	s := &step{manager: m, exited: make(chan struct{}), began: time.Now(), arrivals: policy.NewStep(*m.past, m.NodeTimeout)}
 	ctx, cancel := context.WithCancel(context.Background())
 	s.terminate = cancel
 	go func() {
 		defer close(s.exited)
 		srun := exec.CommandContext(ctx, argv[0], argv[1:]...)
-		srun.Env = append(env, discover.DriverVariable+"="+contact)
+		srun.Env = append(env, discover.ManagerVariable+"="+contact)
 		srun.Stdin, srun.Stdout, srun.Stderr = os.Stdin, os.Stdout, os.Stderr
 		// Out of Ctrl-C's reach: signals go to the workers through us.
 		srun.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

@@ -34,7 +34,7 @@ type Outcome struct {
 	Exec *spec.Placement
 }
 
-// Session is one process's part in a job. A driver's lasts for several steps.
+// Session is one process's part in a job. A manager's lasts for several steps.
 type Session struct {
 	*start.Launch
 	text      Text
@@ -151,7 +151,7 @@ func (s *Session) newLoop(own *spec.Spec, joined *start.Joined) *loop {
 		MaxRestarts: s.MaxRestarts, Requeue: s.Requeue && !s.Check, Requeues: slurm.Own().Requeues, SaveSignal: control.Signal(s.SaveSignal),
 
 		Exec:         !s.Supervised() || s.Check,
-		Driven:       s.Route != nil,
+		Managed:      s.Route != nil,
 		SeparateLogs: own.Traits.SeparateLogs,
 		InSlurm:      s.Env.Get("SLURM_JOB_ID") != "",
 		OwnsStep:     own.Traits.SlurmStep,

@@ -84,7 +84,7 @@ func TestOneTimeoutCoversPreparationAndRendezvous(t *testing.T) {
 }
 
 func TestAFrozenSupervisorsWorkersAreDeadBeforeASpareStarts(t *testing.T) {
-	cases{"with a spare": {drive + `allocate 3; drive --spare-nodes=1 --node-timeout=3 sh -c '
+	cases{"with a spare": {manage + `allocate 3; manage --spare-nodes=1 --node-timeout=3 sh -c '
 		if [ $TORCHELASTIC_RESTART_COUNT = 1 ]; then echo state of the old: $(ps -o state= -p $(cat old)); exit; fi
 		[ $RANK = 0 ] || { echo $$ >old; sleep 0.5; kill -STOP $PPID; }; exec sleep 1000'`,
 		`replacing: n2 by n3\n[^\n]*\n(state of the old:( Z)?\n){2}status 0 `},

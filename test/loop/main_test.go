@@ -1,4 +1,4 @@
-// Package loop tests the built rankshim's start-up, event loop and driver with real
+// Package loop tests the built rankshim's start-up, event loop and manager with real
 // processes and signals, but with a stand-in for Slurm, and so with no root.
 package loop
 

@@ -48,18 +48,18 @@ func (c contactInfo) route(way, node string, mine bool) *Route {
 // With spare nodes, the rankshim that starts the step serves the rendezvous, and
 // leaves its contact info in the step's environment.
 
-// DriverVariable holds that contact info.
-const DriverVariable = "RANKSHIM_DRIVER"
+// ManagerVariable holds that contact info. Its name is released, so it stays.
+const ManagerVariable = "RANKSHIM_DRIVER"
 
-// NewDriver returns the route for the process that starts a step, and the
-// value of DriverVariable for the step's tasks. The job and its secret are random.
-func NewDriver(node string) (*Route, string) {
+// NewManager returns the route for the process that starts a step, and the
+// value of ManagerVariable for the step's tasks. The job and its secret are random.
+func NewManager(node string) (*Route, string) {
 	c := newContactInfo(node)
 	return c.route("a step of our own", node, true), c.String()
 }
 
-// OfDriver returns the route for a task of that step.
-func OfDriver(contact, node string) (*Route, error) {
+// OfManager returns the route for a task of that step.
+func OfManager(contact, node string) (*Route, error) {
 	c, err := parseContactInfo(contact)
 	if err != nil {
 		return nil, err

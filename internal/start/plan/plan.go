@@ -35,7 +35,7 @@ type TaskResources struct {
 	Notes         []string          `json:",omitempty"` // about a job that may be right, so --strict lets them pass
 	Site          Site              `json:",omitzero"`
 	NoGPU         bool              `json:",omitempty"` // a launch file's runner uses none of Devices
-	Outline       json.RawMessage   `json:",omitempty"` // for a driver; see spec.Outline
+	Outline       json.RawMessage   `json:",omitempty"` // for a manager; see spec.Outline
 	// Later is for a launch file's further runners. It repeats nothing of the machine.
 	Later []TaskResources `json:",omitempty"`
 }

@@ -74,7 +74,7 @@ func (w *world) checkExec() {
 
 // checkCancel wants srun freed of a node that is gone, and no other step cancelled.
 func (w *world) checkCancel() {
-	switch mine := w.config.OwnsStep && !w.config.Driven; {
+	switch mine := w.config.OwnsStep && !w.config.Managed; {
 	case w.cancelled && (!mine || !slices.ContainsFunc(w.faults, fault.fatal)):
 		w.fail("the step was cancelled, though no node was lost")
 	case mine && w.silence && !w.cancelled && !w.chaos && !w.config.Exec:
@@ -126,7 +126,7 @@ func (w *world) checkStatus() {
 	}
 }
 
-// goesOn is true of a verdict on a start, after which a driver tries again. It has no file.
+// goesOn is true of a verdict on a start, after which a manager tries again. It has no file.
 func (w *world) goesOn(v Verdict) bool { return w.pool != nil && !slices.Contains(w.toSave, v.Failure) }
 
 func (w *world) checkTelling() {

@@ -41,7 +41,7 @@ type coordinator struct {
 	cancel  *Exit    // why that cannot start after all
 	preparation
 	sequel
-	relays   []delayed    // signals that the driver has had
+	relays   []delayed    // signals that the manager has had
 	thawed   timer        // see thawTime
 	late     timer        // a warning that the workers have acted on may reach us after their exit
 	recorded recentSignal // the last signal, for a moment
@@ -103,8 +103,8 @@ func newCoordinator(s *shared) *coordinator {
 
 func (c *coordinator) plans() []roster.TaskPlan { return c.Job.Runners[c.attempt.Runner].Tasks }
 
-// isDriver is true of the task that starts the steps. It has no workers, whatever node it is on.
-func (c *coordinator) isDriver(task int) bool { return c.Driven && task == c.Task }
+// isManager is true of the task that starts the steps. It has no workers, whatever node it is on.
+func (c *coordinator) isManager(task int) bool { return c.Managed && task == c.Task }
 
 // first stands for a whole task.
 func (c *coordinator) first(task int) Exit {

@@ -102,7 +102,7 @@ func (s *shared) tellUntold() {
 }
 
 func (s *shared) tell(attempt Attempt, v Verdict) {
-	if v.Failure != nil && (s.Failed == nil || s.Driven) { // else the rendezvous has told it
+	if v.Failure != nil && (s.Failed == nil || s.Managed) { // else the rendezvous has told it
 		s.do(Tell{attempt, v})
 	}
 }
@@ -146,7 +146,7 @@ func (s *shared) requeue(e Reviewed) {
 // supervisor's death, which need not be its node's.
 func (s *shared) cancelStep(loss Loss) {
 	switch {
-	case !s.OwnsStep || s.Driven || loss == Dropped:
+	case !s.OwnsStep || s.Managed || loss == Dropped:
 	case loss == Silent:
 		s.end.CancelStep, s.end.wait = true, max(s.end.wait, cancelAfterSilence)
 	case !s.Wrapped:

@@ -16,7 +16,7 @@ const memoryLimit = 50 * time.Second
 // gpusHaveAnswered asks once, unless the job is ending for another reason.
 func (c *coordinator) gpusHaveAnswered() bool {
 	r := &c.run
-	if r.signal.active(c.now) || c.anyLost() && !c.Driven {
+	if r.signal.active(c.now) || c.anyLost() && !c.Managed {
 		return true
 	}
 	if !r.gpusAsked {
@@ -44,7 +44,7 @@ func (c *coordinator) heardGPUs(task int, e GPUs) {
 func (c *coordinator) nodesThatToldOfGPUs() []string {
 	silent := map[string]bool{}
 	for task, t := range c.run.tasks {
-		if !t.toldOfGPUs && !c.isDriver(task) {
+		if !t.toldOfGPUs && !c.isManager(task) {
 			silent[c.Job.Nodes[task]] = true
 		}
 	}

@@ -129,7 +129,7 @@ func (s *shared) lostContact(with string) Exit {
 // loseCoordinator is the supervisor's side. It comes to the verdict by itself.
 func (s *supervisor) loseCoordinator(loss Loss) {
 	s.alone = true
-	deputy := s.Task == s.coordinator.Deputy && loss != Dropped && (!s.Driven || loss == Closed)
+	deputy := s.Task == s.coordinator.Deputy && loss != Dropped && (!s.Managed || loss == Closed)
 	s.end.warned = s.end.warned && deputy
 	if deputy {
 		s.cancelStep(loss)
@@ -161,7 +161,7 @@ func (s *supervisor) loseCoordinator(loss Loss) {
 		turn = deputyTurn
 	}
 	switch {
-	case s.Driven && loss != Closed:
+	case s.Managed && loss != Closed:
 		// The job goes on elsewhere, and two attempts must not train at once.
 		if s.level != await {
 			s.stop(killNow)

@@ -66,7 +66,7 @@ func (c *coordinator) beginChore() {
 	}
 	c.toEach(func(task int) Message {
 		m, node := &prepareMessage{c.attempt, c.plans()[task], info, c.firstOfStep, ""}, c.Job.Nodes[task]
-		if chore == claimPorts || !covered[node] && !c.isDriver(task) && (chore != FindCheckpoint || task == 0) {
+		if chore == claimPorts || !covered[node] && !c.isManager(task) && (chore != FindCheckpoint || task == 0) {
 			m.Chore, covered[node], c.doers[task] = chore, true, true
 		}
 		return Message{Prepare: m}
@@ -94,7 +94,7 @@ func (c *coordinator) ready(task int, m readyMessage) {
 
 func (c *coordinator) failChore(node, how string, output []string) {
 	e := Exit{Name: string(c.chores[0]), Node: node, Status: StatusOwn, How: how, Stderr: output}
-	if c.chores[0] == HealthCheck || c.chores[0] == Before && c.Driven {
+	if c.chores[0] == HealthCheck || c.chores[0] == Before && c.Managed {
 		c.find(policy.FailedStart, how, e)
 	} else {
 		c.refuse(e)
@@ -153,7 +153,7 @@ func (c *coordinator) hindered() bool {
 		return false
 	case c.anyLost() && !c.lossIsClear():
 		return true
-	case c.anyLost() && (c.cancel == nil || !c.Driven):
+	case c.anyLost() && (c.cancel == nil || !c.Managed):
 		return c.conclude(policy.Hindered, c.lossVerdict(Verdict{}))
 	case c.cancel != nil:
 		return c.conclude(policy.Refused, failure(*c.cancel))

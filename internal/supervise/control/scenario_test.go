@@ -254,10 +254,10 @@ func (s *scenario) isSick(node string) bool { return s.sick == node || s.sick ==
 
 // hasBadGPU is true of one node, or of the only one. If all are alike, none is to blame.
 func (s *scenario) hasBadGPU(node string) bool {
-	return s.badGPU == node || s.badGPU == everywhere && s.nodes[0] == s.nodes[len(s.runners[0].Tasks)-1-s.drivers()]
+	return s.badGPU == node || s.badGPU == everywhere && s.nodes[0] == s.nodes[len(s.runners[0].Tasks)-1-s.managers()]
 }
 
-func (s *scenario) drivers() int {
+func (s *scenario) managers() int {
 	if s.pool != nil {
 		return 1
 	}

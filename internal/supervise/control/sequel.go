@@ -55,11 +55,11 @@ func (c *coordinator) failStart(f StartFailure) {
 	for _, found := range f.Findings {
 		exit := Exit{Name: found.Name, Node: found.Node, Status: cmp.Or(found.Status, StatusOwn), How: HowNotStarted + found.What}
 		c.find(found.Kind, found.What, exit)
-		if found.Kind == policy.Lost && !c.Driven {
+		if found.Kind == policy.Lost && !c.Managed {
 			c.end.CancelStep = true
 		}
 	}
-	if f.Findings == nil || f.Signal != 0 || !c.Driven {
+	if f.Findings == nil || f.Signal != 0 || !c.Managed {
 		c.refuse(nobody(f.Status, HowNotStarted+f.Reason))
 	}
 }
@@ -126,7 +126,7 @@ func (c *coordinator) conclude(outcome policy.Outcome, v Verdict) (ended bool) {
 			c.late.start(c.now + signalSpread)
 		}
 	}
-	c.announce(Save{Attempt: c.attempt, Verdict: v, Amends: c.phase == cleaning}, !c.Driven && c.giveUp.on)
+	c.announce(Save{Attempt: c.attempt, Verdict: v, Amends: c.phase == cleaning}, !c.Managed && c.giveUp.on)
 	c.publish(v)
 	return true
 }
@@ -195,7 +195,7 @@ func (c *coordinator) relaunch() {
 
 func (c *coordinator) finish() {
 	c.phase = finished
-	c.end.watching = c.OwnsStep && !c.Driven && c.lost < len(c.tasks)-1
+	c.end.watching = c.OwnsStep && !c.Managed && c.lost < len(c.tasks)-1
 	c.send(Everybody, Message{Finish: true})
 }
 

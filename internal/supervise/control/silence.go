@@ -151,5 +151,5 @@ func (s *supervisor) noteProgress(ranks []stall.Summary) {
 // up on this task, even if this process is frozen by then. A spare may take their place.
 func (t *Task) Fenced() bool {
 	s := &t.supervisor
-	return t.Driven && t.coordinator == nil && !t.silence.patient && !s.alone && s.level != await
+	return t.Managed && t.coordinator == nil && !t.silence.patient && !s.alone && s.level != await
 }

@@ -182,7 +182,7 @@ func TestSimulationFindsFaults(t *testing.T) {
 			"	if a.Attempt.Restart > 0 && a.Verdict.Status == 0 { return }\n	s.end.saving = true\n", "verdict.json"},
 		{"a broken GPU is ignored", "gpus.go", `if e.Fault != "" {`, "if false {", "broken"},
 		{"silence ends a job that moves", "silence.go", "case !s.patient ||", "case true ||", "though its workers made progress"},
-		{"a frozen supervisor's workers run on", "silence.go", "return t.Driven &&", "return false &&", "a worker ran until"},
+		{"a frozen supervisor's workers run on", "silence.go", "return t.Managed &&", "return false &&", "a worker ran until"},
 		{"a restart does not wait for GPU memory", "cleanup.go", "case s.awaitsMemory():", "case false:", "memory was free"},
 		{"a vanished checkpoint is no obstacle", "../policy/resume.go", `len(usable) == 0 && s.From.Path != ""`, "false", "from the beginning"},
 		{"a cut checkpoint takes every restart", "../policy/next.go", "		past.Resuming.failed(nodes)\n", "", "third in a row"},

@@ -1,6 +1,6 @@
 package control
 
-// Simulated jobs with spare nodes: one world for each step, with a driver as its last task.
+// Simulated jobs with spare nodes: one world for each step, with a manager as its last task.
 
 import (
 	"slices"
@@ -66,11 +66,11 @@ func simulateSteps(s *scenario, d dice, trace func(string)) (w *world) {
 	active, tasksPerNode, spareCount := len(all), len(s.nodes)/len(all), d.IntN(4)
 	all = append(all, []string{"spare1", "spare2", "spare3"}[:spareCount]...)
 	s.pool = policy.NewPast(all, spareCount)
-	s.coordinator, s.config.Driven, s.config.SeparateLogs = len(s.nodes), true, false
+	s.coordinator, s.config.Managed, s.config.SeparateLogs = len(s.nodes), true, false
 	for i, r := range s.runners {
 		s.runners[i].Tasks = append(slices.Clone(r.Tasks), roster.TaskPlan{})
 	}
-	driverNode, broken, alike := []string{"login", all[0]}[d.IntN(2)], map[string]startFault{}, s.sick == everywhere
+	managerNode, broken, alike := []string{"login", all[0]}[d.IntN(2)], map[string]startFault{}, s.sick == everywhere
 	guilty := append([]string{s.sick}, slices.DeleteFunc(slices.Clone(all), func(node string) bool { return !s.hasBadGPU(node) })...)
 	switch kind := 1 + startFault(d.IntN(int(startFaults)-1)); {
 	case s.sick != "" || !d.oneIn(3):
@@ -90,10 +90,10 @@ func simulateSteps(s *scenario, d dice, trace func(string)) (w *world) {
 		for _, node := range s.pool.Active {
 			s.nodes = append(s.nodes, slices.Repeat([]string{node}, tasksPerNode)...)
 		}
-		s.nodes = append(s.nodes, driverNode)
+		s.nodes = append(s.nodes, managerNode)
 		for _, f := range s.faults {
-			// If the driver's own node is cut off, it loses all the others.
-			if node := s.nodes[f.task]; f.fatal() && (node == driverNode && f.kind != killTask || f.task == s.coordinator) {
+			// If the manager's own node is cut off, it loses all the others.
+			if node := s.nodes[f.task]; f.fatal() && (node == managerNode && f.kind != killTask || f.task == s.coordinator) {
 				guilty, calm = append(guilty, s.nodes...), false
 			} else if f.fatal() {
 				guilty = append(guilty, node)
@@ -103,7 +103,7 @@ func simulateSteps(s *scenario, d dice, trace func(string)) (w *world) {
 		step := s
 		if failed != nil {
 			step = new(*s)
-			step.config.Failed, step.nodes, step.coordinator, step.faults = failed, []string{driverNode}, 0, nil
+			step.config.Failed, step.nodes, step.coordinator, step.faults = failed, []string{managerNode}, 0, nil
 		}
 		w = newWorld(step, d, trace)
 		if w.run(); !w.checkEnd() {
@@ -130,30 +130,30 @@ func simulateSteps(s *scenario, d dice, trace func(string)) (w *world) {
 
 // checkRecovery wants a job to go on for as long as it has spares and restarts.
 func (w *world) checkRecovery(calm, alike bool) {
-	driver := w.tasks[w.coordinator]
-	if !driver.finished {
+	manager := w.tasks[w.coordinator]
+	if !manager.finished {
 		return
 	}
 	for _, t := range w.tasks {
-		if node := w.nodes[t.index]; w.relaunch != nil && t.killed && driver.coordinator.tasks[t.index].lost && slices.Contains(w.pool.Active, node) {
+		if node := w.nodes[t.index]; w.relaunch != nil && t.killed && manager.coordinator.tasks[t.index].lost && slices.Contains(w.pool.Active, node) {
 			w.fail("%s was lost, but is still in use", node)
 		}
 	}
-	v := driver.coordinator.verdict
+	v := manager.coordinator.verdict
 	bad, _ := hostlist.Expand(v.BadNodes)
 	used := len(slices.DeleteFunc(slices.Clone(w.pool.Active), func(node string) bool { return !slices.Contains(bad, node) }))
 	switch {
 	case w.relaunch != nil || v.Status == 0:
 	case alike && bad != nil && !w.chaos && !slices.ContainsFunc(w.faults, fault.fatal) && len(w.pool.Lost) == 0:
 		w.fail("the same failed on every node, but %v are blamed", bad)
-	case calm && used <= len(w.pool.Spare) && driver.coordinator.attempt.Restart < w.config.MaxRestarts && (used > 0 || len(w.attempts) > 0):
+	case calm && used <= len(w.pool.Spare) && manager.coordinator.attempt.Restart < w.config.MaxRestarts && (used > 0 || len(w.attempts) > 0):
 		w.fail("the job ended with spares to go round, and restarts too: %s", describe(v))
 	}
 }
 
 func (w *world) checkStep(guilty []string, attempts []Attempt) {
 	for _, node := range w.pool.Bad {
-		// A driver that is killed in the middle of a trial never gets to clear the node that was on trial.
+		// A manager that is killed in the middle of a trial never gets to clear the node that was on trial.
 		if !slices.Contains(guilty, node) && !w.stuck && !w.tasks[w.coordinator].killed && (w.relaunch == nil || w.relaunch.Trial == nil) {
 			w.fail("%s was found bad, though nothing was wrong with it", node)
 		}

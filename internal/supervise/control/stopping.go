@@ -140,7 +140,7 @@ func (c *coordinator) noteSignal(task int, sig Signal) {
 	if sig.endsJob() || c.phase < cleaning || c.next != nil || c.late.on {
 		c.noteForRequeue(sig)
 	}
-	if c.isDriver(task) {
+	if c.isManager(task) {
 		c.relays = append(c.relays, delayed{sig, c.now + signalSpread})
 	}
 	ours := sig == TERM && c.end.Requeueing // Slurm's answer to our requeue
@@ -150,7 +150,7 @@ func (c *coordinator) noteSignal(task int, sig Signal) {
 	}
 }
 
-// relaySignals passes on a signal that the driver has had. A task that has had it too ignores ours.
+// relaySignals passes on a signal that the manager has had. A task that has had it too ignores ours.
 func (c *coordinator) relaySignals() {
 	for len(c.relays) > 0 && c.relays[0].due <= c.now {
 		r := c.relays[0]

@@ -30,17 +30,17 @@ type Config struct {
 	Timeout                         time.Duration
 	Requeue                         bool
 	Requeues                        int             // of the Slurm job, before this launch
-	Recalled                        policy.Resuming // what the last launch left; a driver has that in Past
+	Recalled                        policy.Resuming // what the last launch left; a manager has that in Past
 	SaveSignal                      Signal          // what a warning becomes for the workers, if not 0
 
 	// OwnsStep says that the job is a Slurm step, and Wrapped that Slurm's task is
 	// not this process but one above it.
 	OwnsStep, Wrapped bool
-	// Driven says that the coordinator is outside the step, in the driver of --spare-nodes.
-	Driven bool
-	Past   *policy.Past  // the driver's, which the coordinator brings up to date
-	From   Relaunch      // where the last step has left off
-	Fence  time.Duration // how much later than the coordinator a silent node may find so, and kill its workers
+	// Managed says that the coordinator is outside the step, in the manager of --spare-nodes.
+	Managed bool
+	Past    *policy.Past  // the manager's, which the coordinator brings up to date
+	From    Relaunch      // where the last step has left off
+	Fence   time.Duration // how much later than the coordinator a silent node may find so, and kill its workers
 
 	Grace       time.Duration
 	NodeTimeout time.Duration
@@ -56,7 +56,7 @@ type Config struct {
 }
 
 func (c *Config) rules() policy.Rules {
-	return policy.Rules{MaxRestarts: c.MaxRestarts, OwnSteps: c.Driven, Requeue: c.Requeue}
+	return policy.Rules{MaxRestarts: c.MaxRestarts, OwnSteps: c.Managed, Requeue: c.Requeue}
 }
 
 // Task is one task's state machine. Its times are those of a clock that stands

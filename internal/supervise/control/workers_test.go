@@ -103,7 +103,7 @@ func (w *world) spawn(t *simTask, start Start) {
 		}
 	}
 	w.checkStart(t, start)
-	if t.index == w.coordinator || w.pool != nil && !slices.Contains(w.attempts, start.Attempt) { // a driver starts nothing
+	if t.index == w.coordinator || w.pool != nil && !slices.Contains(w.attempts, start.Attempt) { // a manager starts nothing
 		w.attempts = append(w.attempts, start.Attempt)
 	}
 	t.spawned, t.workers, t.leftovers, t.guardHad = true, nil, nil, [16]int{}

@@ -18,7 +18,7 @@ func found(kind Kind, what string, nodes ...string) (findings []Finding) {
 
 func TestNext(t *testing.T) {
 	const gone, ecc = "GPU 0 is lost", "GPU 0 had an ECC error"
-	plain, driven := Rules{MaxRestarts: 2}, Rules{MaxRestarts: 2, OwnSteps: true}
+	plain, managed := Rules{MaxRestarts: 2}, Rules{MaxRestarts: 2, OwnSteps: true}
 	all := []string{"a", "b", "c"}
 	failed := func(findings ...Finding) Report { return Report{Outcome: Failed, Findings: findings, Answered: all} }
 	hindered := func(passed bool, findings []Finding) Report {
@@ -37,36 +37,36 @@ func TestNext(t *testing.T) {
 		"a success":                {plain, "abc", []Report{{Outcome: Succeeded}}, Decision{}},
 		"a runner's success":       {plain, "abc", []Report{{Outcome: Succeeded, MoreRunners: true}}, Decision{Do: NextRunner}},
 		"a bug":                    {plain, "abc", []Report{failed()}, Decision{Do: Restart}},
-		"a bug uses no spare":      {driven, "abc+s", []Report{failed()}, Decision{Do: Restart}},
-		"a bug, with zero spares":  {driven, "abc", []Report{failed()}, Decision{Do: Restart, NewStep: true}},
+		"a bug uses no spare":      {managed, "abc+s", []Report{failed()}, Decision{Do: Restart}},
+		"a bug, with zero spares":  {managed, "abc", []Report{failed()}, Decision{Do: Restart, NewStep: true}},
 		"the last restart":         {plain, "abc", []Report{{Outcome: Failed, Restart: 2}}, Decision{}},
 		"a failure after a signal": {plain, "abc", []Report{{Outcome: Failed, Signalled: true}}, Decision{}},
 		"a hang while exiting":     {plain, "abc", []Report{{Outcome: Failed, HungAtExit: true}}, Decision{NotRestarted: "every rank had finished"}},
 		"MPI":                      {plain, "abc", []Report{{Outcome: Failed, UsedMPI: true}}, Decision{NotRestarted: "the trainer uses MPI"}},
-		"MPI, with spares":         {driven, "abc+s", []Report{{Outcome: Failed, UsedMPI: true}}, Decision{Do: Restart, NewStep: true}},
+		"MPI, with spares":         {managed, "abc+s", []Report{{Outcome: Failed, UsedMPI: true}}, Decision{Do: Restart, NewStep: true}},
 
 		"a warning":                    {Rules{Requeue: true}, "abc", []Report{{Outcome: Over, Warned: true}}, Decision{Do: Requeue}},
 		"no warning":                   {Rules{Requeue: true}, "abc", []Report{{Outcome: Over}}, Decision{}},
 		"a warning, without --requeue": {plain, "abc", []Report{{Outcome: Over, Warned: true}}, Decision{}},
 
 		"a lost node":                 {plain, "abc", []Report{failed(found(Lost, "", "b")...)}, Decision{}},
-		"a lost node, with a spare":   {driven, "abc+s", []Report{failed(found(Lost, "", "b", "b")...)}, replaceB},
-		"two, with one spare":         {driven, "abc+s", []Report{failed(found(Lost, "", "b", "c")...)}, Decision{NotRestarted: "no spare", BadNodes: "b,c"}},
-		"one after the other":         {driven, "abc+s", []Report{failed(found(Lost, "", "b")...), failed(found(Lost, "", "s")...)}, Decision{NotRestarted: "no spare", BadNodes: "b,s"}},
-		"a replaced node's next task": {driven, "abc+s", []Report{failed(found(Lost, "", "b")...), hindered(false, found(Lost, "", "b"))}, Decision{Do: GoOn}},
-		"a node that gave up on us":   {driven, "abc+s", []Report{failed(found(Dropped, "", "b")...)}, Decision{Do: Restart, NewStep: true}},
-		"lost before the start":       {driven, "abc+s", []Report{hindered(false, found(Lost, "", "b"))}, Decision{Do: Retry, NewStep: true, Replaced: "b by s"}},
+		"a lost node, with a spare":   {managed, "abc+s", []Report{failed(found(Lost, "", "b", "b")...)}, replaceB},
+		"two, with one spare":         {managed, "abc+s", []Report{failed(found(Lost, "", "b", "c")...)}, Decision{NotRestarted: "no spare", BadNodes: "b,c"}},
+		"one after the other":         {managed, "abc+s", []Report{failed(found(Lost, "", "b")...), failed(found(Lost, "", "s")...)}, Decision{NotRestarted: "no spare", BadNodes: "b,s"}},
+		"a replaced node's next task": {managed, "abc+s", []Report{failed(found(Lost, "", "b")...), hindered(false, found(Lost, "", "b"))}, Decision{Do: GoOn}},
+		"a node that gave up on us":   {managed, "abc+s", []Report{failed(found(Dropped, "", "b")...)}, Decision{Do: Restart, NewStep: true}},
+		"lost before the start":       {managed, "abc+s", []Report{hindered(false, found(Lost, "", "b"))}, Decision{Do: Retry, NewStep: true, Replaced: "b by s"}},
 
 		"an unkillable process":    {plain, "abc", []Report{hindered(false, found(Unkillable, "", "b"))}, Decision{Do: GoOn}},
-		"unkillable, with a spare": {driven, "abc+s", []Report{failed(found(Unkillable, "", "b")...)}, replaceB},
-		"two hangs at one line":    {driven, "abc+s", []Report{failed(found(Hung, "x:1", "b")...), failed(found(Hung, "x:1", "b")...)}, Decision{Do: Restart}},
-		"two hangs on two nodes":   {driven, "abc+s", []Report{failed(found(Hung, "x:1", "a")...), failed(found(Hung, "x:2", "b")...)}, Decision{Do: Restart}},
-		"two hangs at two lines":   {driven, "abc+s", []Report{failed(found(Hung, "x:1", "b")...), failed(found(Hung, "x:2", "b")...)}, replaceB},
+		"unkillable, with a spare": {managed, "abc+s", []Report{failed(found(Unkillable, "", "b")...)}, replaceB},
+		"two hangs at one line":    {managed, "abc+s", []Report{failed(found(Hung, "x:1", "b")...), failed(found(Hung, "x:1", "b")...)}, Decision{Do: Restart}},
+		"two hangs on two nodes":   {managed, "abc+s", []Report{failed(found(Hung, "x:1", "a")...), failed(found(Hung, "x:2", "b")...)}, Decision{Do: Restart}},
+		"two hangs at two lines":   {managed, "abc+s", []Report{failed(found(Hung, "x:1", "b")...), failed(found(Hung, "x:2", "b")...)}, replaceB},
 		"the same, with no spare":  {plain, "abc", []Report{failed(found(Hung, "x:1", "b")...), failed(found(Hung, "x:2", "b")...)}, Decision{Do: Restart}},
 
 		"a lost GPU": {plain, "abc", []Report{failed(found(GPUFault, gone, "b")...)},
 			Decision{NotRestarted: "a node is bad", BadNodes: "b", Evidence: []Evidence{{"b", gone}}}},
-		"a lost GPU at the first start": {driven, "abc+s", []Report{hindered(false, found(GPUFault, gone, "b"))},
+		"a lost GPU at the first start": {managed, "abc+s", []Report{hindered(false, found(GPUFault, gone, "b"))},
 			Decision{Do: Retry, NewStep: true, Replaced: "b by s", Evidence: []Evidence{{"b", gone}}}},
 		"a lost GPU on the only node": {Rules{}, "a", []Report{onlyAnswered(failed(found(GPUFault, gone, "a")...), "a")},
 			Decision{BadNodes: "a", Evidence: []Evidence{{"a", gone}}}},
@@ -76,7 +76,7 @@ func TestNext(t *testing.T) {
 			Decision{Evidence: []Evidence{{"", gone}}}},
 		"on the one node that answered": {Rules{}, "abc", []Report{onlyAnswered(failed(found(GPUFault, gone, "a")...), "a")},
 			Decision{Evidence: []Evidence{{"a", gone}}}},
-		"another GPU is lost": {driven, "abc+s", []Report{failed(found(OtherGPULost, gone, "b", "b")...)},
+		"another GPU is lost": {managed, "abc+s", []Report{failed(found(OtherGPULost, gone, "b", "b")...)},
 			Decision{Do: Restart, NewStep: true, Replaced: "b by s", Evidence: []Evidence{{"b", gone}}}},
 		"another GPU, with no restart": {Rules{}, "abc", []Report{failed(found(OtherGPULost, gone, "b")...)},
 			Decision{BadNodes: "b", Evidence: []Evidence{{"b", gone}}}},
@@ -86,20 +86,20 @@ func TestNext(t *testing.T) {
 			Decision{NotRestarted: "a node is bad", BadNodes: "b", Evidence: []Evidence{{"b", gone}}}},
 		"another task's GPU": {Rules{}, "abc", []Report{failed(append(found(OtherGPULost, "GPU 0 is not ours", "b"), found(GPUFault, gone, "b")...)...)},
 			Decision{BadNodes: "b", Evidence: []Evidence{{"b", gone}}}},
-		"another GPU on every node": {driven, "abc+s", []Report{failed(found(OtherGPULost, gone, all...)...)}, Decision{Do: Restart}},
-		"an ECC error": {driven, "abc+s", []Report{failed(found(ECCError, ecc, "b")...)},
+		"another GPU on every node": {managed, "abc+s", []Report{failed(found(OtherGPULost, gone, all...)...)}, Decision{Do: Restart}},
+		"an ECC error": {managed, "abc+s", []Report{failed(found(ECCError, ecc, "b")...)},
 			Decision{Do: Restart, NewStep: true, Replaced: "b by s", Evidence: []Evidence{{"b", ecc}}}},
 		"an ECC error, with no spare":       {plain, "abc", []Report{failed(found(ECCError, ecc, "b")...)}, Decision{Do: Restart}},
-		"an ECC error, with the spare gone": {driven, "abc+s", []Report{failed(append(found(ECCError, ecc, "a"), found(Lost, "", "b")...)...)}, replaceB},
-		"an ECC error on every node":        {driven, "abc+s", []Report{failed(append(found(ECCError, ecc, "b"), found(ECCError, "", "a", "c")...)...)}, Decision{Do: Restart}},
+		"an ECC error, with the spare gone": {managed, "abc+s", []Report{failed(append(found(ECCError, ecc, "a"), found(Lost, "", "b")...)...)}, replaceB},
+		"an ECC error on every node":        {managed, "abc+s", []Report{failed(append(found(ECCError, ecc, "b"), found(ECCError, "", "a", "c")...)...)}, Decision{Do: Restart}},
 
 		"a failed check":            {Rules{}, "abc", []Report{hindered(true, found(FailedStart, "", "b"))}, Decision{BadNodes: "b"}},
-		"the same, with a spare":    {driven, "abc+s", []Report{hindered(true, found(FailedStart, "", "b"))}, Decision{Do: Retry, NewStep: true, Replaced: "b by s"}},
-		"a check that all fail":     {driven, "abc+s", []Report{hindered(false, found(FailedStart, "", all...))}, nobody},
-		"a signal before any pass":  {driven, "abc+s", []Report{{Outcome: Refused, Findings: found(FailedStart, "", "b")}}, Decision{}},
-		"a lone node fails a check": {driven, "a+st", []Report{hindered(false, found(FailedStart, "", "a"))}, Decision{Do: Retry, NewStep: true, Replaced: "a by s", OnTrial: true}},
-		"and so does its spare":     {driven, "a+st", []Report{hindered(false, found(FailedStart, "", "a")), hindered(false, found(FailedStart, "", "s"))}, nobody},
-		"or its spare passes":       {driven, "a+st", []Report{hindered(false, found(FailedStart, "", "a")), {Outcome: Failed, Restart: 2}}, Decision{BadNodes: "a"}},
+		"the same, with a spare":    {managed, "abc+s", []Report{hindered(true, found(FailedStart, "", "b"))}, Decision{Do: Retry, NewStep: true, Replaced: "b by s"}},
+		"a check that all fail":     {managed, "abc+s", []Report{hindered(false, found(FailedStart, "", all...))}, nobody},
+		"a signal before any pass":  {managed, "abc+s", []Report{{Outcome: Refused, Findings: found(FailedStart, "", "b")}}, Decision{}},
+		"a lone node fails a check": {managed, "a+st", []Report{hindered(false, found(FailedStart, "", "a"))}, Decision{Do: Retry, NewStep: true, Replaced: "a by s", OnTrial: true}},
+		"and so does its spare":     {managed, "a+st", []Report{hindered(false, found(FailedStart, "", "a")), hindered(false, found(FailedStart, "", "s"))}, nobody},
+		"or its spare passes":       {managed, "a+st", []Report{hindered(false, found(FailedStart, "", "a")), {Outcome: Failed, Restart: 2}}, Decision{BadNodes: "a"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			active, spare, _ := strings.Cut(c.nodes, "+")
