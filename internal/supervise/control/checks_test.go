@@ -212,10 +212,11 @@ func (w *world) guilty(v telling) bool {
 func (w *world) checkRequeue() {
 	warned := slices.ContainsFunc(w.signals, func(s outsideSignal) bool { return s.signal.IsWarning() })
 	told := slices.ContainsFunc(w.told, func(v telling) bool { return v.task == w.coordinator && strings.HasPrefix(v.verdict.Signal, "SIGUSR") })
+	knows := slices.ContainsFunc(w.warned, func(t *simTask) bool { return !t.killed })
 	switch {
 	case w.requeues > 1 && !slices.ContainsFunc(w.faults, fault.fatal) || w.requeues > 0 && (!warned || !w.config.Requeue):
 		w.fail("the job was requeued %d times, with a warning: %t", w.requeues, warned)
-	case w.requeues == 0 && w.config.Requeue && w.relaunch == nil && !w.chaos && (w.tasks[w.coordinator].finished || w.tasks[w.deputy].finished) && (told || w.warned && len(w.signals) == 1 && w.signals[0].task == Everybody):
+	case w.requeues == 0 && w.config.Requeue && w.relaunch == nil && !w.chaos && (w.tasks[w.coordinator].finished || w.tasks[w.deputy].finished) && (told || knows && len(w.signals) == 1 && w.signals[0].task == Everybody):
 		w.fail("the job was not requeued")
 	}
 	if w.sick != "" && len(w.attempts) > 0 && w.pool == nil {

@@ -52,6 +52,17 @@ func (s Signal) IsWarning() bool { return s == USR1 || s == USR2 }
 
 func (s Signal) endsJob() bool { return s == TERM || s == INT }
 
+// weight orders the signals, so that a later one never hides a request to end.
+func (s Signal) weight() int {
+	switch {
+	case s.endsJob():
+		return 2
+	case s.IsWarning():
+		return 0
+	}
+	return 1
+}
+
 func (c *Config) warningEnds() bool { return c.Requeue || c.SaveSignal != 0 }
 
 // recentSignal is the outside signal that is in force, if any.
@@ -61,8 +72,7 @@ type recentSignal struct {
 }
 
 func (r *recentSignal) note(sig Signal, now time.Duration, cfg *Config) {
-	// A warning does not replace a request to end.
-	if !sig.IsWarning() || !r.active(now) || r.signal.IsWarning() {
+	if !r.active(now) || sig.weight() >= r.signal.weight() {
 		r.signal = sig
 	}
 	// Even with no grace, a worker that dies of the signal must be seen to.

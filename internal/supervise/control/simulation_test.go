@@ -39,7 +39,7 @@ type record struct {
 	logDirStuckUntil   time.Duration
 	toSave             []*Exit
 	records            []Record
-	warned             bool // the coordinator or its deputy had a warning while its workers ran
+	warned             []*simTask // the coordinator or its deputy, if it had a warning while its workers ran
 	requeues           int
 	checked            map[string]Attempt // by node, the last that --health-check has passed for
 	found              map[Attempt]bool   // --checkpoint was sought for it
@@ -144,6 +144,8 @@ func TestRareSchedules(t *testing.T) {
 		"a node is cut off just before it hears that the job has succeeded": 53126464402608,
 		"the deputy is cut off just before it hears of the start":           783624,
 		"a task thaws on a node whose GPU has broken since the start":       610250,
+		"HUP follows an INT that only one task has had":                     1222752,
+		"the coordinator is killed before its deputy has had the warning":   1384390,
 		"the guard of a frozen supervisor kills a worker that cannot die":   53126464476381,
 	} {
 		if w := simulate(seed, nil); w.problem != "" {

@@ -152,7 +152,10 @@ func (w *world) feed(t *simTask, e Event) {
 		}
 		if sig, ok := e.(Signalled); ok {
 			t.signalled = append(t.signalled, sig.Signal)
-			w.warned = w.warned || sig.Signal.IsWarning() && t.supervisor.phase == running && t.supervisor.left > 0 && t.supervisor.level <= await && w.tasks[w.coordinator].coordinator.phase == running && (t.index == w.coordinator || t.index == w.deputy)
+			training := t.supervisor.phase == running && t.supervisor.left > 0 && t.supervisor.level <= await && w.tasks[w.coordinator].coordinator.phase == running
+			if sig.Signal.IsWarning() && training && (t.index == w.coordinator || t.index == w.deputy) {
+				w.warned = append(w.warned, t)
+			}
 		}
 		w.perform(t, t.Step(w.now-t.paused, e))
 	}
