@@ -83,10 +83,7 @@ func (r *Reader) readAll() stall.Sample {
 		}
 		seen[s.ID] = p
 		out := readProcess(s)
-		// Once the trainer is found, what a forked Python has loaded no longer matters. Any other may be a rank.
-		if bestFit < fitsFramework || p.python == nil || !s.forked() {
-			p.refresh(s)
-		}
+		p.refresh(s)
 		out.Threads = p.readOthers(p.readMain(&out))
 		all = append(all, out)
 		if fit := p.fit(); fit > bestFit {

@@ -14,6 +14,8 @@ import (
 // helperPaths are in the stacks of processes that work for a rank, and are none.
 var helperPaths = []string{"/torch/utils/data/_utils/worker.py", "/multiprocessing/pool.py", "/concurrent/futures/process.py"}
 
+const forkServerPath = "/multiprocessing/forkserver.py"
+
 // A family is a sample's processes, by parent.
 type family map[int][]Process
 
@@ -33,7 +35,7 @@ func (s Sample) ranksBelow() (ranks []Sample, rest []Process) {
 			root = p
 		}
 	}
-	found := f.ranksFrom(root)
+	found := f.ranksFrom(root, Process{})
 	if len(found) == 0 {
 		return nil, nil
 	}
@@ -54,11 +56,11 @@ func (s Sample) ranksBelow() (ranks []Sample, rest []Process) {
 }
 
 // ranksFrom returns the outermost processes that could be ranks, and do more than wait for others that could.
-func (f family) ranksFrom(p Process) (below []Process) {
+func (f family) ranksFrom(p, parent Process) (below []Process) {
 	for _, child := range f[p.PID] {
-		below = append(below, f.ranksFrom(child)...)
+		below = append(below, f.ranksFrom(child, p)...)
 	}
-	if !p.couldBeRank() || Launches(p.Main.Stack) || len(below) > 1 && p.joinsChildren() {
+	if !p.couldBeRank(parent) || Launches(p.Main.Stack) || len(below) > 1 && p.joinsChildren() {
 		return below
 	}
 	return []Process{p}
@@ -72,10 +74,11 @@ func (f family) withDescendants(p Process) []Process {
 	return all
 }
 
-// couldBeRank leaves out a forked process, since CUDA does not work after a fork.
-func (p Process) couldBeRank() bool {
+// couldBeRank leaves out what a rank forks, since CUDA does not work in a copy of a process that has used it.
+func (p Process) couldBeRank(parent Process) bool {
+	fresh := !p.Forked || p.GPU && !parent.GPU || Launches(parent.Main.Stack) || passesThrough(parent.Main.Stack, forkServerPath) && parent.script() == ""
 	helps := slices.ContainsFunc(helperPaths, func(path string) bool { return passesThrough(p.Main.Stack, path) })
-	return (p.Framework || p.GPU) && !p.Forked && !helps && p.script() != ""
+	return (p.Framework || p.GPU) && fresh && !helps && p.script() != ""
 }
 
 func (p Process) joinsChildren() bool {
