@@ -57,7 +57,13 @@ func TestAFrozenTaskInEachPhase(t *testing.T) {
 }
 
 func TestADaemonInEachPhase(t *testing.T) {
-	const daemon = `printf '#!/bin/sh\nsetsid sleep 1000 <&- >&- 2>&- & echo $! >>daemons\n' >daemon; chmod +x daemon; `
+	// It gives its pid only once it has left the check's process group, which TERM ends.
+	const daemon = `cat >daemon <<'END'; chmod +x daemon
+#!/bin/sh
+setsid sh -c 'echo $$ >>daemons; exec sleep 1000' <&- >&- 2>&- &
+until grep -qsx $! daemons; do sleep 0.01; done
+END
+`
 	const kept = `; statuses; kill $(<daemons) && echo kept`
 	cases{
 		"--before fails":    {daemon + `on 1 --supervise --before='sh -c "daemon; exit 1"' true` + kept, `^rankshim: --before on n1 exited with status 1\nstatuses 125\nkept\n$`},
