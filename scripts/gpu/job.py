@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import os
 import re
 import socket
@@ -11,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SECONDS_TO_BEGIN = 120
+# Below rankshim's own ports, and those that the kernel hands out: NCCL takes many of these before it opens RAS.
+PORTS = itertools.count(12000)
 
 
 class Failed(Exception):
@@ -23,9 +27,11 @@ def require(condition: object, what: str) -> None:
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    while True:
+        port = next(PORTS)
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
 
 
 @dataclass
@@ -43,6 +49,7 @@ class Run:
         self.name = re.sub(r"\W+", "-", name).strip("-")
         self.machine = machine
         self.ras_port = free_port()
+        self.ras_trouble = ""
         self.processes: list[subprocess.Popen[bytes]] = []
 
     @property
@@ -103,7 +110,7 @@ class Run:
                     answer = answers.readline()
                 self.file("ras").write_bytes(answer + answers.read())
         except OSError as error:
-            self.file("ras").write_text(f"{error}\n")
+            self.ras_trouble = f" (RAS gave this script no answer: {error})"
 
     def stop(self) -> None:
         """Ends whatever still runs. A supervisor that is killed takes its workers with it."""

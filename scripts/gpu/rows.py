@@ -74,7 +74,8 @@ class Scenario:
             require(run.job.returncode == 0 and "has hung" not in output, "a healthy job was not left alone")
             return
         said = output[output.find("\nrankshim: ", output.index("begun")) + 1 :]
-        require(run.job.returncode != 0 and re.search(self.verdict, said, re.MULTILINE), "the verdict is wrong")
+        right = run.job.returncode != 0 and re.search(self.verdict, said, re.MULTILINE)
+        require(right, "the verdict is wrong" + run.ras_trouble)
 
 
 def flight_records(run: Run) -> None:
