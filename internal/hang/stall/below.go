@@ -76,7 +76,9 @@ func (f family) withDescendants(p Process) []Process {
 
 // couldBeRank leaves out what a rank forks, since CUDA does not work in a copy of a process that has used it.
 func (p Process) couldBeRank(parent Process) bool {
-	fresh := !p.Forked || p.GPU && !parent.GPU || Launches(parent.Main.Stack) || passesThrough(parent.Main.Stack, forkServerPath) && parent.script() == ""
+	byForkServer := passesThrough(parent.Main.Stack, forkServerPath) && parent.script() == ""
+	loadedCUDAItself := p.GPU && !parent.GPU
+	fresh := !p.Forked || loadedCUDAItself || byForkServer || Launches(parent.Main.Stack)
 	helps := slices.ContainsFunc(helperPaths, func(path string) bool { return passesThrough(p.Main.Stack, path) })
 	return (p.Framework || p.GPU) && fresh && !helps && p.script() != ""
 }
